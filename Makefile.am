@@ -1,0 +1,76 @@
+AM_CPPFLAGS = -D_GNU_SOURCE -DCONF_PATH='"$(sysconfdir)/rankup.conf"' -I$(srcdir)/src \
+	$(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(NVIDIA_CPPFLAGS)
+AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wpedantic -Wshadow -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla -fstack-protector-strong $(WERROR)
+AM_LDFLAGS = -Wl,-z,relro -Wl,-z,now
+LDADD = libshim.a $(PMIX_LIBS) $(HWLOC_LIBS) $(JANSSON_LIBS)
+ARFLAGS = cr
+
+bin_PROGRAMS = rankup
+rankup_SOURCES = src/shim/main.c
+
+# Everything but main, so that the unit tests can link it.
+noinst_LIBRARIES = libshim.a
+libshim_a_SOURCES = \
+	src/util/clock.c src/util/clock.h \
+	src/util/error.c src/util/error.h \
+	src/util/file.c src/util/file.h \
+	src/util/inherited.c src/util/inherited.h \
+	src/util/library.h \
+	src/util/number.c src/util/number.h \
+	src/util/process.c src/util/process.h \
+	src/util/say.c src/util/say.h \
+	src/util/strlist.c src/util/strlist.h \
+	src/util/text.c src/util/text.h \
+	src/util/thread.c src/util/thread.h \
+	src/net/address.c src/net/address.h \
+	src/net/channel.c src/net/channel.h \
+	src/net/local.c src/net/local.h \
+	src/net/port.c src/net/port.h \
+	src/job/client.c src/job/client.h \
+	src/job/layout.c src/job/layout.h \
+	src/job/server.c src/job/server.h \
+	src/keeper/findings.c src/keeper/findings.h \
+	src/keeper/keeper.c src/keeper/keeper.h \
+	src/keeper/lifeline.c src/keeper/lifeline.h \
+	src/keeper/roll.c src/keeper/roll.h \
+	src/keeper/root.c src/keeper/root.h \
+	src/keeper/serve.c src/keeper/serve.h \
+	src/place/cores.c src/place/cores.h \
+	src/place/devices.c src/place/devices.h \
+	src/place/driver.c src/place/driver.h \
+	src/place/explain.c src/place/explain.h \
+	src/place/kernel.c src/place/kernel.h \
+	src/place/machine.c src/place/machine.h \
+	src/place/nics.c src/place/nics.h \
+	src/place/place.c src/place/place.h \
+	src/place/plan.c src/place/plan.h \
+	src/place/runtime.c src/place/runtime.h \
+	src/place/sketch.c src/place/sketch.h \
+	src/place/svg.c src/place/svg.h \
+	src/place/task.c src/place/task.h \
+	src/place/topology.c src/place/topology.h \
+	src/place/visible.c src/place/visible.h \
+	src/watch/ranks.c src/watch/ranks.h \
+	src/shim/bind_only.c \
+	src/shim/command.c src/shim/command.h \
+	src/shim/engine.c src/shim/engine.h \
+	src/shim/environment.c src/shim/environment.h \
+	src/shim/facts.h \
+	src/shim/fence.c \
+	src/shim/guard.c src/shim/guard.h \
+	src/shim/host.c src/shim/host.h \
+	src/shim/launch.c src/shim/launch.h \
+	src/shim/launchers.c src/shim/launchers.h \
+	src/shim/meeting.c src/shim/meeting.h \
+	src/shim/node.c \
+	src/shim/offer.c \
+	src/shim/options.c src/shim/options.h \
+	src/shim/patience.c src/shim/patience.h \
+	src/shim/placeholders.c src/shim/placeholders.h \
+	src/shim/python.c src/shim/python.h \
+	src/shim/report.c \
+	src/shim/siblings.c src/shim/siblings.h \
+	src/shim/sources.c src/shim/sources.h \
+	src/shim/start.c src/shim/start.h \
+	src/shim/summary.c

@@ -1,0 +1,241 @@
+#include "net/address.h"
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <limits.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/number.h"
+#include "util/text.h"
+#include "util/thread.h"
+
+enum { RESOLVER_PATIENCE = 2 * SECOND };
+
+/* Best first. */
+enum merit { ONE_NODE_LOOPBACK, FABRIC, HOST_NAME, ORDINARY, VIRTUAL_BRIDGE, UNUSABLE };
+
+bool address_parse(const char *number, int port, union socket_address *address)
+{
+    *address = (union socket_address){.v6 = {.sin6_port = htons((uint16_t)port)}};
+    address->any.sa_family = address_is_ipv6(number) ? AF_INET6 : AF_INET;
+    if (address_is_ipv6(number))
+        return inet_pton(AF_INET6, number, &address->v6.sin6_addr) == 1;
+    return inet_pton(AF_INET, number, &address->v4.sin_addr) == 1;
+}
+
+bool address_is_ipv6(const char *number)
+{
+    return strchr(number, ':') != NULL;
+}
+
+bool address_is_loopback(const char *number)
+{
+    return starts_with(number, "127.") || strcmp(number, "::1") == 0;
+}
+
+static const unsigned char *bytes_of(const union socket_address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return address->v6.sin6_addr.s6_addr;
+    return (const unsigned char *)&address->v4.sin_addr;
+}
+
+static bool write_number(const struct sockaddr *address, char number[INET6_ADDRSTRLEN])
+{
+    return address && (address->sa_family == AF_INET || address->sa_family == AF_INET6) &&
+           inet_ntop(address->sa_family, bytes_of((const void *)address), number, INET6_ADDRSTRLEN);
+}
+
+/* A bare address is a block of one. */
+static bool parse_block(const char *cidr, union socket_address *base, long *bits)
+{
+    char number[INET6_ADDRSTRLEN];
+    size_t length = strcspn(cidr, "/");
+
+    *bits = address_is_ipv6(cidr) ? 128 : 32;
+    return format_into(number, sizeof(number), "%.*s", (int)length, cidr) &&
+           address_parse(number, 0, base) &&
+           (!cidr[length] || parse_number(cidr + length + 1, 0, *bits, bits));
+}
+
+static bool in_block(const char *number, const char *cidr)
+{
+    union socket_address address, base;
+    long bits;
+
+    if (!parse_block(cidr, &base, &bits) || !address_parse(number, 0, &address) ||
+        address.any.sa_family != base.any.sa_family)
+        return false;
+    for (long bit = 0; bit < bits; bit++) {
+        if ((bytes_of(&address)[bit / 8] ^ bytes_of(&base)[bit / 8]) & (0x80 >> bit % 8))
+            return false;
+    }
+    return true;
+}
+
+bool address_pattern_is_valid(const char *pattern)
+{
+    union socket_address base;
+    long bits;
+
+    return parse_block(pattern, &base, &bits) ||
+           (pattern[0] && strlen(pattern) < IF_NAMESIZE && !strpbrk(pattern, "/ \t"));
+}
+
+int addresses_list(struct addresses *addresses, struct error *err)
+{
+    struct ifaddrs *all;
+
+    if (getifaddrs(&all) < 0)
+        return fail(err, "cannot list the network interfaces: %s", strerror(errno));
+    addresses->count = 0;
+    for (struct ifaddrs *one = all; one && addresses->count < ADDRESSES_MAX; one = one->ifa_next) {
+        struct address address = {0};
+        if ((one->ifa_flags & IFF_RUNNING) && write_number(one->ifa_addr, address.number) &&
+            format_into(address.interface, sizeof(address.interface), "%s", one->ifa_name))
+            addresses->items[addresses->count++] = address;
+    }
+    freeifaddrs(all);
+    return 0;
+}
+
+static void resolve_host_name(void *answers)
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    char host[HOST_NAME_MAX + 1] = "";
+
+    if (gethostname(host, sizeof(host) - 1) < 0 || getaddrinfo(host, NULL, &hints, answers) != 0)
+        *(struct addrinfo **)answers = NULL;
+}
+
+void addresses_resolve_host_name(struct addresses *addresses)
+{
+    /* Static, since a resolver that is given up on still writes here. */
+    static struct thread resolver;
+    static struct addrinfo *answers;
+    struct error ignored;
+
+    if (thread_start(&resolver, resolve_host_name, &answers, &ignored) < 0 ||
+        poll_one(resolver.done, POLLIN, clock_now() + RESOLVER_PATIENCE, &ignored) <= 0)
+        return;
+    thread_finish(&resolver);
+    for (const struct addrinfo *answer = answers; answer; answer = answer->ai_next) {
+        char number[INET6_ADDRSTRLEN];
+        for (int i = 0; write_number(answer->ai_addr, number) && i < addresses->count; i++)
+            addresses->items[i].is_host_name |= strcmp(addresses->items[i].number, number) == 0;
+    }
+    if (answers)
+        freeaddrinfo(answers);
+}
+
+/* NCCL's grammar: a ^ to exclude, a = for whole names, then a comma list of prefixes. */
+static bool nccl_would_use(const char *setting, const char *interface)
+{
+    bool exclude = *setting == '^';
+    bool exact = setting[exclude] == '=';
+
+    for (setting += exclude + exact; *setting; setting += *setting == ',') {
+        size_t length = strcspn(setting, ",");
+        if (length && strncmp(interface, setting, length) == 0 && (!exact || !interface[length]))
+            return !exclude;
+        setting += length;
+    }
+    return exclude;
+}
+
+/* NCCL ignores a value of one character. */
+static bool has_nccl_ifname(const struct address_wish *wish)
+{
+    return wish->nccl_ifname && strlen(wish->nccl_ifname) > 1;
+}
+
+static enum merit merit_of(const struct address *address, const struct address_wish *wish)
+{
+    const char *name = address->interface;
+
+    if (in_block(address->number, "169.254.0.0/16") || in_block(address->number, "fe80::/10"))
+        return UNUSABLE;
+    if (wish->interface) {
+        if (strcmp(name, wish->interface) != 0 && !in_block(address->number, wish->interface))
+            return UNUSABLE;
+    } else if (has_nccl_ifname(wish) && !nccl_would_use(wish->nccl_ifname, name)) {
+        return UNUSABLE;
+    }
+    if (address_is_loopback(address->number))
+        return wish->one_node ? ONE_NODE_LOOPBACK : UNUSABLE;
+    if (starts_with(name, "ib") || starts_with(name, "hsn"))
+        return FABRIC;
+    if (address->is_host_name)
+        return HOST_NAME;
+    return starts_with(name, "docker") || starts_with(name, "virbr") ? VIRTUAL_BRIDGE : ORDINARY;
+}
+
+static void explain_no_choice(const struct addresses *addresses, const struct address_wish *wish,
+                              struct error *err)
+{
+    const char *usable = wish->one_node ? "usable address" : "address that other nodes can reach";
+    struct text have = {0};
+
+    for (int i = 0; i < addresses->count; i++)
+        text_add(&have, " %s=%s", addresses->items[i].interface, addresses->items[i].number);
+    if (wish->interface || has_nccl_ifname(wish))
+        error_set(err, STATUS_FAILED, "%s%s matches no %s; correct it or drop it. This node has:%s",
+                  wish->interface ? "--interface " : "NCCL_SOCKET_IFNAME=",
+                  wish->interface ? wish->interface : wish->nccl_ifname, usable, text_view(&have));
+    else
+        error_set(err, STATUS_FAILED, "there is no %s; bring an interface up. This node has:%s",
+                  usable, addresses->count ? text_view(&have) : " none");
+    text_free(&have);
+}
+
+const struct address *addresses_choose(const struct addresses *addresses,
+                                       const struct address_wish *wish, struct error *err)
+{
+    const struct address *best = NULL;
+    int best_score = 2 * UNUSABLE;
+
+    for (int i = 0; i < addresses->count; i++) {
+        /* IPv4 wins a tie: many programs put MASTER_ADDR in a URL without brackets. */
+        const struct address *address = &addresses->items[i];
+        int score = 2 * (int)merit_of(address, wish) + address_is_ipv6(address->number);
+        if (score < best_score) {
+            best = address;
+            best_score = score;
+        }
+    }
+    if (!best)
+        explain_no_choice(addresses, wish, err);
+    return best;
+}
+
+int address_toward(const char *number, struct address *own, struct error *err)
+{
+    struct addresses addresses;
+    union socket_address address;
+    socklen_t size = sizeof(address);
+
+    if (!address_parse(number, 1, &address))
+        return fail(err, "'%s' is not a numeric address", number);
+    int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool routed = fd >= 0 && connect(fd, &address.any, size) == 0 &&
+                  getsockname(fd, &address.any, &size) == 0 &&
+                  write_number(&address.any, own->number);
+    if (!routed)
+        error_set(err, STATUS_DEADLINE, "no route to %s: %s", number, strerror(errno));
+    fd_close(&fd);
+    if (!routed || addresses_list(&addresses, err) < 0)
+        return -1;
+    for (int i = 0; i < addresses.count; i++) {
+        if (strcmp(addresses.items[i].number, own->number) == 0) {
+            *own = addresses.items[i];
+            return 0;
+        }
+    }
+    return fail_with(err, STATUS_DEADLINE, "the route to %s starts at an interface that is down",
+                     number);
+}

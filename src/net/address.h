@@ -1,0 +1,52 @@
+/* This node's addresses, and which of them the job should meet on. */
+#ifndef RANKUP_NET_ADDRESS_H
+#define RANKUP_NET_ADDRESS_H
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <stdbool.h>
+
+#include "util/error.h"
+
+union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct address {
+    char interface[IF_NAMESIZE];
+    char number[INET6_ADDRSTRLEN];
+    bool is_host_name; /* the host's name resolves to it */
+};
+
+enum { ADDRESSES_MAX = 1024 };
+
+struct addresses {
+    struct address items[ADDRESSES_MAX];
+    int count;
+};
+
+struct address_wish {
+    const char *interface;   /* --interface: a name or a CIDR block; or NULL */
+    const char *nccl_ifname; /* NCCL_SOCKET_IFNAME, or NULL */
+    bool one_node;
+};
+
+bool address_parse(const char *number, int port, union socket_address *address);
+bool address_is_ipv6(const char *number);
+bool address_is_loopback(const char *number);
+/* Whether string has the form of an interface name or a CIDR block. */
+bool address_pattern_is_valid(const char *pattern);
+
+/* The addresses of the interfaces that are up. */
+int addresses_list(struct addresses *addresses, struct error *err);
+/* Sets is_host_name. A resolver that fails or is slow only leaves it unset. Once a process. */
+void addresses_resolve_host_name(struct addresses *addresses);
+/* Pure. */
+const struct address *addresses_choose(const struct addresses *addresses,
+                                       const struct address_wish *wish, struct error *err);
+/* This node's own end of the route to a numeric address. Sends nothing. */
+int address_toward(const char *number, struct address *own, struct error *err);
+
+#endif

@@ -1,0 +1,36 @@
+/* Framing: a 4-byte length in network order, then that many bytes of JSON. */
+#ifndef RANKUP_NET_CHANNEL_H
+#define RANKUP_NET_CHANNEL_H
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "util/error.h"
+#include "util/strlist.h"
+
+/* Raised whenever a message between two rankup processes changes its meaning. */
+enum { EXCHANGE_VERSION = 1 };
+enum { MESSAGE_MAX = 256 << 20 };
+
+struct channel {
+    int fd;       /* a stream socket; -1 when closed */
+    size_t limit; /* a longer message fails the read */
+    unsigned char header[4];
+    char *body;
+    size_t received; /* bytes of the current frame, its header included */
+};
+
+struct channel channel_on(int fd);
+void channel_close(struct channel *channel);
+/* Never blocks, and never reads past one message. Gives 1 with a message, 0 without, or -1. */
+int channel_read(struct channel *channel, json_t **message, struct error *err);
+/* Takes the caller's reference to message, which may be the NULL of a failed json_pack. */
+int channel_send(struct channel *channel, json_t *message, int64_t deadline, struct error *err);
+
+/* Like json_unpack, with the failure put in the user's terms. */
+int message_unpack(const json_t *message, struct error *err, const char *format, ...);
+/* Strings of any bytes, which JSON cannot hold, travel as an array of hex. */
+json_t *message_from_strlist(const struct strlist *list);
+int message_to_strlist(const json_t *array, struct strlist *list, struct error *err);
+
+#endif

@@ -1,0 +1,86 @@
+#include "net/local.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/text.h"
+
+enum { SOCKET_FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK };
+
+/* A name may be longer than a socket address, so the address holds its FNV-1a hash. */
+static socklen_t address_of(const char *name, struct sockaddr_un *address)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+    for (; *name; name++)
+        hash = (hash ^ (unsigned char)*name) * UINT64_C(0x100000001b3);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    char *path = address->sun_path + 1;
+    (void)format_into(path, sizeof(address->sun_path) - 1, "rankup-%016" PRIx64, hash);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(path));
+}
+
+static bool peer_is_this_user(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+}
+
+static int give_up(int fd, const char *action, struct error *err)
+{
+    int cause = errno;
+
+    fd_close(&fd);
+    error_set(err, STATUS_FAILED, "cannot %s the node's socket: %s", action, strerror(cause));
+    errno = cause;
+    return -1;
+}
+
+int local_claim(const char *name, struct error *err)
+{
+    struct sockaddr_un address;
+    socklen_t size = address_of(name, &address);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
+
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0)
+        return give_up(fd, "open", err);
+    return fd;
+}
+
+int local_connect(const char *name, struct error *err)
+{
+    struct sockaddr_un address;
+    socklen_t size = address_of(name, &address);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0);
+
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, size) < 0)
+        return give_up(fd, "connect to", err);
+    if (!peer_is_this_user(fd)) {
+        fd_close(&fd);
+        error_set(err, STATUS_FAILED,
+                  "another user holds this job's socket @%s; tell the node's admin",
+                  address.sun_path + 1);
+        errno = EPERM;
+    }
+    return fd;
+}
+
+int local_accept(int listener, struct error *err)
+{
+    int fd = accept4(listener, NULL, NULL, SOCKET_FLAGS);
+
+    if (fd >= 0 && !peer_is_this_user(fd)) {
+        fd_close(&fd);
+        errno = EAGAIN;
+    }
+    return fd < 0 ? give_up(fd, "accept on", err) : fd;
+}

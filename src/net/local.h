@@ -1,0 +1,14 @@
+/* Named Unix sockets between the processes of one node. They are abstract, so no file is left. */
+#ifndef RANKUP_NET_LOCAL_H
+#define RANKUP_NET_LOCAL_H
+
+#include "util/error.h"
+
+/* Gives a listener, or -1 with errno EADDRINUSE if the name is taken. It also serves as a lock. */
+int local_claim(const char *name, struct error *err);
+/* Gives a connection, or -1: errno is ECONNREFUSED or EAGAIN if it is worth trying again. */
+int local_connect(const char *name, struct error *err);
+/* Gives a connection of this user's, or -1 with errno EAGAIN if none is waiting. */
+int local_accept(int listener, struct error *err);
+
+#endif

@@ -1,0 +1,147 @@
+#include "net/port.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "net/address.h"
+#include "net/local.h"
+#include "util/file.h"
+#include "util/text.h"
+
+enum { SOCKET_TYPE = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
+enum { RESERVE_TRIES = 200, LOCK_SLOT = RESERVED_PORTS };
+
+static int set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+/* Binds *port on every address, IPv6 too where the kernel has it. -1 with errno on failure. */
+static int bind_everywhere(int *port, bool reuse)
+{
+    union socket_address address = {
+        .v6 = {.sin6_family = AF_INET6, .sin6_port = htons((uint16_t)*port)}};
+    socklen_t size = sizeof(address.v6);
+    int fd = socket(AF_INET6, SOCKET_TYPE, 0);
+
+    if (fd < 0 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) < 0) {
+        fd_close(&fd);
+        fd = socket(AF_INET, SOCKET_TYPE, 0);
+        address.any.sa_family = AF_INET;
+        size = sizeof(address.v4);
+    }
+    if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, reuse) < 0 ||
+        bind(fd, &address.any, size) < 0 || getsockname(fd, &address.any, &size) < 0) {
+        int cause = errno;
+        fd_close(&fd);
+        errno = cause;
+        return -1;
+    }
+    /* Both families keep the port at the same offset. */
+    *port = ntohs(address.v6.sin6_port);
+    return fd;
+}
+
+/* Binding without SO_REUSEADDR proves that the port is unused; setting it lets the engine in. */
+static int hold(int *port, bool pinned)
+{
+    int fd = bind_everywhere(port, false);
+
+    /* A port that the user pinned may be in TIME_WAIT from their last run, which is harmless. */
+    if (fd < 0 && pinned && errno == EADDRINUSE)
+        fd = bind_everywhere(port, true);
+    if (fd >= 0 && set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0)
+        fd_close(&fd);
+    return fd;
+}
+
+/* -1 with errno if the first port cannot be had. */
+static int hold_run(int wanted, struct reservation *reservation, struct error *err)
+{
+    char lock[32];
+
+    *reservation = (struct reservation){.port = wanted};
+    for (size_t i = 0; i < COUNT_OF(reservation->fds); i++)
+        reservation->fds[i] = -1;
+    reservation->fds[0] = hold(&reservation->port, wanted != 0);
+    if (reservation->fds[0] < 0)
+        return -1;
+    /* Another keeper's reservation looks like TIME_WAIT, so keepers also lock the number. */
+    (void)format_into(lock, sizeof(lock), "port %d", reservation->port);
+    reservation->fds[LOCK_SLOT] = local_claim(lock, err);
+    if (reservation->fds[LOCK_SLOT] < 0)
+        return -1;
+    for (int i = 1; i < RESERVED_PORTS; i++) {
+        int port = reservation->port + i;
+        if (port > UINT16_MAX || (reservation->fds[i] = hold(&port, wanted != 0)) < 0)
+            reservation->busy_neighbour = port;
+    }
+    return 0;
+}
+
+int port_reserve(int wanted, struct reservation *reservation, struct error *err)
+{
+    int cause = 0;
+
+    for (int tries = wanted ? 1 : RESERVE_TRIES; tries > 0; tries--) {
+        int result = hold_run(wanted, reservation, err);
+        if (result == 0 && (wanted || !reservation->busy_neighbour))
+            return 0;
+        cause = result < 0 ? errno : EADDRINUSE;
+        port_release(reservation);
+    }
+    if (wanted)
+        return fail(err,
+                    "cannot reserve port %d: %s; choose another --port, or leave it out to get a "
+                    "free one",
+                    wanted, strerror(cause));
+    return fail(err, "cannot reserve %d ports in a row: %s; name a free one with --port",
+                RESERVED_PORTS, strerror(cause));
+}
+
+void port_release(struct reservation *reservation)
+{
+    for (size_t i = 0; i < COUNT_OF(reservation->fds); i++)
+        fd_close(&reservation->fds[i]);
+}
+
+int port_listen(int *port, struct error *err)
+{
+    *port = 0;
+    int fd = bind_everywhere(port, false);
+
+    /* The kernel cuts the backlog down to its own limit. */
+    if (fd < 0 || listen(fd, UINT16_MAX) < 0) {
+        error_set(err, STATUS_FAILED, "cannot listen on a port: %s", strerror(errno));
+        fd_close(&fd);
+    }
+    return fd;
+}
+
+int port_connect(const char *address, int port, struct error *err)
+{
+    union socket_address target;
+
+    if (!address_parse(address, port, &target))
+        return fail(err, "'%s' is not a numeric address", address);
+    int fd = socket(target.any.sa_family, SOCKET_TYPE, 0);
+    if (fd < 0 || (connect(fd, &target.any, sizeof(target)) < 0 && errno != EINPROGRESS)) {
+        error_set(err, STATUS_DEADLINE, "%s", strerror(errno));
+        fd_close(&fd);
+    }
+    return fd;
+}
+
+int port_connected(int fd, struct error *err)
+{
+    int cause = 0;
+    socklen_t size = sizeof(cause);
+
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &size) < 0)
+        cause = errno;
+    return cause ? fail_with(err, STATUS_DEADLINE, "%s", strerror(cause)) : 0;
+}

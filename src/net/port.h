@@ -1,0 +1,28 @@
+/* TCP ports: reserving, listening and connecting. */
+#ifndef RANKUP_NET_PORT_H
+#define RANKUP_NET_PORT_H
+
+#include "util/error.h"
+
+/* MASTER_PORT, then two for Megatron's in-process restart, then one for JAX's coordinator. */
+enum { RESERVED_PORTS = 4, JAX_PORT_OFFSET = 3, MASTER_PORT_MAX = 65536 - RESERVED_PORTS };
+
+struct reservation {
+    int port;
+    int busy_neighbour; /* a port above a pinned one that could not be held, or 0 */
+    int fds[RESERVED_PORTS + 1];
+};
+
+/*
+ * Holds wanted, or any free port for 0, and the ports above it. The kernel then gives them to no
+ * outgoing connection, yet a server that sets SO_REUSEADDR, as PyTorch does, can listen on them.
+ */
+int port_reserve(int wanted, struct reservation *reservation, struct error *err);
+void port_release(struct reservation *reservation);
+/* Listens on a free port of every address. Gives the socket. */
+int port_listen(int *port, struct error *err);
+/* Starts to connect to a numeric address. Poll the socket for POLLOUT, then call port_connected. */
+int port_connect(const char *address, int port, struct error *err);
+int port_connected(int fd, struct error *err);
+
+#endif

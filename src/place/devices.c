@@ -1,0 +1,257 @@
+#include "place/devices.h"
+
+#include <string.h>
+
+struct node {
+    const struct place_request *request;
+    const struct place_options *options;
+    const struct task *tasks;
+    struct rank_devices *ranks;
+    int count;
+    bool isolated; /* a device cgroup hides some ranks' GPUs from others */
+    struct strlist *warnings;
+
+    /* All of the node's GPUs: the driven ones in rank order, then the idle ones. */
+    struct {
+        const struct visible_gpu *entry;
+        int rank; /* the first that sees it */
+    } all[VISIBLE_MAX];
+    int all_count;
+    int driven_count;
+    bool shared;
+};
+
+const struct visible_gpu *devices_driven(const struct rank_devices *rank, int nth)
+{
+    return &rank->visible.items[(rank->first + nth) % rank->visible.count];
+}
+
+static bool same_cgroup(const struct node *node, int a, int b)
+{
+    const char *files_a = node->tasks[a].device_files;
+    const char *files_b = node->tasks[b].device_files;
+
+    return !files_a || !files_b || strcmp(files_a, files_b) == 0;
+}
+
+static bool same_list(const struct node *node, int a, int b)
+{
+    const struct visible *list_a = &node->ranks[a].visible;
+    const struct visible *list_b = &node->ranks[b].visible;
+    bool same = list_a->count == list_b->count && (!node->isolated || same_cgroup(node, a, b));
+
+    for (int i = 0; same && i < list_a->count; i++)
+        same = visible_same_gpu(&list_a->items[i], &list_b->items[i]);
+    return same;
+}
+
+/* Ranks that were given the same list take blocks of it in turn. */
+static int choose_block(struct node *node, int local, struct error *err)
+{
+    struct rank_devices *rank = &node->ranks[local];
+    int wanted = node->request->per_node ? 0 : node->options->gpus_per_rank;
+    int available = rank->visible.count;
+    int before = 0;
+    int sharers = 0;
+
+    if (wanted > available && !node->options->bind_only)
+        return fail(err,
+                    "--gpus-per-rank is %d, but local rank %d sees %d GPU%s; lower it, or ask for "
+                    "more GPUs",
+                    wanted, local, available, plural(available));
+    if (!available)
+        return 0;
+    for (int other = 0; other < node->count; other++) {
+        bool shares = same_list(node, local, other);
+        sharers += shares;
+        before += shares && other < local;
+    }
+    if (wanted > 0)
+        rank->count = wanted < available ? wanted : available;
+    else if (sharers < available && (wanted == COUNT_AUTO || sharers == 1))
+        rank->count = available / sharers;
+    else
+        rank->count = 1;
+    rank->first = before * rank->count % available;
+    return 0;
+}
+
+static int find_or_add(struct node *node, int rank, const struct visible_gpu *entry)
+{
+    for (int i = 0; i < node->all_count; i++) {
+        /* In different cgroups, one index is two GPUs. */
+        bool comparable = (entry->gpu && node->all[i].entry->gpu) || !node->isolated ||
+                          same_cgroup(node, rank, node->all[i].rank);
+        if (comparable && visible_same_gpu(node->all[i].entry, entry))
+            return i;
+    }
+    if (node->all_count == VISIBLE_MAX)
+        return VISIBLE_MAX - 1;
+    node->all[node->all_count].entry = entry;
+    node->all[node->all_count].rank = rank;
+    return node->all_count++;
+}
+
+static void join_lists(struct node *node)
+{
+    int claims = 0;
+
+    for (int local = 0; local < node->count; local++) {
+        struct rank_devices *rank = &node->ranks[local];
+        for (int nth = 0; nth < rank->count; nth++, claims++)
+            rank->indexes[nth] = find_or_add(node, local, devices_driven(rank, nth));
+    }
+    node->driven_count = node->all_count;
+    node->shared = claims > node->driven_count;
+    for (int local = 0; local < node->count; local++) {
+        for (int i = 0; i < node->ranks[local].visible.count; i++)
+            (void)find_or_add(node, local, &node->ranks[local].visible.items[i]);
+    }
+}
+
+static void add_name(struct text *list, const struct visible_gpu *entry)
+{
+    text_add(list, "%s%s", list->length ? "," : "", entry->name);
+}
+
+/* CUDA reads one kind of entry in a list, so lists of indexes and of UUIDs cannot be joined. */
+static bool can_join(const struct node *node)
+{
+    for (int i = 1; i < node->all_count; i++) {
+        char first = node->all[0].entry->name[0];
+        char other = node->all[i].entry->name[0];
+        if (first != other && (first > '9' || other > '9'))
+            return false;
+    }
+    return !node->isolated && !node->options->bind_only;
+}
+
+static void show(const struct node *node, struct rank_devices *rank)
+{
+    const struct visible *given = &rank->visible;
+    struct text as_given = {0};
+
+    for (int i = 0; i < given->count; i++)
+        add_name(&as_given, &given->items[i]);
+    if (node->options->visible == VISIBLE_OWN && !node->options->bind_only) {
+        for (int nth = 0; nth < rank->count; nth++) {
+            add_name(&rank->list, devices_driven(rank, nth));
+            rank->indexes[nth] = nth;
+        }
+    } else if (can_join(node)) {
+        for (int i = 0; i < node->all_count; i++)
+            add_name(&rank->list, node->all[i].entry);
+    } else {
+        text_add(&rank->list, "%s", text_view(&as_given));
+        for (int nth = 0; nth < rank->count; nth++)
+            rank->indexes[nth] = (rank->first + nth) % given->count;
+    }
+    rank->list.failed |= as_given.failed;
+    rank->rewrite =
+        given->needs_rewrite || strcmp(text_view(&rank->list), text_view(&as_given)) != 0;
+    text_free(&as_given);
+}
+
+static int refuse_misuse(const struct node *node, struct error *err)
+{
+    const struct place_request *request = node->request;
+    int gpus = node->all_count;
+
+    if (node->shared && !node->options->share_gpus)
+        return fail(err,
+                    "%d ranks on this node would share %d GPU%s, which NCCL refuses; start fewer "
+                    "ranks (--ntasks-per-node, -n) or ask for more GPUs (--gpus-per-node); or use "
+                    "--share-gpus, or --visible-gpus none for a CPU run",
+                    node->count, node->driven_count, plural(node->driven_count));
+    if (request->job_nodes > 1 && request->job_size == request->job_nodes && gpus > 1 &&
+        !request->per_node && !node->options->gpus_per_rank)
+        return fail(err,
+                    "each node has one task and %d GPUs, as in a script for torchrun, so most "
+                    "GPUs would idle. rankup wants one task for each GPU:\n"
+                    "    #SBATCH --nodes=%d\n"
+                    "    #SBATCH --ntasks-per-node=%d\n"
+                    "    #SBATCH --gpus-per-node=%d\n"
+                    "and --cpus-per-task divided by %d. If the command starts its own workers, use "
+                    "--per-node; if one process drives all GPUs, use --gpus-per-rank %d",
+                    gpus, request->job_nodes, gpus, gpus, gpus, gpus);
+    return 0;
+}
+
+/* Why set_device(LOCAL_RANK) would miss the rank's GPU, or NULL if it does not. */
+static const char *why_local_rank_misses(const struct node *node)
+{
+    bool misses = false;
+    bool blocks = false;
+    bool mig = false;
+
+    for (int local = 0; local < node->count; local++) {
+        const struct rank_devices *rank = &node->ranks[local];
+        misses |= rank->count && rank->indexes[0] != local;
+        blocks |= rank->count > 1;
+        mig |= local && rank->count && visible_is_mig(devices_driven(rank, 0));
+    }
+    if (mig)
+        return "CUDA shows a process only the first of its MIG instances";
+    if (!misses || (blocks && node->options->gpus_per_rank))
+        return NULL;
+    if (blocks)
+        return "each task was given several GPUs (say so with --gpus-per-rank auto)";
+    return node->shared ? "ranks share GPUs" : "the ranks were given unlike lists of GPUs";
+}
+
+static void warn_of_waste(const struct node *node)
+{
+    int idle = node->all_count - node->driven_count;
+    bool narrowed = node->options->visible == VISIBLE_OWN;
+    const char *why = why_local_rank_misses(node);
+
+    if (node->isolated && node->all_count > 1)
+        strlist_add(node->warnings,
+                    "a device cgroup hides each rank's GPU from the others, which breaks NCCL's "
+                    "peer access%s; use srun --gpus-per-node in place of --gpus-per-task, or add "
+                    "--gpu-bind=none",
+                    narrowed ? "" : " and set_device(LOCAL_RANK)");
+    else if (why && !narrowed)
+        strlist_add(node->warnings,
+                    "set_device(LOCAL_RANK) will not pick every rank's own GPU, since %s; use "
+                    "--visible-gpus own%s",
+                    why, strstr(why, "MIG") ? "" : ", or give the program %{device}");
+    if (idle)
+        strlist_add(node->warnings,
+                    "no rank drives %d of the node's %d GPUs; start more ranks (--ntasks-per-node, "
+                    "-n), give each more (--gpus-per-rank), or ask for fewer",
+                    idle, node->all_count);
+}
+
+int devices_assign(const struct place_request *request, const struct task *tasks,
+                   struct rank_devices *ranks, int count, struct strlist *warnings,
+                   struct error *err)
+{
+    struct node node = {.request = request,
+                        .options = request->options,
+                        .tasks = tasks,
+                        .ranks = ranks,
+                        .count = count,
+                        .warnings = warnings};
+
+    for (int local = 0; local < count; local++) {
+        node.isolated |= !same_cgroup(&node, 0, local);
+        ranks[local].rewrite = true;
+    }
+    if (node.options->visible == VISIBLE_NONE)
+        return 0;
+    for (int local = 0; local < count; local++) {
+        if (choose_block(&node, local, err) < 0)
+            return -1;
+    }
+    join_lists(&node);
+    for (int local = 0; local < count; local++) {
+        show(&node, &ranks[local]);
+        if (ranks[local].list.failed)
+            return fail_no_memory(err);
+    }
+    if (node.options->bind_only)
+        return 0;
+    warn_of_waste(&node);
+    return refuse_misuse(&node, err);
+}

@@ -1,0 +1,164 @@
+#include "place/driver.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/number.h"
+
+enum { DRIVER_FILE_MAX = 1 << 16, VALUE_MAX = UUID_MAX };
+
+struct census {
+    struct machine *machine;
+    bool whole_truth;
+    bool listed[GPUS_MAX];
+};
+
+static size_t find_files(const char *root, const char *pattern, glob_t *found)
+{
+    char path[PATH_MAX];
+
+    *found = (glob_t){0};
+    if (!format_into(path, sizeof(path), "%s%s", root, pattern) || glob(path, 0, NULL, found) != 0)
+        return 0;
+    return found->gl_pathc;
+}
+
+/* The rest of the line that starts with name, without the white space before it. */
+static const char *value_of(const char *contents, const char *name, char value[VALUE_MAX])
+{
+    value[0] = '\0';
+    for (const char *line = contents; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+        if (!starts_with(line, name))
+            continue;
+        line += strlen(name);
+        line += strspn(line, " \t");
+        (void)format_into(value, VALUE_MAX, "%.*s", (int)strcspn(line, "\n"), line);
+        break;
+    }
+    return value;
+}
+
+static int number_of(const char *contents, const char *name)
+{
+    char value[VALUE_MAX];
+    long number;
+
+    return parse_number(value_of(contents, name, value), 0, INT_MAX, &number) ? (int)number : -1;
+}
+
+static struct gpu *enrol(struct census *census, const char *pci, enum vendor vendor)
+{
+    struct machine *machine = census->machine;
+    struct gpu *gpu = machine_find_gpu(machine, pci);
+
+    if (!gpu && census->whole_truth && machine->gpu_count < GPUS_MAX) {
+        gpu = &machine->gpus[machine->gpu_count++];
+        *gpu = (struct gpu){.vendor = vendor, .minor = -1, .runtime_order = -1};
+        (void)format_into(gpu->pci, sizeof(gpu->pci), "%s", pci);
+    }
+    if (gpu)
+        census->listed[gpu - machine->gpus] = true;
+    return gpu;
+}
+
+static void read_nvidia(struct census *census, const char *path, const char *contents)
+{
+    char value[VALUE_MAX], pci[PCI_NAME_MAX];
+    struct gpu *gpu;
+
+    (void)path;
+    if (strcasecmp(value_of(contents, "GPU Excluded:", value), "yes") == 0 ||
+        !pci_normalize(value_of(contents, "Bus Location:", value), pci) ||
+        !(gpu = enrol(census, pci, VENDOR_NVIDIA)))
+        return;
+    gpu->minor = number_of(contents, "Device Minor:");
+    /* Until the driver has cached the UUID, the line is absent or has question marks. */
+    if (starts_with(value_of(contents, "GPU UUID:", value), "GPU-") && !strchr(value, '?'))
+        memcpy(gpu->uuid, value, sizeof(gpu->uuid));
+}
+
+/* path ends in nodes/N/properties, and ROCm counts GPUs in the order of N. */
+static void read_amd(struct census *census, const char *path, const char *contents)
+{
+    char value[VALUE_MAX], pci[PCI_NAME_MAX];
+    int location = number_of(contents, "location_id ");
+    int domain = number_of(contents, "domain ");
+    const char *node = path + strlen(path) - strlen("/properties");
+    struct gpu *gpu;
+
+    while (node[-1] != '/')
+        node--;
+    if (number_of(contents, "simd_count ") <= 0 || location < 0 ||
+        !format_into(pci, sizeof(pci), "%04x:%02x:%02x.%x", domain < 0 ? 0 : domain, location >> 8,
+                     location >> 3 & 0x1f, location & 7) ||
+        !(gpu = enrol(census, pci, VENDOR_AMD)))
+        return;
+    gpu->runtime_order = (int)strtol(node, NULL, 10);
+    gpu->minor = number_of(contents, "drm_render_minor ");
+    unsigned long long id = strtoull(value_of(contents, "unique_id ", value), NULL, 10);
+    if (id)
+        (void)format_into(gpu->uuid, sizeof(gpu->uuid), "GPU-%016llx", id);
+}
+
+static void read_each(struct census *census, const char *root, const char *pattern,
+                      void (*read_one)(struct census *, const char *, const char *))
+{
+    glob_t found;
+    size_t count = find_files(root, pattern, &found);
+
+    for (size_t i = 0; i < count; i++) {
+        struct text contents = {0};
+        struct error withheld;
+        if (file_read(found.gl_pathv[i], DRIVER_FILE_MAX, &contents, &withheld) == 0)
+            read_one(census, found.gl_pathv[i], text_view(&contents));
+        text_free(&contents);
+    }
+    globfree(&found);
+}
+
+void driver_describe_gpus(struct machine *machine, const char *root, bool whole_truth)
+{
+    struct census census = {.machine = machine, .whole_truth = whole_truth};
+    int kept = 0;
+
+    read_each(&census, root, "/proc/driver/nvidia/gpus/*/information", read_nvidia);
+    read_each(&census, root, "/sys/class/kfd/kfd/topology/nodes/*/properties", read_amd);
+    for (int i = 0; i < machine->gpu_count; i++) {
+        if (census.listed[i] || !whole_truth)
+            machine->gpus[kept++] = machine->gpus[i];
+    }
+    machine->gpu_count = kept;
+    machine_sort_gpus(machine);
+}
+
+void driver_list_device_files(const char *root, struct text *files)
+{
+    static const char *const patterns[] = {"/dev/nvidia[0-9]*", "/dev/dri/renderD[0-9]*"};
+
+    text_add(files, " ");
+    for (size_t p = 0; p < COUNT_OF(patterns); p++) {
+        glob_t found;
+        size_t count = find_files(root, patterns[p], &found);
+        for (size_t i = 0; i < count; i++) {
+            /* access() asks the device cgroup too, while open() would wake the GPU. */
+            if (access(found.gl_pathv[i], R_OK | W_OK) == 0)
+                text_add(files, "%s ", base_name(found.gl_pathv[i]));
+        }
+        globfree(&found);
+    }
+}
+
+bool driver_permits(const char *files, const struct gpu *gpu)
+{
+    char name[32];
+
+    (void)format_into(name, sizeof(name), " %s%d ",
+                      gpu->vendor == VENDOR_AMD ? "renderD" : "nvidia", gpu->minor);
+    return !files || gpu->minor < 0 || strstr(files, name);
+}

@@ -1,0 +1,225 @@
+#include "place/explain.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "place/svg.h"
+
+enum { EXPLAIN_VERSION = 1, HOSTS_NAMED_MAX = 8 };
+enum column {
+    COLUMN_RANK,
+    COLUMN_CORES,
+    COLUMN_CPUS,
+    COLUMN_MEMORY,
+    COLUMN_GPUS,
+    COLUMN_NICS,
+    COLUMNS
+};
+
+static int number_in(const json_t *object, const char *key)
+{
+    return (int)json_integer_value(json_object_get(object, key));
+}
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}
+
+static void add_gpu(struct text *cell, const json_t *gpu)
+{
+    const char *pci = text_in(gpu, "pci");
+
+    text_add(cell, "%d=%s", number_in(gpu, "index"), pci[0] ? pci : "unknown");
+}
+
+static void add_list(struct text *cell, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        text_add(cell, "%s", i ? "," : "");
+        if (json_is_object(item))
+            add_gpu(cell, item);
+        else if (json_is_string(item))
+            text_add(cell, "%s", json_string_value(item));
+        else
+            text_add(cell, "%d", (int)json_integer_value(item));
+    }
+    if (!json_array_size(list))
+        text_add(cell, "-");
+}
+
+static void add_cell(struct text *cell, const json_t *row, enum column column)
+{
+    if (column == COLUMN_RANK || column == COLUMN_CORES)
+        text_add(cell, "%d", number_in(row, column == COLUMN_RANK ? "local_rank" : "cores"));
+    if (column == COLUMN_CPUS)
+        text_add(cell, "%s%s", text_in(row, "cpus"),
+                 json_is_true(json_object_get(row, "bind")) ? "" : " (inherited)");
+    if (column == COLUMN_MEMORY) {
+        add_list(cell, json_object_get(row, "mems"));
+        text_add(cell, " (%s)", text_in(row, "mempolicy"));
+    }
+    if (column == COLUMN_GPUS || column == COLUMN_NICS)
+        add_list(cell, json_object_get(row, column == COLUMN_GPUS ? "gpus" : "nics"));
+}
+
+static const char *const headings[COLUMNS] = {"local rank", "cores", "CPUs",
+                                              "NUMA node",  "GPU",   "NIC"};
+
+void explain_rank(const json_t *placement, struct text *line)
+{
+    for (enum column column = COLUMN_CPUS; column < COLUMNS; column++) {
+        text_add(line, "%s%s ", column > COLUMN_CPUS ? ", " : "", headings[column]);
+        add_cell(line, placement, column);
+    }
+}
+
+static void add_table(struct text *output, const json_t *const *rows, int count)
+{
+    int widths[COLUMNS] = {0};
+
+    /* The first pass measures, and the second prints. Row -1 holds the headings. */
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = -1; i < count; i++) {
+            for (enum column column = 0; column < COLUMNS; column++) {
+                struct text cell = {0};
+                if (i < 0)
+                    text_add(&cell, "%s", headings[column]);
+                else
+                    add_cell(&cell, rows[i], column);
+                if ((int)cell.length > widths[column])
+                    widths[column] = (int)cell.length;
+                if (pass && column == COLUMNS - 1)
+                    text_add(output, "  %s\n", text_view(&cell));
+                else if (pass)
+                    text_add(output, "  %-*s", widths[column], text_view(&cell));
+                output->failed |= cell.failed;
+                text_free(&cell);
+            }
+        }
+    }
+}
+
+/* Nodes whose tables are the same. */
+struct fold {
+    struct text table;
+    int first_row; /* of its first node */
+    int row_count;
+    int nodes;
+    struct text hosts;
+};
+
+static void add_host(struct fold *fold, const json_t *const *rows, int count)
+{
+    if (fold->nodes++ >= HOSTS_NAMED_MAX)
+        return;
+    int *ranks = calloc((size_t)count, sizeof(*ranks));
+    fold->hosts.failed |= !ranks;
+    for (int i = 0; ranks && i < count; i++)
+        ranks[i] = number_in(rows[i], "rank");
+    text_add(&fold->hosts, "%s%s (rank%s ", fold->nodes > 1 ? ", " : "", text_in(rows[0], "host"),
+             plural(count));
+    text_add_ranges(&fold->hosts, ranks, ranks ? count : 0);
+    text_add(&fold->hosts, ")");
+    free(ranks);
+}
+
+/* rows are sorted by node. Gives the number of folds. */
+static int fold_nodes(const json_t *const *rows, int count, struct fold *folds)
+{
+    int fold_count = 0;
+
+    for (int first = 0, end = 0; first < count; first = end) {
+        struct text table = {0};
+        struct fold *fold = folds;
+        while (end < count &&
+               number_in(rows[end], "node_rank") == number_in(rows[first], "node_rank"))
+            end++;
+        add_table(&table, rows + first, end - first);
+        while (fold < folds + fold_count && strcmp(text_view(&fold->table), text_view(&table)) != 0)
+            fold++;
+        if (fold == folds + fold_count)
+            folds[fold_count++] =
+                (struct fold){.table = table, .first_row = first, .row_count = end - first};
+        else
+            text_free(&table);
+        add_host(fold, rows + first, end - first);
+    }
+    return fold_count;
+}
+
+static void render_folded(int format, const json_t *const *rows, int count, struct text *output)
+{
+    struct fold *folds = calloc((size_t)count + 1, sizeof(*folds));
+    int fold_count = folds ? fold_nodes(rows, count, folds) : 0;
+    struct picture picture = {0};
+
+    output->failed |= !folds;
+    for (int i = 0; i < fold_count; i++) {
+        struct fold *fold = &folds[i];
+        if (fold->nodes > HOSTS_NAMED_MAX)
+            text_add(&fold->hosts, " and %d more", fold->nodes - HOSTS_NAMED_MAX);
+        if (format == EXPLAIN_SVG)
+            svg_add_node(&picture, text_view(&fold->hosts), rows + fold->first_row,
+                         fold->row_count);
+        else
+            text_add(output, "%s%d node%s: %s\n%s", i ? "\n" : "", fold->nodes, plural(fold->nodes),
+                     text_view(&fold->hosts), text_view(&fold->table));
+        output->failed |= fold->table.failed || fold->hosts.failed;
+        text_free(&fold->table);
+        text_free(&fold->hosts);
+    }
+    if (format == EXPLAIN_SVG)
+        svg_finish(&picture, output);
+    free(folds);
+}
+
+static void render_json(const json_t *const *rows, int count, const struct strlist *warnings,
+                        struct text *output)
+{
+    json_t *document = json_pack("{sis[]s[]}", "version", EXPLAIN_VERSION, "ranks", "warnings");
+    int failures = warnings->failed;
+
+    for (int i = 0; i < count; i++)
+        failures |= json_array_append(json_object_get(document, "ranks"), (json_t *)rows[i]);
+    for (size_t i = 0; i < warnings->count; i++)
+        failures |= json_array_append_new(json_object_get(document, "warnings"),
+                                          json_string(warnings->items[i]));
+    char *dump = failures ? NULL : json_dumps(document, JSON_INDENT(2));
+    output->failed |= !dump;
+    text_add(output, "%s\n", dump ? dump : "");
+    free(dump);
+    json_decref(document);
+}
+
+static int compare_rows(const void *left, const void *right, void *by_node)
+{
+    const json_t *a = *(const json_t *const *)left;
+    const json_t *b = *(const json_t *const *)right;
+    int order = *(const bool *)by_node ? number_in(a, "node_rank") - number_in(b, "node_rank") : 0;
+
+    return order ? order : number_in(a, "rank") - number_in(b, "rank");
+}
+
+int explain_render(int format, const json_t *rows, const struct strlist *warnings,
+                   struct text *output, struct error *err)
+{
+    size_t count = json_array_size(rows);
+    const json_t **sorted = allocated(calloc(count + 1, sizeof(const json_t *)), err);
+    bool by_node = format != EXPLAIN_JSON;
+
+    if (!sorted)
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = json_array_get(rows, i);
+    qsort_r(sorted, count, sizeof(const json_t *), compare_rows, &by_node);
+    if (by_node)
+        render_folded(format, sorted, (int)count, output);
+    else
+        render_json(sorted, (int)count, warnings, output);
+    free(sorted);
+    return output->failed ? fail_no_memory(err) : 0;
+}

@@ -1,0 +1,64 @@
+/* The inventory of a node: cores, memory, GPUs and NICs. Sets and objects are the topology's. */
+#ifndef RANKUP_PLACE_MACHINE_H
+#define RANKUP_PLACE_MACHINE_H
+
+#include <hwloc.h>
+#include <stdbool.h>
+
+#include "util/error.h"
+
+enum { GPUS_MAX = 256, NICS_MAX = 256, PCI_NAME_MAX = 24, UUID_MAX = 64 };
+
+enum vendor { VENDOR_NVIDIA, VENDOR_AMD };
+
+/* Ever wider sets of CPUs around a GPU. */
+enum circle { CIRCLE_NEAR, CIRCLE_NUMA, CIRCLE_PACKAGE, CIRCLES };
+
+struct core {
+    hwloc_const_cpuset_t cpus;
+    hwloc_obj_t cache; /* its L3, or else the object that its memory hangs on */
+};
+
+struct gpu {
+    char pci[PCI_NAME_MAX];
+    char uuid[UUID_MAX]; /* "GPU-...", or empty if unknown */
+    enum vendor vendor;
+    unsigned model;
+    int minor;          /* of /dev/nvidiaN or /dev/dri/renderDN; -1 if unknown */
+    int runtime_order;  /* AMD's runtime does not count in PCI order; -1 if unknown */
+    hwloc_obj_t device; /* NULL if only the driver lists it */
+    bool located;       /* circles is valid */
+    hwloc_const_cpuset_t circles[CIRCLES];
+};
+
+struct nic {
+    char name[64];
+    hwloc_obj_t device;
+};
+
+struct machine {
+    hwloc_topology_t topology;
+    struct core *cores; /* in topological order */
+    int core_count;
+    hwloc_nodeset_t memory; /* ordinary memory that the job may use */
+    struct gpu gpus[GPUS_MAX];
+    int gpu_count;
+    struct nic nics[NICS_MAX]; /* the fabric's, or the others if there is none */
+    int nic_count;
+    bool has_rdma;
+};
+
+/* From an hwloc XML file, or for NULL from this machine. No GPU driver is started. */
+struct machine *machine_load(const char *file, struct error *err);
+void machine_free(struct machine *machine);
+/* Puts the GPUs in the order in which their runtime counts them. */
+void machine_sort_gpus(struct machine *machine);
+/* NULL if there is none at that address. */
+struct gpu *machine_find_gpu(struct machine *machine, const char *pci);
+/* Writes "0000:07:00.0" for any spelling of a PCI address. */
+bool pci_normalize(const char *spelling, char pci[PCI_NAME_MAX]);
+/* Adds to nodes the usable memory that is closest to the object. */
+int machine_memory_near(const struct machine *machine, hwloc_obj_t object, hwloc_nodeset_t nodes,
+                        struct error *err);
+
+#endif

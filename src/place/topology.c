@@ -1,0 +1,119 @@
+#include "place/topology.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "place/place.h"
+#include "util/file.h"
+#include "util/text.h"
+
+enum { XML_MAX = 64 << 20 };
+
+#define REMAKE "make it with: lstopo --whole-system --of xml FILE"
+
+/* These backends start a GPU driver or open a display. */
+static const char *const driver_backends[] = {"cuda", "nvml", "opencl", "rsmi", "levelzero", "gl"};
+
+int place_prepare_process(struct error *err)
+{
+    /* With any of these, hwloc would describe another machine, or a part of this one. */
+    static const char *const sources[] = {"HWLOC_XMLFILE",    "HWLOC_SYNTHETIC",  "HWLOC_FSROOT",
+                                          "HWLOC_CPUID_PATH", "HWLOC_COMPONENTS", "HWLOC_ALLOW",
+                                          "HWLOC_THISSYSTEM"};
+    int failures = setenv("HWLOC_PLUGINS_BLACKLIST",
+                          "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_rsmi,hwloc_levelzero,hwloc_gl,"
+                          "hwloc_pci",
+                          1);
+
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        failures |= unsetenv(sources[i]);
+    return failures ? fail_no_memory(err) : 0;
+}
+
+/* Drops what editors add, and what hwloc's built-in parser refuses. */
+static char *clean_xml(struct text *file)
+{
+    size_t kept = 0;
+
+    for (size_t i = starts_with(text_view(file), "\xef\xbb\xbf") ? 3 : 0; i < file->length; i++) {
+        if (file->data[i] != '\r' && (kept || !strchr(" \t\n", file->data[i])))
+            file->data[kept++] = file->data[i];
+    }
+    file->length = kept;
+    text_add_bytes(file, "", 0);
+    return file->data;
+}
+
+/* hwloc only ever says "Invalid argument". */
+static int check_xml(const char *path, const char *xml, struct error *err)
+{
+    static const char versioned[] = "<topology version=\"";
+    const char *version = strstr(xml, versioned);
+
+    if (!xml[0])
+        return fail(err, "--topology %s is empty; " REMAKE, path);
+    if (xml[0] != '<')
+        return fail(err, "--topology %s is not XML; " REMAKE, path);
+    if (!strstr(xml, "<topology"))
+        return fail(err, "--topology %s is XML, but not an hwloc topology; " REMAKE, path);
+    if (!strstr(xml, "</topology>"))
+        return fail(err, "--topology %s is truncated: </topology> is missing; copy it again", path);
+    long major = version ? strtol(version + strlen(versioned), NULL, 10) : 1;
+    if (major > (long)(hwloc_get_api_version() >> 16))
+        return fail(err,
+                    "--topology %s has format %ld, too new for this rankup's hwloc %s; make it "
+                    "with: lstopo --whole-system --export-xml-flags v2 --of xml FILE",
+                    path, major, HWLOC_VERSION);
+    return 0;
+}
+
+static int load_file(hwloc_topology_t topology, const char *path, struct error *err)
+{
+    struct text file = {0};
+    int result = file_read(path, XML_MAX, &file, err);
+
+    if (result < 0)
+        error_set(err, err->status, "--topology: %s", err->text);
+    else
+        result = clean_xml(&file) ? check_xml(path, file.data, err) : fail_no_memory(err);
+    if (result == 0 &&
+        (hwloc_topology_set_xmlbuffer(topology, file.data, (int)file.length + 1) < 0 ||
+         hwloc_topology_load(topology) < 0))
+        result = fail(err,
+                      "--topology %s is damaged: hwloc %s rejects it, and HWLOC_XML_VERBOSE=1 "
+                      "shows where; " REMAKE,
+                      path, HWLOC_VERSION);
+    text_free(&file);
+    return result;
+}
+
+static int load_this_machine(hwloc_topology_t topology, struct error *err)
+{
+    /* For builds that have them linked in. It fails for a backend that is absent. */
+    for (size_t i = 0; i < COUNT_OF(driver_backends); i++)
+        (void)hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+                                            driver_backends[i]);
+    if (hwloc_topology_load(topology) < 0)
+        return fail(err, "hwloc cannot read this machine: %s; check that /sys is mounted",
+                    strerror(errno));
+    return 0;
+}
+
+hwloc_topology_t topology_load(const char *file, struct error *err)
+{
+    hwloc_topology_t topology = NULL;
+
+    if (hwloc_topology_init(&topology) < 0) {
+        error_no_memory(err);
+        return NULL;
+    }
+    /* Without the withheld CPUs, a GPU next to them would seem to be next to all the others. */
+    if (hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED) < 0 ||
+        hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) < 0)
+        error_set(err, STATUS_FAILED, "cannot configure hwloc: %s", strerror(errno));
+    else if ((file ? load_file(topology, file, err) : load_this_machine(topology, err)) == 0)
+        return topology;
+    hwloc_topology_destroy(topology);
+    return NULL;
+}

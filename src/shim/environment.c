@@ -1,0 +1,167 @@
+#include "shim/environment.h"
+
+#include <string.h>
+
+#include "net/address.h"
+#include "net/port.h"
+#include "shim/launch.h"
+#include "shim/placeholders.h"
+#include "util/text.h"
+
+struct editor {
+    const struct strlist *inherited;
+    struct strlist *edits;
+};
+
+/* NULL or empty unsets: a variable that does not apply must not keep a stale value. */
+static void set_text(struct editor *editor, const char *name, const char *value)
+{
+    if (value && value[0])
+        strlist_add(editor->edits, "%s=%s", name, value);
+    else
+        strlist_add(editor->edits, "%s", name);
+}
+
+/* A negative value unsets. */
+static void set_number(struct editor *editor, const char *name, int value)
+{
+    if (value >= 0)
+        strlist_add(editor->edits, "%s=%d", name, value);
+    else
+        set_text(editor, name, NULL);
+}
+
+static bool is_unset(const struct editor *editor, const char *name)
+{
+    return !env_get(editor->inherited, name);
+}
+
+static void set_default(struct editor *editor, const char *name, const char *value)
+{
+    if (is_unset(editor, name) && value && value[0])
+        set_text(editor, name, value);
+}
+
+/* A launcher sets the workers' own variables, and would take these for its own identity. */
+static void set_worker_identity(struct editor *editor, const struct facts *facts, bool own_gpu_only)
+{
+    const struct {
+        const char *name;
+        int value;
+    } numbers[] = {
+        {"RANK", facts->rank},
+        {"WORLD_SIZE", facts->world_size},
+        {"LOCAL_RANK", own_gpu_only ? 0 : facts->local_rank},
+        {"LOCAL_WORLD_SIZE", facts->local_world_size},
+        {"LOCAL_SIZE", facts->local_world_size},
+        {"ROLE_RANK", facts->rank},
+        {"ROLE_WORLD_SIZE", facts->world_size},
+        {"RANKUP_LOCAL_RANK", facts->local_rank},
+        {"TORCHELASTIC_RESTART_COUNT", 0},
+        {"TORCHELASTIC_MAX_RESTARTS", 0},
+    };
+    bool worker = !facts->per_node;
+
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        set_number(editor, numbers[i].name, worker ? numbers[i].value : -1);
+    set_text(editor, "ROLE_NAME", worker ? "default" : NULL);
+    set_text(editor, "TORCHELASTIC_RUN_ID", worker && !facts->hide_run_id ? facts->run_id : NULL);
+    set_text(editor, "TORCHELASTIC_USE_AGENT_STORE", worker ? "False" : NULL);
+    set_text(editor, "TORCHELASTIC_ERROR_FILE", NULL);
+}
+
+static void set_rendezvous(struct editor *editor, const struct facts *facts,
+                           const struct options *options)
+{
+    bool ipv6 = address_is_ipv6(facts->master_addr);
+
+    set_number(editor, "GROUP_RANK", facts->node_rank);
+    set_number(editor, "NODE_RANK", facts->node_rank);
+    set_number(editor, "CROSS_RANK", facts->node_rank);
+    set_number(editor, "GROUP_WORLD_SIZE", facts->nodes);
+    set_number(editor, "CROSS_SIZE", facts->nodes);
+    set_text(editor, "MASTER_ADDR", facts->master_addr);
+    set_number(editor, "MASTER_PORT", facts->master_port);
+    set_text(editor, "PMIX_MCA_gds", "hash");
+    set_text(editor, "RANKUP_NCCL_ID", facts->nccl_id);
+    set_number(editor, "RANKUP_NCCL_VERSION", facts->nccl_id ? facts->nccl_version : -1);
+    set_text(editor, "RANKUP_SEED", NULL);
+    /* With it, NCCL ignores every id and meets at that address. */
+    set_text(editor, "NCCL_COMM_ID", NULL);
+    if (is_unset(editor, "JAX_COORDINATOR_ADDRESS"))
+        strlist_add(editor->edits, "JAX_COORDINATOR_ADDRESS=%s%s%s:%d", ipv6 ? "[" : "",
+                    facts->master_addr, ipv6 ? "]" : "", facts->master_port + JAX_PORT_OFFSET);
+    /* A launcher on a lone node may have peers that rankup has not heard of. */
+    if (!facts->per_node || !address_is_loopback(facts->master_addr))
+        set_default(editor, "GLOO_SOCKET_IFNAME", facts->interface);
+    if (options->interface && is_unset(editor, "NCCL_SOCKET_IFNAME"))
+        strlist_add(editor->edits, "NCCL_SOCKET_IFNAME==%s", facts->interface);
+}
+
+static void set_threads(struct editor *editor, const struct facts *facts, int wanted)
+{
+    int cores = (int)json_integer_value(json_object_get(facts->placement, "cores"));
+    bool gpu_rank_among_several = facts_device(facts, 0) >= 0 && facts->local_world_size > 1;
+
+    if (wanted)
+        set_number(editor, "OMP_NUM_THREADS", wanted == COUNT_AUTO ? cores : wanted);
+    else if (!facts->per_node && is_unset(editor, "OMP_NUM_THREADS"))
+        set_number(editor, "OMP_NUM_THREADS", gpu_rank_among_several ? 1 : cores);
+}
+
+static void set_placement(struct editor *editor, const struct facts *facts)
+{
+    json_t *variables = json_object_get(facts->placement, "env");
+    const json_t *nic_names = json_object_get(facts->placement, "nics");
+    struct text devices = {0}, nics = {0};
+
+    for (size_t nth = 0; facts_device(facts, nth) >= 0; nth++)
+        text_add(&devices, "%s%d", nth ? "," : "", facts_device(facts, nth));
+    for (size_t nth = 0; nth < json_array_size(nic_names); nth++)
+        text_add(&nics, "%s%s", nth ? "," : "", json_string_value(json_array_get(nic_names, nth)));
+    set_text(editor, "RANKUP_CPUS", json_string_value(json_object_get(facts->placement, "cpus")));
+    set_text(editor, "RANKUP_DEVICES", devices.data);
+    set_text(editor, "RANKUP_NICS", nics.data);
+    set_default(editor, "JAX_LOCAL_DEVICE_IDS", facts->per_node ? NULL : devices.data);
+    for (void *at = json_object_iter(variables); at; at = json_object_iter_next(variables, at)) {
+        const char *value = json_string_value(json_object_iter_value(at));
+        strlist_add(editor->edits, "%s%s%s", json_object_iter_key(at), value ? "=" : "",
+                    value ? value : "");
+    }
+    editor->edits->failed |= devices.failed || nics.failed;
+    text_free(&devices);
+    text_free(&nics);
+}
+
+int environment_list_edits(const struct facts *facts, const struct options *options,
+                           const struct strlist *inherited, struct strlist *edits,
+                           struct error *err)
+{
+    struct editor editor = {.inherited = inherited, .edits = edits};
+    bool own_gpu_only = options->place.visible == VISIBLE_OWN && facts_device(facts, 0) >= 0;
+
+    set_text(&editor, HOSTED_VARIABLE, NULL);
+    if (!options->place.bind_only) {
+        set_worker_identity(&editor, facts, own_gpu_only);
+        set_rendezvous(&editor, facts, options);
+        set_placement(&editor, facts);
+        set_threads(&editor, facts, options->threads);
+        set_default(&editor, "PYTHONUNBUFFERED", "1");
+        set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+        set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+        return placeholders_expand(facts, options->env_edits.items, false, edits, err);
+    }
+    strlist_add_all(edits, options->env_edits.items);
+    return strlist_check(edits, err);
+}
+
+int environment_preview(const struct options *options, const struct strlist *inherited,
+                        struct strlist *env, struct error *err)
+{
+    strlist_add_all(env, inherited->items);
+    for (size_t i = 0; i < options->env_edits.count; i++) {
+        if (!strstr(options->env_edits.items[i], "%{"))
+            env_edit(env, options->env_edits.items[i]);
+    }
+    return strlist_check(env, err);
+}

@@ -1,0 +1,18 @@
+/* What rankup changes in the engine's environment. Pure. */
+#ifndef RANKUP_SHIM_ENVIRONMENT_H
+#define RANKUP_SHIM_ENVIRONMENT_H
+
+#include "shim/facts.h"
+#include "shim/options.h"
+#include "util/error.h"
+#include "util/strlist.h"
+
+/* Adds the changes, in order and in the form that env_edit takes. --env and --unset come last. */
+int environment_list_edits(const struct facts *facts, const struct options *options,
+                           const struct strlist *inherited, struct strlist *edits,
+                           struct error *err);
+/* The inherited environment with those of --env and --unset applied that need no placeholder. */
+int environment_preview(const struct options *options, const struct strlist *inherited,
+                        struct strlist *env, struct error *err);
+
+#endif

@@ -1,0 +1,22 @@
+/*
+ * The main thread's part in start-up. The steps run on another thread, so that the deadline holds
+ * even inside a library call that never returns.
+ */
+#ifndef RANKUP_SHIM_GUARD_H
+#define RANKUP_SHIM_GUARD_H
+
+#include "shim/start.h"
+
+/* Holds back SIGTERM for the rest of start-up; exec's inherited_restore lets it through. */
+int guard_hold_term(const struct inherited *inherited, struct error *err);
+/* Runs steps. Gives 0, -1, or 1 if the process was told to end with SIGTERM. */
+int guard_run(struct start *start, int (*steps)(struct start *, struct error *), int term,
+              struct error *err);
+/* Prints the reason, once a node, and makes the launcher end the job with its status. */
+void guard_end_job(struct start *start, const struct error *reason);
+/* The same for a reason that all tasks have, where there is no PMIx to end the job with. */
+void guard_refuse_together(const struct launch *launch, const struct error *reason);
+/* Under --bind-only a failure is a warning, printed once a node. */
+void guard_warn_unbound(const struct start *start, const struct error *reason);
+
+#endif

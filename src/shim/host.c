@@ -1,0 +1,95 @@
+#include "shim/host.h"
+
+#include "job/server.h"
+#include "shim/environment.h"
+#include "util/say.h"
+#include "watch/ranks.h"
+
+static int count_ranks(const struct options *options, const struct inherited *inherited,
+                       struct error *err)
+{
+    struct strlist env = {0};
+    const struct place_request request = {
+        .options = &options->place, .env = &env, .offline = options->explain != EXPLAIN_NOTHING};
+
+    if (options->local_ranks != COUNT_AUTO)
+        return options->local_ranks;
+    if (options->place.visible == VISIBLE_NONE)
+        return 1;
+    int gpus = environment_preview(options, &inherited->env, &env, err);
+    if (gpus == 0)
+        gpus = place_count_gpus(&request, err);
+    strlist_free(&env);
+    if (gpus < 0)
+        return -1;
+    int ranks = options->place.gpus_per_rank > 0 ? gpus / options->place.gpus_per_rank : gpus;
+    return ranks ? ranks : 1;
+}
+
+static int warn_if_no_srun(const struct options *options, const struct launch *launch, int size,
+                           const struct inherited *inherited, struct error *err)
+{
+    struct strlist warnings = {0};
+    int result = 0;
+
+    launch_warn_if_no_srun(launch, size, options->command, &inherited->env, &warnings);
+    if (warnings.count && options->strict)
+        result = fail(err, "--strict makes this warning an error: %s", warnings.items[0]);
+    else if (warnings.count)
+        say("warning: %s", warnings.items[0]);
+    strlist_free(&warnings);
+    return result;
+}
+
+static int start_ranks(struct ranks *ranks, char *const *argv, struct error *err)
+{
+    int result = 0;
+
+    for (int rank = 0; result == 0 && rank < ranks->size; rank++) {
+        struct strlist env = {0};
+        strlist_add_all(&env, ranks->inherited->env.items);
+        env_set(&env, HOSTED_VARIABLE, "1");
+        result = server_prepare_rank(rank, &env, err);
+        if (result == 0)
+            result = ranks_start(ranks, rank, "/proc/self/exe", argv, env.items, err);
+        strlist_free(&env);
+    }
+    return result;
+}
+
+static void end_on_abort(struct ranks *ranks)
+{
+    struct abort_request request;
+    char reason[96];
+
+    if (!server_take_abort(&request))
+        return;
+    (void)format_into(reason, sizeof(reason), "rank %d aborted with status %d", request.rank,
+                      request.status);
+    /* Only the low byte survives an exit, and an abort must not look like success. */
+    int status = request.status & 0xff ? request.status & 0xff : request.status != 0;
+    if (request.explained)
+        ranks_end(ranks, status, SIGKILL, NULL);
+    else
+        ranks_end(ranks, status, SIGTERM, reason);
+}
+
+int host_run(const struct options *options, const struct launch *launch,
+             const struct inherited *inherited, char *const *argv, int *ended_by, struct error *err)
+{
+    struct ranks ranks;
+    int size = count_ranks(options, inherited, err);
+    int outcome = -1;
+
+    if (size < 0 || warn_if_no_srun(options, launch, size, inherited, err) < 0)
+        return -1;
+    if (ranks_open(&ranks, size, options->grace, inherited, err) == 0 &&
+        server_start(size, launch->host, err) == 0 && start_ranks(&ranks, argv, err) == 0) {
+        while ((outcome = ranks_wait(&ranks, server_abort_flag(), err)) > 0)
+            end_on_abort(&ranks);
+    }
+    ranks_close(&ranks);
+    server_stop();
+    *ended_by = ranks.ended_by;
+    return outcome < 0 ? -1 : ranks.status;
+}

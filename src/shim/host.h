@@ -1,0 +1,14 @@
+/* `rankup -n`: hosts a PMIx server, and starts rankup again in each rank, as srun would. */
+#ifndef RANKUP_SHIM_HOST_H
+#define RANKUP_SHIM_HOST_H
+
+#include "shim/launch.h"
+#include "shim/options.h"
+#include "util/inherited.h"
+
+/* Gives the job's exit status, or -1. *ended_by is the signal that cancelled the job, or 0. */
+int host_run(const struct options *options, const struct launch *launch,
+             const struct inherited *inherited, char *const *argv, int *ended_by,
+             struct error *err);
+
+#endif

@@ -1,0 +1,142 @@
+#include "shim/launch.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "job/server.h"
+#include "util/text.h"
+
+static int int_or(const struct strlist *env, const char *name, int fallback)
+{
+    long number = env_number(env, name);
+
+    return number < 0 || number > INT_MAX ? fallback : (int)number;
+}
+
+static bool in_srun_step(const struct strlist *env)
+{
+    long step = env_number(env, "SLURM_STEP_ID");
+
+    return step >= 0 && step < FIRST_SPECIAL_STEP && env_number(env, "SLURM_PROCID") >= 0;
+}
+
+/* An srun without --mpi=pmix hands on the PMIX_* variables of the step that it was called from. */
+static bool pmix_is_of_this_step(const struct strlist *env, const char *namespace)
+{
+    char ending[32];
+
+    (void)format_into(ending, sizeof(ending), ".%ld", env_number(env, "SLURM_STEP_ID"));
+    return in_srun_step(env) && ends_with(namespace, ending) &&
+           env_number(env, "PMIX_RANK") == env_number(env, "SLURM_PROCID");
+}
+
+static void detect_srun(struct launch *launch, const struct strlist *env, const char *namespace)
+{
+    const char *local_tasks = env_get(env, "SLURM_GTIDS");
+
+    launch->launcher = LAUNCHER_SRUN;
+    launch->has_pmix = namespace && pmix_is_of_this_step(env, namespace);
+    launch->rank = int_or(env, "SLURM_PROCID", 0);
+    launch->tasks = int_or(env, "SLURM_STEP_NUM_TASKS", int_or(env, "SLURM_NTASKS", 1));
+    launch->local_rank = int_or(env, "SLURM_LOCALID", 0);
+    for (; local_tasks && *local_tasks; local_tasks++)
+        launch->local_tasks += *local_tasks == ',';
+    if (env_get(env, "SLURMD_NODENAME"))
+        copy_printable(launch->host, sizeof(launch->host), env_get(env, "SLURMD_NODENAME"));
+    (void)format_into(launch->name, sizeof(launch->name), "slurm.%ld.%ld",
+                      env_number(env, "SLURM_JOB_ID"), env_number(env, "SLURM_STEP_ID"));
+}
+
+static void detect_other(struct launch *launch, const struct strlist *env, const char *namespace)
+{
+    launch->launcher = LAUNCHER_OTHER;
+    launch->has_pmix = namespace != NULL;
+    launch->rank = int_or(env, namespace ? "PMIX_RANK" : "PMI_RANK", 0);
+    launch->tasks = int_or(env, namespace ? "OMPI_COMM_WORLD_SIZE" : "PMI_SIZE", 0);
+    launch->local_rank =
+        int_or(env, namespace ? "OMPI_COMM_WORLD_LOCAL_RANK" : "MPI_LOCALRANKID", 0);
+    launch->local_tasks =
+        int_or(env, namespace ? "OMPI_COMM_WORLD_LOCAL_SIZE" : "MPI_LOCALNRANKS", 0);
+    copy_printable(launch->name, sizeof(launch->name), namespace ? namespace : "pmi");
+}
+
+void launch_detect(struct launch *launch, const struct strlist *env, const char *host_name)
+{
+    const char *namespace =
+        env_number(env, "PMIX_RANK") >= 0 ? env_get(env, "PMIX_NAMESPACE") : NULL;
+    bool of_slurm = namespace && starts_with(namespace, "slurm.pmix.");
+
+    *launch = (struct launch){.tasks = 1, .local_tasks = 1};
+    copy_printable(launch->host, sizeof(launch->host), host_name);
+    if (namespace && starts_with(namespace, SERVER_JOB_PREFIX)) {
+        detect_other(launch, env, namespace);
+        launch->launcher = LAUNCHER_RANKUP;
+        launch->hosted = env_get(env, HOSTED_VARIABLE) != NULL;
+        launch->tasks = (int)strtol(namespace + strlen(SERVER_JOB_PREFIX), NULL, 10);
+        launch->local_rank = launch->rank;
+        launch->local_tasks = launch->tasks;
+    } else if (namespace && (!of_slurm || !env_get(env, "SLURM_JOB_ID"))) {
+        detect_other(launch, env, namespace);
+    } else if (in_srun_step(env) && (namespace || !env_get(env, "MPI_LOCALNRANKS"))) {
+        detect_srun(launch, env, namespace);
+    } else if (env_number(env, "PMI_SIZE") > 1) {
+        detect_other(launch, env, NULL);
+    }
+}
+
+int launch_check(const struct launch *launch, const struct options *options,
+                 const struct strlist *env, struct error *err)
+{
+    bool several = launch->tasks > 1 || launch->rank > 0;
+    struct text line = {0};
+    int result = 0;
+
+    text_add_words(&line, options->command);
+    if (several && options->local_ranks && !launch->hosted) {
+        long nodes = env_number(env, "SLURM_STEP_NUM_NODES");
+        char count[16] = "GPUS";
+        if (options->local_ranks > 0)
+            (void)format_into(count, sizeof(count), "%d", options->local_ranks);
+        result = fail(err,
+                      "-n would start a separate job in each task of this step. Let the launcher "
+                      "start one task for each rank, and drop -n:\n"
+                      "    srun --mpi=pmix -K --nodes=%ld --ntasks-per-node=%s rankup%s",
+                      nodes > 0 ? nodes : 1, count, text_view(&line));
+    } else if (several && !launch->has_pmix && launch->launcher == LAUNCHER_SRUN) {
+        result =
+            fail(err,
+                 "this step has %d tasks but no PMIx, so each would train alone. Add "
+                 "--mpi=pmix:\n"
+                 "    srun --mpi=pmix -K rankup%s\n"
+                 "If `srun --mpi=list` shows no pmix, this Slurm was built without it; ask the "
+                 "admin.",
+                 launch->tasks, text_view(&line));
+    } else if (several && !launch->has_pmix) {
+        result = fail(err,
+                      "this launcher started %d tasks without PMIx, so each would train alone; use "
+                      "srun --mpi=pmix, Open MPI's mpirun, or rankup -n",
+                      launch->tasks);
+    }
+    text_free(&line);
+    return result;
+}
+
+void launch_warn_if_no_srun(const struct launch *launch, int ranks, char *const *command,
+                            const struct strlist *env, struct strlist *warnings)
+{
+    int nodes = int_or(env, "SLURM_JOB_NUM_NODES", 1);
+    int tasks = int_or(env, "SLURM_NTASKS", nodes);
+    struct text line = {0};
+
+    if (launch->launcher != LAUNCHER_NONE || !env_get(env, "SLURM_JOB_ID") ||
+        (nodes <= 1 && tasks <= ranks))
+        return;
+    text_add_words(&line, command);
+    strlist_add(warnings,
+                "the job has %d tasks on %d node%s, but without srun only %d rank%s here. Use:\n"
+                "    srun --mpi=pmix -K rankup%s",
+                tasks, nodes, plural(nodes), ranks, ranks == 1 ? " starts," : "s start,",
+                text_view(&line));
+    text_free(&line);
+}

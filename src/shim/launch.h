@@ -1,0 +1,45 @@
+/* Who started this process, as far as its environment tells. Pure. */
+#ifndef RANKUP_SHIM_LAUNCH_H
+#define RANKUP_SHIM_LAUNCH_H
+
+#include <stdbool.h>
+
+#include "job/client.h"
+#include "shim/options.h"
+#include "util/error.h"
+#include "util/strlist.h"
+
+/* Set by `rankup -n` for its children, which see the same -n. The engine does not get it. */
+#define HOSTED_VARIABLE "RANKUP_INTERNAL_HOSTED"
+
+/* The batch, extern and interactive steps have ids from here up. */
+#define FIRST_SPECIAL_STEP 0xfffffff0L
+
+enum launcher {
+    LAUNCHER_NONE, /* a shell or a batch script */
+    LAUNCHER_SRUN,
+    LAUNCHER_RANKUP,
+    LAUNCHER_OTHER, /* mpirun, for one */
+};
+
+struct launch {
+    enum launcher launcher;
+    bool has_pmix;
+    bool hosted; /* a child of `rankup -n` */
+    int rank;
+    int tasks;               /* 0 if only PMIx can tell */
+    int local_rank;          /* these two are for --bind-only, which does not ask PMIx */
+    int local_tasks;         /* 0 if unknown */
+    char name[JOB_NAME_MAX]; /* the same in all tasks of the step */
+    char host[HOST_MAX];
+};
+
+void launch_detect(struct launch *launch, const struct strlist *env, const char *host_name);
+/* Fails if these tasks cannot make one job with these options. */
+int launch_check(const struct launch *launch, const struct options *options,
+                 const struct strlist *env, struct error *err);
+/* Adds a warning if a batch script, or salloc's shell, leaves its other tasks unused. */
+void launch_warn_if_no_srun(const struct launch *launch, int ranks, char *const *command,
+                            const struct strlist *env, struct strlist *warnings);
+
+#endif

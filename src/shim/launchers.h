@@ -1,0 +1,19 @@
+/* Commands that start workers of their own: torchrun, accelerate launch, deepspeed. Pure. */
+#ifndef RANKUP_SHIM_LAUNCHERS_H
+#define RANKUP_SHIM_LAUNCHERS_H
+
+#include <stdbool.h>
+
+#include "shim/launch.h"
+#include "shim/options.h"
+
+/* Whether --per-node is given, or implied by the command. */
+bool launchers_per_node(const struct options *options);
+/* The refusal of a launcher that has several tasks on its node, with the lines that work. */
+int launchers_refuse(const struct options *options, const struct launch *launch, int local_tasks,
+                     int nodes, struct error *err);
+/* Adds a warning if nothing tells the launcher of the other nodes. */
+void launchers_warn_if_unlinked(const struct options *options, const struct strlist *env, int nodes,
+                                struct strlist *warnings);
+
+#endif

@@ -1,0 +1,160 @@
+/* rankup: becomes one rank of a training job, or with -n starts several. */
+#include "config.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shim/guard.h"
+#include "shim/host.h"
+#include "shim/sources.h"
+#include "shim/start.h"
+#include "util/say.h"
+
+/* Static, since a thread that is given up on may use them to the end. */
+static struct inherited inherited;
+static struct launch launch;
+static struct options options;
+static struct start start = {.options = &options, .inherited = &inherited, .launch = &launch};
+
+static int complain(const struct error *err)
+{
+    say("%s", err->text);
+    return err->status;
+}
+
+/* A shell stops a script only if its child died of the signal. */
+static int die_of(int signal_number)
+{
+    sigset_t only;
+
+    sigemptyset(&only);
+    sigaddset(&only, signal_number);
+    if (sigprocmask(SIG_UNBLOCK, &only, NULL) == 0)
+        (void)raise(signal_number);
+    return 128 + signal_number;
+}
+
+static int print_help_or_version(void)
+{
+    struct text text = {0};
+    struct error err;
+
+    if (options.help) {
+        text_add(&text, "Usage: srun --mpi=pmix -K rankup [OPTION]... [--] COMMAND [ARG]...\n"
+                        "       rankup -n N [OPTION]... [--] COMMAND [ARG]...\n"
+                        "Start COMMAND as one rank of a distributed training job.\n\n");
+        options_describe(&text);
+        text_add(
+            &text, "%s",
+            "\nThe first choice is the default. A switch is undone by its --no- form.\n"
+            "Options come from " CONF_PATH ", then RANKUP_OPTIONS, then here.\n"
+            "A duration is 90, 90s, 5m or 2h.\n\n"
+            "In ARG and --env, these are replaced, and %%{ is a literal %{:\n"
+            "  %{rank} %{world_size} %{local_rank} %{local_world_size} %{node_rank} %{nodes}\n"
+            "  %{device} %{master_addr} %{master_port} %{job} %{step} %{run_id} %{attempt}\n\n"
+            "Exit status: COMMAND's own; 124 if a rank was late or lost; 125 if rankup failed\n"
+            "or was misused; 126 if COMMAND cannot run; 127 if it is not found.\n");
+    } else {
+        text_add(&text, "rankup %s\n", PACKAGE_VERSION);
+    }
+    bool written = fputs(text_view(&text), stdout) >= 0 && fflush(stdout) == 0;
+    error_set(&err, STATUS_FAILED, "cannot write to stdout: %s", strerror(errno));
+    text_free(&text);
+    return written ? 0 : complain(&err);
+}
+
+static int host_ranks(char *const *argv)
+{
+    struct error err;
+    int ended_by = 0;
+    int status = host_run(&options, &launch, &inherited, argv, &ended_by, &err);
+
+    if (status < 0)
+        return complain(&err);
+    return ended_by && ended_by != SIGQUIT ? die_of(ended_by) : status;
+}
+
+/* Step 5. */
+static int become_engine(bool bind)
+{
+    struct error err;
+
+    if (bind)
+        start_bind(&start);
+    (void)engine_exec(&start.engine, &inherited, &err);
+    return complain(&err);
+}
+
+static int run_bind_only(int term)
+{
+    struct error err;
+
+    if (engine_prepare(&start.engine, &start.facts, &options, &inherited.env, &err) < 0)
+        return complain(&err);
+    int outcome = guard_run(&start, bind_only_run, term, &err);
+    if (outcome > 0)
+        return die_of(SIGTERM);
+    if (outcome < 0 && options.strict) {
+        guard_end_job(&start, &err);
+        return err.status;
+    }
+    if (outcome < 0)
+        guard_warn_unbound(&start, &err);
+    return become_engine(outcome == 0);
+}
+
+static int run_rank(const struct error *fault)
+{
+    struct error err;
+    int term = guard_hold_term(&inherited, &err);
+
+    if (term < 0)
+        return complain(&err);
+    if (fault->status && !launch.has_pmix) {
+        guard_refuse_together(&launch, fault);
+        return fault->status;
+    }
+    if (start_prepare(&start, fault, &err) < 0)
+        return complain(&err);
+    if (start.node_only)
+        return run_bind_only(term);
+    int outcome = guard_run(&start, start_run, term, &err);
+    if (outcome > 0)
+        return die_of(SIGTERM);
+    if (outcome < 0) {
+        guard_end_job(&start, &err);
+        return err.status;
+    }
+    return options.explain ? 0 : become_engine(true);
+}
+
+static int run(char *const *argv)
+{
+    struct error fault = {0};
+    char host[HOST_MAX] = "";
+
+    if (argv[1] && strcmp(argv[1], PLACE_HELPER_OPTION) == 0)
+        return place_print_first_gpu(argv + 2) < 0;
+    if (inherited_capture(&inherited, &fault) < 0 || place_prepare_process(&fault) < 0)
+        return complain(&fault);
+    launch_detect(&launch, &inherited.env, gethostname(host, sizeof(host) - 1) == 0 ? host : "?");
+    options_init(&options);
+    bool parsed = sources_read_all(&options, CONF_PATH, &inherited.env, argv + 1, &fault) == 0;
+    if (options.help || options.version)
+        return print_help_or_version();
+    bool needs_one_job = !options.place.bind_only || options.explain || options.local_ranks;
+    if (parsed && (!needs_one_job || launch_check(&launch, &options, &inherited.env, &fault) == 0))
+        fault.status = 0;
+    bool hosts = options.local_ranks && !launch.hosted && !fault.status;
+    say_as(launch.host, hosts ? -1 : launch.rank);
+    return hosts ? host_ranks(argv) : run_rank(&fault);
+}
+
+int main(int argc, char **argv)
+{
+    /* No exit handlers: a thread may be stuck inside PMIx, holding its locks. */
+    _exit(argc > 0 ? run(argv) : STATUS_FAILED);
+}

@@ -1,0 +1,40 @@
+/*
+ * The ranks of one node, on a Unix socket. The first to arrive leads, so that somebody can name
+ * the missing whichever rank that is. A closed connection tells of a rank's death at once.
+ */
+#ifndef RANKUP_SHIM_MEETING_H
+#define RANKUP_SHIM_MEETING_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "job/client.h"
+#include "net/channel.h"
+#include "shim/patience.h"
+
+struct meeting {
+    const struct job *job;
+    struct patience *patience;
+    long task_pid; /* Slurm's, or -1 */
+    bool leads;
+    int leader;             /* its local rank */
+    int listener;           /* until all have arrived */
+    struct channel *peers;  /* by local rank; a follower has only its leader's */
+    struct channel *guests; /* connections that have not said who they are */
+    struct pollfd *fds;
+};
+
+/* Turns the ranks' messages, by local rank, into the answer that all of them get. */
+typedef json_t *meeting_decide(const json_t *messages, void *context, struct error *err);
+
+/* Returns when this rank leads and all have arrived, or has found its leader. */
+int meeting_open(struct meeting *meeting, const struct job *job, struct patience *patience,
+                 long task_pid, struct error *err);
+/* Takes the reference to message. purpose completes "waiting for rank 3 on n2 ...". */
+json_t *meeting_round(struct meeting *meeting, json_t *message, const char *purpose,
+                      meeting_decide *decide, void *context, struct error *err);
+/* Waits for fd like poll_one, but fails as soon as a local rank is lost. */
+int meeting_wait(struct meeting *meeting, int fd, short events, int64_t until, struct error *err);
+void meeting_close(struct meeting *meeting);
+
+#endif

@@ -1,0 +1,153 @@
+/* The first round on a node: who is here, and where each rank is to run. */
+#include <unistd.h>
+
+#include "shim/python.h"
+#include "shim/start.h"
+#include "util/process.h"
+
+static json_t *introduce(const struct start *start, struct error *err)
+{
+    struct process self;
+
+    if (!process_find(getpid(), &self)) {
+        error_set(err, STATUS_FAILED,
+                  "cannot find this process in /proc; mount a /proc that "
+                  "belongs to this PID namespace");
+        return NULL;
+    }
+    json_t *task = place_describe_task(&start->env, start->launch->launcher == LAUNCHER_SRUN, err);
+    if (!task)
+        return NULL;
+    return allocated(
+        json_pack("{s[iI]so}", "process", self.pid, (json_int_t)self.born, "task", task), err);
+}
+
+/* The value of key in each message. */
+static json_t *pluck(const json_t *messages, const char *key)
+{
+    json_t *values = json_array();
+
+    for (size_t i = 0; values && i < json_array_size(messages); i++) {
+        if (json_array_append(values, json_object_get(json_array_get(messages, i), key)) < 0) {
+            json_decref(values);
+            values = NULL;
+        }
+    }
+    return values;
+}
+
+static void list_cuda_runtimes(const struct place_request *request, struct strlist *paths)
+{
+    const struct start *start = request->context;
+    const char *name = start->options->command[0];
+    struct command command = {0};
+    struct python python;
+    struct error told_later;
+
+    if (name)
+        (void)command_find(name, &start->env, &command, &told_later);
+    if (python_find(&command, &start->env, &python, &told_later) == 0)
+        python_list_cuda_runtimes(&python, &start->env, paths);
+    python_free(&python);
+    command_free(&command);
+}
+
+static json_t *plan_node(struct start *start, const json_t *messages, struct error *err)
+{
+    const struct options *options = start->options;
+    enum launcher launcher = start->launch->launcher;
+    bool on_its_own = launcher == LAUNCHER_NONE || launcher == LAUNCHER_RANKUP;
+    const struct place_request request = {
+        .options = &options->place,
+        .env = &start->env,
+        .list_cuda_runtimes = list_cuda_runtimes,
+        .context = start,
+        .deadline = start->patience.deadline - SECOND,
+        .offline =
+            options->explain && (options->place.cpus || (options->place.topology && on_its_own)),
+        .sketch = options->explain == EXPLAIN_SVG,
+        .per_node = start->facts.per_node,
+        .job_nodes = start->layout.nodes,
+        .job_size = start->job.size,
+    };
+    json_t *tasks = allocated(pluck(messages, "task"), err);
+
+    patience_block(&start->patience, "the node's topology to be read");
+    json_t *plan = tasks ? place_plan_node(&request, tasks, err) : NULL;
+    patience_block(&start->patience, NULL);
+    json_decref(tasks);
+    return plan;
+}
+
+static json_t *decide(const json_t *messages, void *context, struct error *err)
+{
+    struct start *start = context;
+    struct error fault = {0};
+
+    if (!start->node_only) {
+        patience_block(&start->patience, "the PMIx server to give the node map");
+        if (job_read_layout(&start->job, &start->layout, err) < 0)
+            return NULL;
+    }
+    json_t *placement = plan_node(start, messages, &fault);
+    int node = start->layout.nodes ? start->layout.node_of[start->job.rank] : 0;
+    return allocated(json_pack("{sisisoso?ss}", "node_rank", node, "nodes", start->layout.nodes,
+                               "processes", pluck(messages, "process"), "placement", placement,
+                               "fault", placement ? "" : fault.text),
+                     err);
+}
+
+static int read_plan(struct start *start, struct error *err)
+{
+    const struct job *job = &start->job;
+    struct facts *facts = &start->facts;
+    const char *fault_text;
+    json_t *placement;
+
+    if (message_unpack(start->plan, err, "{sisisoss}", "node_rank", &facts->node_rank, "nodes",
+                       &facts->nodes, "placement", &placement, "fault", &fault_text) < 0)
+        return -1;
+    facts->rank = job->rank;
+    facts->world_size = job->size;
+    facts->local_rank = job->local_rank;
+    facts->local_world_size = job->local_size;
+    facts->placement = json_array_get(json_object_get(placement, "ranks"), (size_t)job->local_rank);
+    if (!facts->placement) {
+        struct error fault;
+        error_set(&fault, STATUS_FAILED, "%s", fault_text);
+        start_fault(start, &fault);
+    }
+    const json_t *warnings = json_object_get(placement, "warnings");
+    for (size_t i = 0; job->local_rank == 0 && i < json_array_size(warnings); i++)
+        start_warn(start, json_string_value(json_array_get(warnings, i)));
+    return 0;
+}
+
+int node_meet(struct start *start, struct error *err)
+{
+    bool srun = start->launch->launcher == LAUNCHER_SRUN;
+    long task_pid = srun ? env_number(&start->inherited->env, "SLURM_TASK_PID") : -1;
+
+    if (meeting_open(&start->meeting, &start->job, &start->patience, task_pid, err) < 0)
+        return -1;
+    json_t *introduction = introduce(start, err);
+    if (introduction)
+        start->plan =
+            meeting_round(&start->meeting, introduction, "to describe itself", decide, start, err);
+    return start->plan ? read_plan(start, err) : -1;
+}
+
+void node_try_binding(struct start *start)
+{
+    int (*const parts[])(const json_t *, struct error *) = {place_apply_cpus, place_apply_memory};
+    struct error refusal;
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (parts[i](start->facts.placement, &refusal) < 0) {
+            start->binding_refused = true;
+            start_warn(start, refusal.text);
+        }
+    }
+    if (!start->options->place.bind_only && place_raise_memlock(&refusal) < 0)
+        start_warn(start, refusal.text);
+}

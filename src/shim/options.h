@@ -1,0 +1,46 @@
+/* The options, and the one table that parses and describes them. */
+#ifndef RANKUP_SHIM_OPTIONS_H
+#define RANKUP_SHIM_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "place/explain.h"
+#include "place/place.h"
+#include "util/error.h"
+#include "util/strlist.h"
+#include "util/text.h"
+
+enum answer { ANSWER_NOT_GIVEN, ANSWER_YES, ANSWER_NO };
+enum verbosity { VERBOSITY_QUIET = -1, VERBOSITY_NORMAL, VERBOSITY_VERBOSE };
+
+/* A count is 0 if not given, and COUNT_AUTO for its word. */
+struct options {
+    int local_ranks;
+    int per_node; /* enum answer */
+    struct place_options place;
+    int threads;
+    char *interface;
+    int port;
+    char *nccl; /* "auto" or NULL, "on", "off", or a library */
+    int64_t start_timeout;
+    int64_t grace;
+    struct strlist env_edits; /* in order; see env_edit */
+    int explain;              /* enum explain_format */
+    bool strict;
+    int verbosity; /* enum verbosity */
+    bool help;
+    bool version;
+    char *const *command; /* borrowed; its first entry is NULL if there is none */
+};
+
+void options_init(struct options *options);
+/* Applies the options that words starts with. Gives how many words they and any "--" took, or -1.
+ */
+int options_parse(struct options *options, char *const *words, struct error *err);
+/* Checks what only shows once all sources are read. */
+int options_check(const struct options *options, struct error *err);
+void options_describe(struct text *help);
+void options_free(struct options *options);
+
+#endif

@@ -1,0 +1,187 @@
+#include "shim/python.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/text.h"
+
+enum { VENV_CONF_MAX = 1 << 16 };
+
+/* Adds what matches pattern below folder, whose own name is not a pattern. */
+static void add_matches(struct strlist *list, const char *folder, const char *pattern)
+{
+    struct text full = {0};
+    glob_t found = {0};
+
+    for (; *folder; folder++)
+        text_add(&full, "%s%c", strchr("*?[\\", *folder) ? "\\" : "", *folder);
+    text_add(&full, "/%s", pattern);
+    list->failed |= full.failed;
+    if (!full.failed && glob(full.data, 0, NULL, &found) == 0)
+        strlist_add_all(list, found.gl_pathv);
+    globfree(&found);
+    text_free(&full);
+}
+
+static bool is_python(const char *path)
+{
+    return path && starts_with(base_name(path), "python");
+}
+
+/* PREFIX of PREFIX/bin/python. */
+static bool prefix_of(const char *program, char prefix[PATH_MAX])
+{
+    char folder[PATH_MAX];
+
+    return format_into(folder, sizeof(folder), "%.*s..", (int)(base_name(program) - program),
+                       program) &&
+           realpath(folder, prefix);
+}
+
+/* Whether prefix is a virtual environment; if it sees its base's packages, base is that prefix. */
+static bool read_venv(const char *prefix, char base[PATH_MAX])
+{
+    struct text conf = {0};
+    struct error absent;
+    char path[PATH_MAX];
+    bool is_venv = format_into(path, sizeof(path), "%s/pyvenv.cfg", prefix) &&
+                   file_read(path, VENV_CONF_MAX, &conf, &absent) == 0;
+    const char *home = strstr(text_view(&conf), "home = ");
+
+    base[0] = '\0';
+    if (home && strstr(text_view(&conf), "include-system-site-packages = true")) {
+        home += strlen("home = ");
+        if (!format_into(path, sizeof(path), "%.*s/python", (int)strcspn(home, "\r\n"), home) ||
+            !prefix_of(path, base))
+            base[0] = '\0';
+    }
+    text_free(&conf);
+    return is_venv;
+}
+
+static void add_site_folders(struct strlist *folders, const char *prefix, const char *version)
+{
+    static const char *const patterns[][2] = {
+        {"lib*/", "/site-packages"},
+        {"local/lib*/", "/*-packages"},
+    };
+    char pattern[PATH_MAX];
+
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        if (format_into(pattern, sizeof(pattern), "%s%s%s", patterns[i][0], version,
+                        patterns[i][1]))
+            add_matches(folders, prefix, pattern);
+    }
+    add_matches(folders, prefix, "lib/python3/dist-packages");
+}
+
+static int describe(const char *program, const struct strlist *env, struct python *python,
+                    struct error *err)
+{
+    char real[PATH_MAX], prefix[PATH_MAX], base[PATH_MAX], user[PATH_MAX];
+
+    if (!realpath(program, real) || !prefix_of(program, prefix))
+        return 0;
+    const char *version = starts_with(base_name(real), "python3.") ? base_name(real) : "python3.*";
+    /* A virtual environment's python is a link to its base's; any other link is followed. */
+    if (read_venv(prefix, base))
+        add_site_folders(&python->folders, prefix, version);
+    else if (prefix_of(real, prefix))
+        memcpy(base, prefix, sizeof(base));
+    if (base[0] && env_get(env, "HOME") && !env_get(env, "PYTHONNOUSERSITE") &&
+        format_into(user, sizeof(user), "%s/.local", env_get(env, "HOME")))
+        add_site_folders(&python->folders, user, version);
+    if (base[0])
+        add_site_folders(&python->folders, base, version);
+    python->prefix = allocated(strdup(prefix), err);
+    return python->prefix ? 0 : -1;
+}
+
+int python_find(const struct command *command, const struct strlist *env, struct python *python,
+                struct error *err)
+{
+    const char *program = is_python(command->path) ? command->path : command->interpreter;
+    const char *active =
+        env_get(env, "VIRTUAL_ENV") ? env_get(env, "VIRTUAL_ENV") : env_get(env, "CONDA_PREFIX");
+    char path[PATH_MAX];
+
+    *python = (struct python){0};
+    /* pip starts a script with /bin/sh where the path of its python is long or has spaces. */
+    if (!is_python(program) && command->interpreter &&
+        format_into(path, sizeof(path), "%.*s../pyvenv.cfg",
+                    (int)(base_name(command->path) - command->path), command->path) &&
+        access(path, F_OK) == 0) {
+        memcpy(path + strlen(path) - strlen("../pyvenv.cfg"), "python", sizeof("python"));
+        program = path;
+    }
+    if (!is_python(program))
+        program = active && format_into(path, sizeof(path), "%s/bin/python", active) ? path : NULL;
+    strlist_add_split(&python->folders, env_get(env, "PYTHONPATH"), ':');
+    if (program && describe(program, env, python, err) < 0)
+        return -1;
+    return strlist_check(&python->folders, err);
+}
+
+static void add_package_files(const struct python *python, const char *pattern,
+                              struct strlist *paths)
+{
+    for (size_t i = 0; i < python->folders.count; i++)
+        add_matches(paths, python->folders.items[i][0] ? python->folders.items[i] : ".", pattern);
+}
+
+bool python_has_package(const struct python *python, const char *name)
+{
+    struct strlist found = {0};
+    char pattern[PATH_MAX];
+
+    if (format_into(pattern, sizeof(pattern), "%s/__init__.py", name))
+        add_package_files(python, pattern, &found);
+    bool has = found.count > 0;
+    strlist_free(&found);
+    return has;
+}
+
+static void list_library(const struct python *python, const struct strlist *env, const char *name,
+                         struct strlist *paths)
+{
+    struct strlist folders = {0};
+    char pattern[PATH_MAX];
+
+    /* NVIDIA's wheels, then conda's packages. */
+    if (format_into(pattern, sizeof(pattern), "nvidia/*/lib/%s", name))
+        add_package_files(python, pattern, paths);
+    if (python->prefix && strcmp(python->prefix, "/usr") != 0)
+        strlist_add(&folders, "%s/lib", python->prefix);
+    /* The loader read its own copy of this variable before --env could change it. */
+    strlist_add_split(&folders, env_get(env, "LD_LIBRARY_PATH"), ':');
+    for (size_t i = 0; i < folders.count; i++) {
+        if (folders.items[i][0])
+            add_matches(paths, folders.items[i], name);
+    }
+    paths->failed |= folders.failed;
+    strlist_free(&folders);
+}
+
+void python_list_nccl(const struct python *python, const struct strlist *env, struct strlist *paths)
+{
+    list_library(python, env, "libnccl.so.2", paths);
+    strlist_add(paths, "libnccl.so.2");
+}
+
+void python_list_cuda_runtimes(const struct python *python, const struct strlist *env,
+                               struct strlist *paths)
+{
+    list_library(python, env, "libcudart.so.[1-9][0-9]", paths);
+    strlist_add_split(paths, "libcudart.so libcudart.so.13 libcudart.so.12 libcudart.so.11.0", ' ');
+}
+
+void python_free(struct python *python)
+{
+    free(python->prefix);
+    strlist_free(&python->folders);
+    *python = (struct python){0};
+}

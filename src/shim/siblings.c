@@ -1,0 +1,44 @@
+#include "shim/siblings.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/process.h"
+
+/* slurmstepd forks all of a node's tasks before it lets any of them run. */
+static bool find_step_daemon(long task_pid, struct process *daemon)
+{
+    struct process task = {.parent = getpid()};
+
+    /* In another PID namespace, the task's number would be some other process. */
+    while (task.pid != task_pid) {
+        if (task.parent <= 1 || !process_find(task.parent, &task))
+            return false;
+    }
+    return process_find(task.parent, daemon) && strcmp(daemon->name, "slurmstepd") == 0;
+}
+
+bool siblings_find_alive(long own_task_pid, bool *alive, int count)
+{
+    struct process daemon;
+    struct error ignored;
+    int process_count = 0;
+
+    if (own_task_pid <= 0 || own_task_pid > INT_MAX || !find_step_daemon(own_task_pid, &daemon))
+        return false;
+    struct process *processes = process_list(&process_count, &ignored);
+    bool sure = processes != NULL;
+    memset(alive, 0, (size_t)count * sizeof(*alive));
+    for (int i = 0; sure && i < process_count; i++) {
+        if (processes[i].parent != daemon.pid)
+            continue;
+        long local = process_env_number(processes[i].pid, "SLURM_LOCALID");
+        sure = local >= 0 && local < count && !alive[local];
+        if (sure)
+            alive[local] = true;
+    }
+    free(processes);
+    return sure;
+}

@@ -1,0 +1,13 @@
+/* Which of the step's tasks on this node still live. Slurm tells nobody of a task's early death. */
+#ifndef RANKUP_SHIM_SIBLINGS_H
+#define RANKUP_SHIM_SIBLINGS_H
+
+#include <stdbool.h>
+
+/*
+ * Sets alive[i] for each of the count local tasks that is running. Gives false if that cannot be
+ * known for sure: in a container, under hidepid, or while a task is still in its prolog.
+ */
+bool siblings_find_alive(long own_task_pid, bool *alive, int count);
+
+#endif

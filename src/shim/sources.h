@@ -1,0 +1,16 @@
+/* Where options come from: rankup.conf, then RANKUP_OPTIONS, then the command line. */
+#ifndef RANKUP_SHIM_SOURCES_H
+#define RANKUP_SHIM_SOURCES_H
+
+#include "shim/options.h"
+
+/* One option a line. name is for messages. */
+int sources_read_conf(struct options *options, const char *name, const char *contents, size_t size,
+                      struct error *err);
+/* Words split by white space, with quotes as in a shell and no expansion. */
+int sources_read_variable(struct options *options, const char *value, struct error *err);
+/* Reports the first failure, yet reads on, so that --help works with a broken file. */
+int sources_read_all(struct options *options, const char *conf_path, const struct strlist *env,
+                     char *const *arguments, struct error *err);
+
+#endif

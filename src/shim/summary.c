@@ -1,0 +1,123 @@
+/* What a start prints when nothing has failed: one line, any warnings, or the --explain output. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "keeper/findings.h"
+#include "shim/start.h"
+#include "util/say.h"
+
+/* JSON holds only UTF-8, so in a string that has other bytes they are shown as \xNN. */
+static json_t *string_of_any_bytes(const char *bytes)
+{
+    json_t *string = json_string(bytes);
+    size_t size = 4 * strlen(bytes) + 16;
+    char *printable = string ? NULL : malloc(size);
+
+    if (printable) {
+        copy_printable(printable, size, bytes);
+        string = json_string(printable);
+    }
+    free(printable);
+    return string;
+}
+
+static int add_engine(json_t *row, const struct engine *engine)
+{
+    json_t *env = json_object(), *argv = json_array();
+    int failures = json_object_set_new(row, "env", env) | json_object_set_new(row, "argv", argv);
+
+    for (size_t i = 0; !failures && i < engine->edits.count; i++) {
+        const char *edit = engine->edits.items[i];
+        char raw[ERROR_TEXT_MAX], name[ERROR_TEXT_MAX];
+        size_t length = strcspn(edit, "=");
+        (void)format_into(raw, sizeof(raw), "%.*s", (int)length, edit);
+        copy_printable(name, sizeof(name), raw);
+        if (edit[length])
+            failures |= json_object_set_new(env, name, string_of_any_bytes(edit + length + 1));
+        else
+            (void)json_object_del(env, name);
+    }
+    for (size_t i = 0; !failures && i < engine->argv.count; i++)
+        failures |= json_array_append_new(argv, string_of_any_bytes(engine->argv.items[i]));
+    return failures;
+}
+
+int summary_add_row(struct start *start, struct error *err)
+{
+    const struct job *job = &start->job;
+    json_t *sketch = json_object_get(json_object_get(start->plan, "placement"), "sketch");
+
+    if (!start->options->explain)
+        return 0;
+    json_t *row = json_pack("{sisisiss}", "rank", job->rank, "local_rank", job->local_rank,
+                            "node_rank", start->facts.node_rank, "host", job->host);
+    if (json_object_update(row, (json_t *)start->facts.placement) < 0 ||
+        (sketch && job->local_rank == 0 && json_object_set(row, "sketch", sketch) < 0) ||
+        (start->options->explain == EXPLAIN_JSON && add_engine(row, &start->engine) < 0)) {
+        json_decref(row);
+        return fail_no_memory(err);
+    }
+    return findings_add_row(start->findings, row, err);
+}
+
+int summary_explain(const struct start *start, const json_t *findings, struct error *err)
+{
+    struct strlist warnings = {0};
+    struct text output = {0};
+
+    if (!start->options->explain || start->facts.node_rank != 0)
+        return 0;
+    findings_list_warnings(findings, &warnings);
+    int result = explain_render(start->options->explain, json_object_get(findings, "rows"),
+                                &warnings, &output, err);
+    if (result == 0 && (fputs(text_view(&output), stdout) < 0 || fflush(stdout) != 0))
+        result = fail(err, "cannot write the plan to stdout: %s", strerror(errno));
+    strlist_free(&warnings);
+    text_free(&output);
+    return result;
+}
+
+static void say_healthy(const struct start *start)
+{
+    const struct facts *facts = &start->facts;
+    const json_t *library = json_object_get(json_object_get(start->offer, "nccl"), "library");
+    int version = facts->nccl_version;
+    struct text nccl = {0};
+
+    if (facts->nccl_id)
+        text_add(&nccl, "NCCL %d.%d.%d", version / 10000, version / 100 % 100, version % 100);
+    else
+        text_add(&nccl, "no NCCL id");
+    if (library && start->options->verbosity == VERBOSITY_VERBOSE)
+        text_add(&nccl, " from %s", json_string_value(library));
+    say("starting %d %s%s on %d node%s; master %s port %d (%s); %s", facts->world_size,
+        facts->per_node ? "launcher" : "rank", plural(facts->world_size), facts->nodes,
+        plural(facts->nodes), facts->master_addr, facts->master_port, facts->interface,
+        text_view(&nccl));
+    text_free(&nccl);
+}
+
+void summary_say(const struct start *start, const json_t *findings)
+{
+    const struct options *options = start->options;
+    bool first = start->node_only ? start->job.local_rank == 0 : start->job.rank == 0;
+    struct strlist warnings = {0};
+    struct text placement = {0};
+
+    if (first)
+        findings_list_warnings(findings, &warnings);
+    for (size_t i = 0; i < warnings.count; i++)
+        say("warning %s", warnings.items[i]);
+    strlist_free(&warnings);
+    if (options->explain)
+        return;
+    if (first && !start->node_only && options->verbosity != VERBOSITY_QUIET)
+        say_healthy(start);
+    if (options->verbosity == VERBOSITY_VERBOSE && start->facts.placement) {
+        explain_rank(start->facts.placement, &placement);
+        say("%s", text_view(&placement));
+    }
+    text_free(&placement);
+}

@@ -1,0 +1,80 @@
+#include "util/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int file_read(const char *path, size_t limit, struct text *contents, struct error *err)
+{
+    char block[16384];
+    /* O_NONBLOCK: a FIFO in the file's place must not hold the caller. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t got = -1;
+
+    while (fd >= 0 && contents->length <= limit && (got = read(fd, block, sizeof(block))) > 0)
+        text_add_bytes(contents, block, (size_t)got);
+    int cause = got < 0 ? errno : got > 0 ? EFBIG : contents->failed ? ENOMEM : 0;
+    fd_close(&fd);
+    if (cause == EFBIG)
+        error_set(err, STATUS_FAILED, "%s is larger than the limit of %zu bytes", path, limit);
+    else if (cause)
+        error_set(err, STATUS_FAILED, "cannot read %s: %s", path, strerror(cause));
+    errno = cause;
+    return cause ? -1 : 0;
+}
+
+void fd_close(int *fd)
+{
+    if (*fd >= 0)
+        (void)close(*fd);
+    *fd = -1;
+}
+
+int fd_for_each(void (*visit)(int fd, void *context), void *context)
+{
+    _Alignas(struct dirent64) char block[4096];
+    int folder = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    long got = -1;
+
+    while (folder >= 0 && (got = syscall(SYS_getdents64, folder, block, sizeof(block))) > 0) {
+        for (long at = 0; at < got;) {
+            const struct dirent64 *entry = (const void *)(block + at);
+            const char *digit = block + at + offsetof(struct dirent64, d_name);
+            int fd = 0;
+            at += entry->d_reclen;
+            if (*digit == '.')
+                continue;
+            for (; *digit; digit++)
+                fd = fd * 10 + (*digit - '0');
+            if (fd != folder)
+                visit(fd, context);
+        }
+    }
+    fd_close(&folder);
+    return got < 0 ? -1 : 0;
+}
+
+int flag_open(struct error *err)
+{
+    int flag = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    return flag < 0 ? fail(err, "cannot make an eventfd: %s", strerror(errno)) : flag;
+}
+
+void flag_raise(int flag)
+{
+    /* Fails only when the counter is full, and then the flag is up. */
+    (void)eventfd_write(flag, 1);
+}
+
+void flag_lower(int flag)
+{
+    eventfd_t count;
+
+    /* Fails only when the flag is down. */
+    (void)eventfd_read(flag, &count);
+}

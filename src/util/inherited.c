@@ -1,0 +1,77 @@
+#include "util/inherited.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "util/file.h"
+
+/* glibc takes over two signals with the first thread, and its sigaction refuses to touch them. */
+static long kernel_sigaction(int signal_number, const void *action, void *previous)
+{
+    return syscall(SYS_rt_sigaction, signal_number, action, previous, (size_t)(NSIG / 8));
+}
+
+static void remember_fd(int fd, void *context)
+{
+    struct inherited *inherited = context;
+
+    if (inherited->fd_count < INHERITED_FDS_MAX)
+        inherited->fds[inherited->fd_count] = fd;
+    inherited->fd_count++;
+}
+
+int inherited_capture(struct inherited *inherited, struct error *err)
+{
+    (void)pthread_sigmask(SIG_SETMASK, NULL, &inherited->blocked);
+    for (int number = 1; number < NSIG; number++) {
+        if (kernel_sigaction(number, NULL, inherited->actions[number]) < 0)
+            return fail(err, "cannot read the action of signal %d: %s", number, strerror(errno));
+    }
+    if (fd_for_each(remember_fd, inherited) < 0)
+        return fail(err, "cannot list /proc/self/fd: %s; mount /proc", strerror(errno));
+    if (inherited->fd_count > INHERITED_FDS_MAX)
+        return fail(err, "started with %d open files, and the limit is %d; close some",
+                    inherited->fd_count, INHERITED_FDS_MAX);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR | O_CLOEXEC) != fd)
+            return fail(err, "cannot open /dev/null: %s", strerror(errno));
+    }
+    strlist_add_all(&inherited->env, environ);
+    return strlist_check(&inherited->env, err);
+}
+
+bool inherited_signal_is_fatal(const struct inherited *inherited, int signal_number)
+{
+    struct sigaction action;
+
+    return !sigismember(&inherited->blocked, signal_number) &&
+           sigaction(signal_number, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
+}
+
+static void close_at_exec_if_new(int fd, void *context)
+{
+    const struct inherited *inherited = context;
+
+    for (int i = 0; i < inherited->fd_count; i++) {
+        if (inherited->fds[i] == fd)
+            return;
+    }
+    /* Fails only if another thread has just closed it. */
+    (void)fcntl(fd, F_SETFD, FD_CLOEXEC);
+}
+
+int inherited_restore(const struct inherited *inherited)
+{
+    if (fd_for_each(close_at_exec_if_new, (void *)inherited) < 0)
+        return -1;
+    for (int number = 1; number < NSIG; number++) {
+        if (number != SIGKILL && number != SIGSTOP &&
+            kernel_sigaction(number, inherited->actions[number], NULL) < 0)
+            return -1;
+    }
+    return sigprocmask(SIG_SETMASK, &inherited->blocked, NULL);
+}

@@ -1,0 +1,28 @@
+/* The state that rankup was started with, so that the engine gets that and nothing more. */
+#ifndef RANKUP_UTIL_INHERITED_H
+#define RANKUP_UTIL_INHERITED_H
+
+#include <signal.h>
+#include <stdbool.h>
+
+#include "util/error.h"
+#include "util/strlist.h"
+
+enum { INHERITED_FDS_MAX = 4096 };
+
+struct inherited {
+    struct strlist env; /* a copy: rankup and its libraries change the real one */
+    sigset_t blocked;
+    unsigned long actions[NSIG][8]; /* the kernel's own struct sigaction, as opaque words */
+    int fds[INHERITED_FDS_MAX];
+    int fd_count;
+};
+
+/* Call it first. It also plugs a closed stdin, stdout or stderr until exec. */
+int inherited_capture(struct inherited *inherited, struct error *err);
+/* Whether the signal would have ended the process: it was neither blocked nor ignored. */
+bool inherited_signal_is_fatal(const struct inherited *inherited, int signal_number);
+/* Call it just before exec. Async-signal-safe; -1 with errno. */
+int inherited_restore(const struct inherited *inherited);
+
+#endif

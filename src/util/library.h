@@ -1,0 +1,18 @@
+/* Functions of libraries that are loaded at run time. */
+#ifndef RANKUP_UTIL_LIBRARY_H
+#define RANKUP_UTIL_LIBRARY_H
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* call points to a function pointer: ISO C has no cast from dlsym's result to one. */
+static inline bool library_find_call(void *library, const char *name, void *call)
+{
+    void *symbol = dlsym(library, name);
+
+    memcpy(call, &symbol, sizeof(symbol));
+    return symbol != NULL;
+}
+
+#endif

@@ -1,0 +1,97 @@
+#include "util/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/file.h"
+#include "util/number.h"
+#include "util/text.h"
+
+enum { PROC_FILE_MAX = 16 << 20 };
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum { FIELD_STATE = 3, FIELD_PARENT = 4, FIELD_THREADS = 20, FIELD_BORN = 22 };
+
+static bool read_proc_file(pid_t pid, const char *name, struct text *contents)
+{
+    char path[64];
+    struct error gone;
+
+    return format_into(path, sizeof(path), "/proc/%d/%s", (int)pid, name) &&
+           file_read(path, PROC_FILE_MAX, contents, &gone) == 0;
+}
+
+static bool parse_stat(const char *stat, struct process *process)
+{
+    const char *name = strchr(stat, '(');
+    const char *at = strrchr(stat, ')');
+    long long fields[FIELD_BORN + 1] = {0};
+
+    if (!name || !at || strlen(at) < 3)
+        return false;
+    (void)format_into(process->name, sizeof(process->name), "%.*s", (int)(at - name - 1), name + 1);
+    char state = at[2];
+    at += 3;
+    for (int field = FIELD_STATE + 1; field <= FIELD_BORN; field++) {
+        char *end;
+        fields[field] = strtoll(at, &end, 10);
+        at = end;
+    }
+    process->parent = (pid_t)fields[FIELD_PARENT];
+    process->born = fields[FIELD_BORN];
+    /* A process whose first thread has ended shows as a zombie while the others run. */
+    return (state != 'Z' && state != 'X') || fields[FIELD_THREADS] > 1;
+}
+
+bool process_find(pid_t pid, struct process *process)
+{
+    struct text stat = {0};
+
+    *process = (struct process){.pid = pid};
+    bool alive = read_proc_file(pid, "stat", &stat) && parse_stat(text_view(&stat), process);
+    text_free(&stat);
+    return alive;
+}
+
+struct process *process_list(int *count, struct error *err)
+{
+    struct text bytes = {0};
+    DIR *folder = opendir("/proc");
+
+    if (!folder) {
+        error_set(err, STATUS_FAILED, "cannot list /proc: %s", strerror(errno));
+        return NULL;
+    }
+    *count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        struct process process;
+        long pid;
+        if (parse_number(entry->d_name, 1, INT_MAX, &pid) && process_find((pid_t)pid, &process)) {
+            text_add_bytes(&bytes, (const char *)&process, sizeof(process));
+            ++*count;
+        }
+    }
+    (void)closedir(folder);
+    return (void *)text_take(&bytes, err);
+}
+
+long process_env_number(pid_t pid, const char *name)
+{
+    struct text block = {0};
+    long found = -1;
+
+    if (read_proc_file(pid, "environ", &block)) {
+        for (size_t at = 0; at < block.length && found < 0; at += strlen(block.data + at) + 1) {
+            const char *entry = block.data + at;
+            long number;
+            if (starts_with(entry, name) && entry[strlen(name)] == '=' &&
+                parse_number(entry + strlen(name) + 1, 0, LONG_MAX, &number))
+                found = number;
+        }
+    }
+    text_free(&block);
+    return found;
+}

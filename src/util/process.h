@@ -1,0 +1,24 @@
+/* What /proc tells of other processes. */
+#ifndef RANKUP_UTIL_PROCESS_H
+#define RANKUP_UTIL_PROCESS_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "util/error.h"
+
+struct process {
+    pid_t pid;
+    pid_t parent;
+    long long born; /* clock ticks after boot: with the pid, a name that is never reused */
+    char name[16];
+};
+
+/* Whether the process is alive and visible. A zombie is not alive. */
+bool process_find(pid_t pid, struct process *process);
+/* All living processes, in an array that the caller frees. */
+struct process *process_list(int *count, struct error *err);
+/* A number in the environment that the process started with; -1 if absent or unreadable. */
+long process_env_number(pid_t pid, const char *name);
+
+#endif

@@ -1,0 +1,112 @@
+#include "util/strlist.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/number.h"
+
+void strlist_add(struct strlist *list, const char *format, ...)
+{
+    char **items = realloc(list->items, (list->count + 2) * sizeof(*items));
+    va_list arguments;
+
+    if (!items) {
+        list->failed = true;
+        return;
+    }
+    list->items = items;
+    va_start(arguments, format);
+    if (vasprintf(&items[list->count], format, arguments) < 0)
+        list->failed = true;
+    else
+        list->count++;
+    va_end(arguments);
+    items[list->count] = NULL;
+}
+
+void strlist_add_all(struct strlist *list, char *const *strings)
+{
+    for (; strings && *strings; strings++)
+        strlist_add(list, "%s", *strings);
+}
+
+void strlist_add_split(struct strlist *list, const char *string, char separator)
+{
+    while (string) {
+        const char *end = strchrnul(string, separator);
+        strlist_add(list, "%.*s", (int)(end - string), string);
+        string = *end ? end + 1 : NULL;
+    }
+}
+
+int strlist_check(const struct strlist *list, struct error *err)
+{
+    return list->failed ? fail_no_memory(err) : 0;
+}
+
+void strlist_free(struct strlist *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct strlist){0};
+}
+
+const char *env_get(const struct strlist *env, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (size_t i = 0; i < env->count; i++) {
+        if (strncmp(env->items[i], name, length) == 0 && env->items[i][length] == '=')
+            return env->items[i] + length + 1;
+    }
+    return NULL;
+}
+
+long env_number(const struct strlist *env, const char *name)
+{
+    long number;
+
+    return parse_number(env_get(env, name), 0, LONG_MAX, &number) ? number : -1;
+}
+
+/* Removes the entries that start with length bytes of prefix, and with an '=' next if whole. */
+static void remove_entries(struct strlist *env, const char *prefix, size_t length, bool whole)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < env->count; i++) {
+        char *entry = env->items[i];
+        if (strncmp(entry, prefix, length) == 0 && (!whole || entry[length] == '='))
+            free(entry);
+        else
+            env->items[kept++] = entry;
+    }
+    env->count = kept;
+    if (env->items)
+        env->items[kept] = NULL;
+}
+
+void env_set(struct strlist *env, const char *name, const char *value)
+{
+    remove_entries(env, name, strlen(name), true);
+    if (value)
+        strlist_add(env, "%s=%s", name, value);
+}
+
+void env_edit(struct strlist *env, const char *edit)
+{
+    size_t length = strcspn(edit, "=");
+
+    remove_entries(env, edit, length, true);
+    if (edit[length])
+        strlist_add(env, "%s", edit);
+}
+
+void env_unset_prefix(struct strlist *env, const char *prefix)
+{
+    remove_entries(env, prefix, strlen(prefix), false);
+}

@@ -1,0 +1,201 @@
+#include "util/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char hex_digits[] = "0123456789abcdef";
+
+void text_add_bytes(struct text *text, const char *bytes, size_t count)
+{
+    if (text->failed)
+        return;
+    if (!text->data || text->length + count >= text->capacity) {
+        size_t capacity = 2 * (text->length + count) + 64;
+        char *data = realloc(text->data, capacity);
+        if (!data) {
+            text->failed = true;
+            return;
+        }
+        text->data = data;
+        text->capacity = capacity;
+    }
+    memcpy(text->data + text->length, bytes, count);
+    text->length += count;
+    text->data[text->length] = '\0';
+}
+
+void text_add(struct text *text, const char *format, ...)
+{
+    char *piece = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vasprintf(&piece, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        text->failed = true;
+        return;
+    }
+    text_add_bytes(text, piece, (size_t)length);
+    free(piece);
+}
+
+void text_add_words(struct text *text, char *const *words)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+
+    for (; *words; words++) {
+        const char *word = *words;
+        if (word[0] && !word[strspn(word, plain)]) {
+            text_add(text, " %s", word);
+            continue;
+        }
+        text_add(text, " '");
+        for (; *word; word++) {
+            if (*word == '\'')
+                text_add(text, "'\\''");
+            else
+                text_add_bytes(text, word, 1);
+        }
+        text_add(text, "'");
+    }
+}
+
+void text_add_ranges(struct text *text, const int *numbers, int count)
+{
+    for (int first = 0, last = 0; first < count; first = ++last) {
+        while (last + 1 < count && numbers[last + 1] == numbers[last] + 1)
+            last++;
+        text_add(text, "%s%d", first ? "," : "", numbers[first]);
+        if (last > first)
+            text_add(text, "-%d", numbers[last]);
+    }
+}
+
+const char *text_view(const struct text *text)
+{
+    if (text->failed)
+        return "(out of memory)";
+    return text->data ? text->data : "";
+}
+
+char *text_take(struct text *text, struct error *err)
+{
+    char *string = NULL;
+
+    text_add_bytes(text, "", 0);
+    if (!text->failed) {
+        string = text->data;
+        text->data = NULL;
+    }
+    text_free(text);
+    return allocated(string, err);
+}
+
+void text_free(struct text *text)
+{
+    free(text->data);
+    *text = (struct text){0};
+}
+
+/* The length of the printable UTF-8 character at bytes, or 0 if there is none. */
+static size_t printable_length(const unsigned char *bytes)
+{
+    static const unsigned lowest[] = {0, 0, 0xa0, 0x800, 0x10000};
+
+    if (bytes[0] < 0x80)
+        return bytes[0] == '\n' || (bytes[0] >= ' ' && bytes[0] != 0x7f);
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 0;
+    size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+    unsigned code = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code >= lowest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+}
+
+void copy_printable(char *out, size_t size, const char *raw)
+{
+    size_t used = 0;
+
+    while (*raw && used + sizeof("\\xNN...") <= size) {
+        size_t length = printable_length((const unsigned char *)raw);
+        if (length) {
+            memcpy(out + used, raw, length);
+            used += length;
+            raw += length;
+        } else {
+            out[used++] = '\\';
+            out[used++] = 'x';
+            hex_encode(out + used, raw++, 1);
+            used += 2;
+        }
+    }
+    (void)format_into(out + used, size - used, "%s", *raw ? "..." : "");
+}
+
+bool format_into(char *out, size_t size, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vsnprintf(out, size, format, arguments);
+    va_end(arguments);
+    return length >= 0 && (size_t)length < size;
+}
+
+void hex_encode(char *out, const void *bytes, size_t count)
+{
+    const unsigned char *byte = bytes;
+
+    for (size_t i = 0; i < count; i++) {
+        *out++ = hex_digits[byte[i] >> 4];
+        *out++ = hex_digits[byte[i] & 0xf];
+    }
+    *out = '\0';
+}
+
+char *hex_decode_string(const char *hex, struct error *err)
+{
+    size_t digits = hex ? strspn(hex, hex_digits) : 0;
+
+    if (!hex || hex[digits] || digits % 2) {
+        error_set(err, STATUS_FAILED, "a message holds a string that is not hex");
+        return NULL;
+    }
+    char *string = allocated(calloc(digits / 2 + 1, 1), err);
+    for (size_t i = 0; string && i < digits; i++)
+        string[i / 2] = (char)(string[i / 2] * 16 + (strchr(hex_digits, hex[i]) - hex_digits));
+    return string;
+}
+
+bool starts_with(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+bool ends_with(const char *string, const char *suffix)
+{
+    size_t length = strlen(string);
+
+    return length >= strlen(suffix) && strcmp(string + length - strlen(suffix), suffix) == 0;
+}
+
+const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+const char *plural(long count)
+{
+    return count == 1 ? "" : "s";
+}

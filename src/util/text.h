@@ -1,0 +1,44 @@
+/* Building and escaping strings. */
+#ifndef RANKUP_UTIL_TEXT_H
+#define RANKUP_UTIL_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "util/error.h"
+
+/* A growing string that starts as {0}. A failed allocation is remembered until text_take. */
+struct text {
+    char *data;
+    size_t length;
+    size_t capacity;
+    bool failed;
+};
+
+void text_add_bytes(struct text *text, const char *bytes, size_t count);
+void text_add(struct text *text, const char *format, ...) PRINTF_LIKE(2);
+/* Adds each word after a space, quoted so that a reader can paste the line into a shell. */
+void text_add_words(struct text *text, char *const *words);
+/* Adds ascending numbers as a Linux list: "0-3,8". */
+void text_add_ranges(struct text *text, const int *numbers, int count);
+/* For messages; never NULL. */
+const char *text_view(const struct text *text);
+/* Hands the string to the caller and empties the text. */
+char *text_take(struct text *text, struct error *err);
+void text_free(struct text *text);
+
+/* Copies with control characters (but newline) and invalid UTF-8 written as \xNN. */
+void copy_printable(char *out, size_t size, const char *raw);
+/* snprintf that tells whether all of it fitted. */
+bool format_into(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
+/* out needs 2 * count + 1 bytes. */
+void hex_encode(char *out, const void *bytes, size_t count);
+/* The caller frees the string. */
+char *hex_decode_string(const char *hex, struct error *err);
+
+bool starts_with(const char *string, const char *prefix);
+bool ends_with(const char *string, const char *suffix);
+const char *base_name(const char *path);
+const char *plural(long count);
+
+#endif
