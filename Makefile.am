@@ -57,7 +57,7 @@ libshim_a_SOURCES = \
 	src/shim/engine.c src/shim/engine.h \
 	src/shim/environment.c src/shim/environment.h \
 	src/shim/facts.h \
-	src/shim/fence.c \
+	src/shim/exchange.c \
 	src/shim/guard.c src/shim/guard.h \
 	src/shim/host.c src/shim/host.h \
 	src/shim/launch.c src/shim/launch.h \

@@ -7,14 +7,7 @@
 
 #include "util/file.h"
 #include "util/number.h"
-
-#define RECORD_KEY "rankup.record"
-
-struct probe {
-    struct job *job;
-    pmix_proc_t target; /* PMIx may read it until it answers */
-    atomic_bool answered;
-};
+#include "util/say.h"
 
 static pmix_proc_t proc_of(const struct job *job, pmix_rank_t rank)
 {
@@ -55,7 +48,19 @@ static char *get_text(const struct job *job, pmix_rank_t rank, const char *key, 
     return NULL;
 }
 
-static int explain_failed_init(pmix_status_t status, struct error *err)
+/* The value of a line such as "Component: munge" in PMIx's banner. */
+static void add_banner_field(struct text *text, const char *banner, const char *label)
+{
+    const char *value = strstr(banner, label);
+
+    if (!value)
+        return;
+    value += strlen(label);
+    value += strspn(value, " ");
+    text_add(text, "; %s %.*s", label, (int)strcspn(value, "\n"), value);
+}
+
+static int explain_failed_init(pmix_status_t status, const char *banner, struct error *err)
 {
     const char *version = getenv("PMIX_VERSION");
     const char *security = getenv("PMIX_SECURITY_MODE");
@@ -64,26 +69,45 @@ static int explain_failed_init(pmix_status_t status, struct error *err)
 
     if (status == PMIX_ERR_UNREACH) {
         text_add(&cause,
-                 "The server at %s is unreachable or refused this client. If the PMIX_* variables "
+                 "the server at %s is unreachable, or refused this client. If the PMIX_* variables "
                  "are left over from another step, unset them; a container must share the host's "
                  "network.",
                  address ? address : "(no PMIX_SERVER_URI2)");
     } else {
+        text_add(&cause, "this client lacks a component (%s", PMIx_Error_string(status));
+        add_banner_field(&cause, banner, "Framework:");
+        add_banner_field(&cause, banner, "Component:");
         text_add(&cause,
-                 "This client lacks a component that the server or a setting asks for (the "
-                 "server's security modes: %s). Build rankup against the PMIx that the launcher "
-                 "uses, or set PMIX_MCA_psec to a mode that both have.",
+                 ") that the server or a PMIX_MCA_* variable asks for. Unset that variable, "
+                 "or build rankup against the launcher's PMIx. The server's security modes: %s.",
                  security ? security : "not given");
     }
-    for (char **entry = environ; *entry; entry++) {
-        if (starts_with(*entry, "PMIX_MCA_") && !starts_with(*entry, "PMIX_MCA_gds="))
-            text_add(&cause, "\nIn force: %s", *entry);
-    }
-    error_set(err, STATUS_FAILED, "cannot join the job: %s (client: %s; server: PMIx %s)\n%s",
-              PMIx_Error_string(status), PMIx_Get_version(),
+    const char *own = PMIx_Get_version();
+    error_set(err, STATUS_FAILED, "cannot join the job (client: %.*s; server: PMIx %s): %s",
+              (int)(strstr(own, " (") ? strstr(own, " (") - own : 64), own,
               version ? version : "of unknown version", text_view(&cause));
     text_free(&cause);
     return -1;
+}
+
+/* PMIx prints a banner in every rank for a missing component, even one that it can do without. */
+static int init_quietly(pmix_proc_t *self, struct error *err)
+{
+    struct text printed = {0};
+
+    /* From 4.2.3 on, PMIx_Init loads a whole topology that rankup has no use for. */
+    if (setenv("HWLOC_SYNTHETIC", "pu:1", 1) < 0)
+        return fail_no_memory(err);
+    stderr_capture_begin();
+    pmix_status_t status = PMIx_Init(self, NULL, 0);
+    stderr_capture_end(&printed);
+    int result = unsetenv("HWLOC_SYNTHETIC") < 0 ? fail_no_memory(err) : 0;
+    if (status != PMIX_SUCCESS)
+        result = explain_failed_init(status, text_view(&printed), err);
+    else if (printed.length && !strstr(printed.data, "requested component was not found"))
+        say("PMIx says: %s", printed.data);
+    text_free(&printed);
+    return result;
 }
 
 static int compare_ints(const void *a, const void *b)
@@ -160,9 +184,8 @@ int job_join(struct job *job, bool has_server, const char *host, struct error *e
     /* The shared-memory stores have one slot for each rank, and the engine's MPI would get none. */
     if (setenv("PMIX_MCA_gds", "hash", 1) < 0)
         return fail_no_memory(err);
-    pmix_status_t status = PMIx_Init(&self, NULL, 0);
-    if (status != PMIX_SUCCESS)
-        return explain_failed_init(status, err);
+    if (init_quietly(&self, err) < 0)
+        return -1;
     (void)format_into(job->name, sizeof(job->name), "%s", self.nspace);
     job->rank = (int)self.rank;
     job->was_joined = true;
@@ -193,6 +216,61 @@ int job_read_layout(const struct job *job, struct layout *layout, struct error *
     return 0;
 }
 
+struct key {
+    pmix_key_t text;
+};
+
+static struct key key_of(enum record record, int run)
+{
+    struct key key;
+
+    (void)format_into(key.text, sizeof(key.text), "rankup.%d.%s", run,
+                      record == RECORD_CONTACT ? "contact" : "record");
+    return key;
+}
+
+int job_put(const struct job *job, enum record record, const char *value, struct error *err)
+{
+    struct key key = key_of(record, job->earlier_runs);
+    pmix_value_t string = {.type = PMIX_STRING, .data.string = (char *)value};
+    pmix_status_t status =
+        job->has_server ? PMIx_Put(PMIX_GLOBAL, key.text, &string) : PMIX_SUCCESS;
+
+    if (job->has_server && status == PMIX_SUCCESS)
+        status = PMIx_Commit();
+    if (status != PMIX_SUCCESS)
+        return fail(err, "PMIx does not take '%s': %s", key.text, PMIx_Error_string(status));
+    return 0;
+}
+
+char *job_get(const struct job *job, int rank, enum record record, struct error *err)
+{
+    return get_text(job, (pmix_rank_t)rank, key_of(record, job->earlier_runs).text, err);
+}
+
+int job_count_earlier_runs(const struct job *job, int remote_rank)
+{
+    struct error absent;
+
+    for (int run = 0;; run++) {
+        char *record =
+            get_text(job, (pmix_rank_t)remote_rank, key_of(RECORD_FENCED, run).text, &absent);
+        if (!record)
+            return run;
+        free(record);
+    }
+}
+
+static int result_of(const char *operation, bool ended, pmix_status_t status, struct error *err)
+{
+    if (!ended || status == PMIX_SUCCESS)
+        return ended;
+    return fail_with(err, STATUS_DEADLINE, "%s failed (%s)%s", operation, PMIx_Error_string(status),
+                     status == PMIX_ERR_TIMEOUT
+                         ? "; Slurm's own limit is SLURM_PMIX_TIMEOUT seconds, 300 by default"
+                         : "; look for errors above");
+}
+
 static void on_fence_end(pmix_status_t status, void *context)
 {
     struct job *job = context;
@@ -202,74 +280,62 @@ static void on_fence_end(pmix_status_t status, void *context)
     flag_raise(job->news);
 }
 
-int job_exchange_start(struct job *job, const char *record, struct error *err)
+int job_fence_start(struct job *job, struct error *err)
 {
     /* Static, since PMIx may read it until the fence ends. */
     static pmix_info_t collect;
     pmix_status_t status = PMIX_OPERATION_SUCCEEDED;
 
-    if (!(job->own_record = allocated(strdup(record), err)))
-        return -1;
-    if (job->has_server) {
-        pmix_value_t value = {.type = PMIX_STRING, .data.string = job->own_record};
-        collect = flag_info(PMIX_COLLECT_DATA);
-        status = PMIx_Put(PMIX_GLOBAL, RECORD_KEY, &value);
-        if (status == PMIX_SUCCESS)
-            status = PMIx_Commit();
-        if (status == PMIX_SUCCESS)
-            status = PMIx_Fence_nb(NULL, 0, &collect, 1, on_fence_end, job);
-    }
+    job->fence_ended = false;
+    collect = flag_info(PMIX_COLLECT_DATA);
+    if (job->has_server)
+        status = PMIx_Fence_nb(NULL, 0, &collect, 1, on_fence_end, job);
     if (status == PMIX_OPERATION_SUCCEEDED)
         on_fence_end(PMIX_SUCCESS, job);
     else if (status != PMIX_SUCCESS)
-        return fail(err, "PMIx does not take this rank's record: %s", PMIx_Error_string(status));
+        return result_of("the PMIx fence", true, status, err);
     return 0;
 }
 
-int job_exchange_result(struct job *job, struct error *err)
+int job_fence_result(struct job *job, struct error *err)
 {
     flag_lower(job->news);
-    if (!job->fence_ended)
-        return 0;
-    if (job->fence_status == PMIX_SUCCESS)
-        return 1;
-    return fail_with(err, STATUS_DEADLINE, "the PMIx fence failed (%s)%s",
-                     PMIx_Error_string(job->fence_status),
-                     job->fence_status == PMIX_ERR_TIMEOUT
-                         ? "; Slurm's own limit is SLURM_PMIX_TIMEOUT seconds, 300 by default"
-                         : "");
+    bool ended = job->fence_ended;
+    return result_of("the PMIx fence", ended, job->fence_status, err);
 }
 
-char *job_get_record(const struct job *job, int rank, struct error *err)
+static void on_contact(pmix_status_t status, pmix_value_t *value, void *context)
 {
-    if (rank == job->rank)
-        return allocated(strdup(job->own_record), err);
-    return get_text(job, (pmix_rank_t)rank, RECORD_KEY, err);
+    struct job *job = context;
+
+    if (status == PMIX_SUCCESS &&
+        (!value || value->type != PMIX_STRING || !value->data.string ||
+         !format_into(job->contact, sizeof(job->contact), "%s", value->data.string)))
+        status = PMIX_ERR_TYPE_MISMATCH;
+    job->contact_status = status;
+    job->contact_ended = true;
+    flag_raise(job->news);
 }
 
-static void on_probe_answer(pmix_status_t status, pmix_value_t *value, void *context)
+int job_contact_start(struct job *job, struct error *err)
 {
-    struct probe *probe = context;
+    /* Static, since PMIx may read them until it answers. */
+    static pmix_proc_t first;
+    static struct key key;
 
-    (void)value;
-    probe->answered = status == PMIX_SUCCESS;
-    flag_raise(probe->job->news);
+    first = proc_of(job, 0);
+    key = key_of(RECORD_CONTACT, job->earlier_runs);
+    pmix_status_t status = PMIx_Get_nb(&first, key.text, NULL, 0, on_contact, job);
+    return status == PMIX_SUCCESS
+               ? 0
+               : result_of("asking PMIx for rank 0's address", true, status, err);
 }
 
-bool job_probe(struct job *job, int rank)
+int job_contact_result(struct job *job, struct error *err)
 {
-    if (!job->probes && !(job->probes = calloc((size_t)job->size, sizeof(*job->probes))))
-        return false;
-    struct probe *probe = &job->probes[rank];
-    if (!probe->job) {
-        /* The rank's server holds this request until the rank has committed. */
-        probe->job = job;
-        probe->target = proc_of(job, (pmix_rank_t)rank);
-        if (PMIx_Get_nb(&probe->target, RECORD_KEY, NULL, 0, on_probe_answer, probe) !=
-            PMIX_SUCCESS)
-            probe->job = NULL;
-    }
-    return probe->answered;
+    flag_lower(job->news);
+    bool ended = job->contact_ended;
+    return result_of("asking PMIx for rank 0's address", ended, job->contact_status, err);
 }
 
 int job_leave(struct job *job, struct error *err)

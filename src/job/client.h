@@ -8,7 +8,7 @@
 #include "job/layout.h"
 #include "util/error.h"
 
-enum { JOB_NAME_MAX = 256, HOST_MAX = 256, LOCAL_RANKS_MAX = 1024 };
+enum { JOB_NAME_MAX = 256, HOST_MAX = 256, LOCAL_RANKS_MAX = 1024, CONTACT_MAX = 4096 };
 
 /* PMIx calls back into this from its own thread, so it lives as long as the process. */
 struct job {
@@ -22,11 +22,13 @@ struct job {
     int local_size;
     int local_ranks[LOCAL_RANKS_MAX]; /* ascending */
 
-    int news; /* a flag that rises when the fence ends or a probe is answered */
+    int earlier_runs; /* of rankup in this step: their records stay in PMIx, under other keys */
+    int news;         /* a flag that rises when a fence ends or the contact arrives */
     atomic_bool fence_ended;
     atomic_int fence_status;
-    struct probe *probes; /* by rank */
-    char *own_record;
+    atomic_bool contact_ended;
+    atomic_int contact_status;
+    char contact[CONTACT_MAX];
 };
 
 /* May block for good, as may every call here that is not said to be non-blocking. */
@@ -34,14 +36,23 @@ int job_join(struct job *job, bool has_server, const char *host, struct error *e
 /* The caller frees the layout, also after a failure. */
 int job_read_layout(const struct job *job, struct layout *layout, struct error *err);
 
-/* Puts and commits this rank's record, and starts a collecting fence without waiting for it. */
-int job_exchange_start(struct job *job, const char *record, struct error *err);
-/* Non-blocking: 1 when the fence has ended, 0 while it runs, -1 if it failed. */
-int job_exchange_result(struct job *job, struct error *err);
-/* After the fence. The caller frees the record. */
-char *job_get_record(const struct job *job, int rank, struct error *err);
-/* Non-blocking: whether rank is known to have put its record. The first call starts to ask. */
-bool job_probe(struct job *job, int rank);
+/* Rank 0's contact record is fetched before the fence, and every rank's record comes with it. */
+enum record { RECORD_CONTACT, RECORD_FENCED };
+
+/* Puts and commits. */
+int job_put(const struct job *job, enum record record, const char *value, struct error *err);
+/* What this node's server has at hand; it asks no other node. The caller frees the string. */
+char *job_get(const struct job *job, int rank, enum record record, struct error *err);
+
+/* For earlier_runs. Only a fence can have brought the records of remote_rank to this node. */
+int job_count_earlier_runs(const struct job *job, int remote_rank);
+
+/* Each starts without waiting. Its result is 1 when it has ended, 0 while it runs, or -1. */
+int job_fence_start(struct job *job, struct error *err);
+int job_fence_result(struct job *job, struct error *err);
+/* Asks rank 0's server, which answers once rank 0 has committed. The answer goes to contact. */
+int job_contact_start(struct job *job, struct error *err);
+int job_contact_result(struct job *job, struct error *err);
 
 int job_leave(struct job *job, struct error *err);
 /* Asks the launcher to end every rank and to exit with status. It works after job_leave too. */

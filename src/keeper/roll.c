@@ -17,13 +17,15 @@ enum {
     STRANGERS_MAX = 256, /* beyond this, a new connection pushes out the oldest stranger */
     GREETING_MAX = 256,
     OTHER_FILES = 32,
+    ROUNDS = 2,
     SEND_PATIENCE = SECOND,
 };
 
 struct caller {
     struct channel channel;
     bool trusted;
-    int node; /* -1 until it has reported */
+    int node; /* -1 until its first report */
+    int reports;
 };
 
 static int raise_file_limit(int needed, struct error *err)
@@ -125,12 +127,18 @@ static bool knows_secret(const struct roll *roll, const json_t *greeting)
     return difference == 0;
 }
 
+static bool has_reported(const struct roll *roll, const struct caller *caller)
+{
+    return caller && caller->reports > roll->round;
+}
+
 static json_t *list_missing(const struct roll *roll)
 {
     json_t *missing = json_array();
 
     for (int node = 0; missing && node < roll->nodes; node++) {
-        if (!roll->by_node[node] && json_array_append_new(missing, json_integer(node)) < 0) {
+        if (!has_reported(roll, roll->by_node[node]) &&
+            json_array_append_new(missing, json_integer(node)) < 0) {
             json_decref(missing);
             missing = NULL;
         }
@@ -151,14 +159,18 @@ static int hear(struct roll *roll, struct caller *caller, const json_t *message)
         caller->trusted = true;
         caller->channel.limit = MESSAGE_MAX;
         tell(caller, json_pack("{ss}", "secret", roll->secret + SECRET_HALF));
-    } else if (caller->node >= 0) {
-        tell(caller, list_missing(roll));
+    } else if (json_object_get(message, "ask")) {
+        /* Otherwise the question has crossed the end of its round. */
+        if (has_reported(roll, caller))
+            tell(caller, list_missing(roll));
     } else {
         if (message_unpack(message, &ignored, "{siso}", "node", &node, "findings", &findings) < 0 ||
-            node < 0 || node >= roll->nodes || roll->by_node[node] ||
+            node < 0 || node >= roll->nodes || has_reported(roll, caller) ||
+            roll->by_node[node] != (caller->node < 0 ? NULL : caller) ||
             findings_merge(roll->findings, findings, &ignored) < 0)
             return -1;
         caller->node = node;
+        caller->reports++;
         roll->by_node[node] = caller;
         roll->reported++;
     }
@@ -188,7 +200,9 @@ static void conclude(struct roll *roll)
         tell(speaker, json_pack("{sO}", "findings", roll->findings));
         for (int node = 1; node < roll->nodes; node++)
             tell(roll->by_node[node], json_pack("{s{}}", "findings"));
-        roll_close(roll);
+        roll->reported = 0;
+        if (++roll->round == ROUNDS)
+            roll_close(roll);
         return;
     }
     /* The others stay on the line, in silence, until node 0 has ended the job. */

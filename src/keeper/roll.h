@@ -1,15 +1,16 @@
 /*
- * The keeper's roll call. A PMIx fence can succeed without a rank, so no engine starts until
- * every node has reported here.
+ * The keeper's roll call, taken twice. Before the PMIx fence it shows exactly which nodes are
+ * missing, which a fence cannot. After it, it shows that none fell out, as a fence can succeed
+ * without a rank.
  *
  *   node                       keeper
  *   {secret: first half}  ->
  *                         <-   {secret: second half}
- *   {node, findings}      ->
+ *   {node, findings}      ->                           once in each round
  *   {ask: true}           ->                           any number of times
  *                         <-   {missing: [node...]}
  *                         <-   {findings}              when all have reported
- *                         <-   {lost: [node]}          if one hangs up before that
+ *                         <-   {lost: [node]}          as soon as one hangs up
  *
  * Only node 0 hears of warnings, a fault or a lost node: it speaks for the job, and ends it.
  */
@@ -26,8 +27,9 @@ struct roll {
     int listener;
     const char *secret;
     int nodes;
-    int reported;
-    int lost; /* the first node that hung up after reporting, or -1 */
+    int round;
+    int reported; /* in this round */
+    int lost;     /* the first node that hung up after reporting, or -1 */
     struct caller *callers;
     int capacity;
     int next_slot;

@@ -69,8 +69,7 @@ static int mind_blocked_call(struct start *start, struct error *err)
 
     if (awaited && now - patience->blocked_since >= CALL_PATIENCE) {
         if (now >= patience->deadline)
-            return patience_give_up(patience, awaited, "if that is not merely slow, tell the admin",
-                                    err);
+            return patience_give_up(patience, awaited, patience->advice, err);
         if (patience_notice_due(patience) && first_to_speak(start->launch, "notice"))
             patience_notice(patience, awaited);
     }
@@ -100,8 +99,8 @@ int guard_run(struct start *start, int (*steps)(struct start *, struct error *),
     thread_finish(&work.thread);
     if (work.result == 0)
         return terminated;
-    *err = work.err;
-    return -1;
+    return fail_with(err, work.err.status, "%s%s", terminated ? "told to end by SIGTERM, and " : "",
+                     work.err.text);
 }
 
 static void abort_job(void *argument)

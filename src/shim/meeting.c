@@ -359,10 +359,22 @@ json_t *meeting_round(struct meeting *meeting, json_t *message, const char *purp
     return NULL;
 }
 
+int meeting_poll(struct meeting *meeting, struct pollfd *fds, int count, int64_t until,
+                 struct error *err)
+{
+    struct pollfd *extra = meeting->fds + meeting->job->local_size;
+
+    memcpy(extra, fds, (size_t)count * sizeof(*fds));
+    int ready = poll_peers(meeting, NULL, count, until, err);
+    memcpy(fds, extra, (size_t)count * sizeof(*fds));
+    return ready;
+}
+
 int meeting_wait(struct meeting *meeting, int fd, short events, int64_t until, struct error *err)
 {
-    meeting->fds[meeting->job->local_size] = (struct pollfd){.fd = fd, .events = events};
-    return poll_peers(meeting, NULL, 1, until, err);
+    struct pollfd entry = {.fd = fd, .events = events};
+
+    return meeting_poll(meeting, &entry, 1, until, err);
 }
 
 void meeting_close(struct meeting *meeting)

@@ -33,7 +33,9 @@ int meeting_open(struct meeting *meeting, const struct job *job, struct patience
 /* Takes the reference to message. purpose completes "waiting for rank 3 on n2 ...". */
 json_t *meeting_round(struct meeting *meeting, json_t *message, const char *purpose,
                       meeting_decide *decide, void *context, struct error *err);
-/* Waits for fd like poll_one, but fails as soon as a local rank is lost. */
+/* Like poll_until for up to two entries, but fails as soon as a local rank is lost. */
+int meeting_poll(struct meeting *meeting, struct pollfd *fds, int count, int64_t until,
+                 struct error *err);
 int meeting_wait(struct meeting *meeting, int fd, short events, int64_t until, struct error *err);
 void meeting_close(struct meeting *meeting);
 

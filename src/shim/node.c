@@ -1,4 +1,5 @@
 /* The first round on a node: who is here, and where each rank is to run. */
+
 #include <unistd.h>
 
 #include "shim/python.h"
@@ -18,8 +19,9 @@ static json_t *introduce(const struct start *start, struct error *err)
     json_t *task = place_describe_task(&start->env, start->launch->launcher == LAUNCHER_SRUN, err);
     if (!task)
         return NULL;
-    return allocated(
-        json_pack("{s[iI]so}", "process", self.pid, (json_int_t)self.born, "task", task), err);
+    return allocated(json_pack("{s[iI]sosO?}", "process", self.pid, (json_int_t)self.born, "task",
+                               task, "contact", start->contact),
+                     err);
 }
 
 /* The value of key in each message. */
@@ -72,9 +74,9 @@ static json_t *plan_node(struct start *start, const json_t *messages, struct err
     };
     json_t *tasks = allocated(pluck(messages, "task"), err);
 
-    patience_block(&start->patience, "the node's topology to be read");
+    patience_block(&start->patience, "the node's topology to be read", FILE_ADVICE);
     json_t *plan = tasks ? place_plan_node(&request, tasks, err) : NULL;
-    patience_block(&start->patience, NULL);
+    patience_unblock(&start->patience);
     json_decref(tasks);
     return plan;
 }
@@ -84,16 +86,19 @@ static json_t *decide(const json_t *messages, void *context, struct error *err)
     struct start *start = context;
     struct error fault = {0};
 
-    if (!start->node_only) {
-        patience_block(&start->patience, "the PMIx server to give the node map");
-        if (job_read_layout(&start->job, &start->layout, err) < 0)
-            return NULL;
-    }
+    patience_block(&start->patience, "the PMIx server to give the node map", PMIX_ADVICE);
+    if (!start->node_only && job_read_layout(&start->job, &start->layout, err) < 0)
+        return NULL;
+    int node = start->node_only ? 0 : start->layout.node_of[start->job.rank];
+    int runs = start->layout.nodes > 1
+                   ? job_count_earlier_runs(&start->job, start->layout.first_rank[!node])
+                   : 0;
+    if (node == 0 && !start->contact)
+        start->contact = json_incref(json_object_get(json_array_get(messages, 0), "contact"));
     json_t *placement = plan_node(start, messages, &fault);
-    int node = start->layout.nodes ? start->layout.node_of[start->job.rank] : 0;
-    return allocated(json_pack("{sisisoso?ss}", "node_rank", node, "nodes", start->layout.nodes,
-                               "processes", pluck(messages, "process"), "placement", placement,
-                               "fault", placement ? "" : fault.text),
+    return allocated(json_pack("{sisisisoso?ss}", "node_rank", node, "nodes", start->layout.nodes,
+                               "earlier_runs", runs, "processes", pluck(messages, "process"),
+                               "placement", placement, "fault", placement ? "" : fault.text),
                      err);
 }
 
@@ -104,9 +109,11 @@ static int read_plan(struct start *start, struct error *err)
     const char *fault_text;
     json_t *placement;
 
-    if (message_unpack(start->plan, err, "{sisisoss}", "node_rank", &facts->node_rank, "nodes",
-                       &facts->nodes, "placement", &placement, "fault", &fault_text) < 0)
+    if (message_unpack(start->plan, err, "{sisisisoss}", "earlier_runs", &start->job.earlier_runs,
+                       "node_rank", &facts->node_rank, "nodes", &facts->nodes, "placement",
+                       &placement, "fault", &fault_text) < 0)
         return -1;
+
     facts->rank = job->rank;
     facts->world_size = job->size;
     facts->local_rank = job->local_rank;

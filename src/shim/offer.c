@@ -10,13 +10,13 @@
 #include "shim/start.h"
 #include "util/number.h"
 
-static int choose_address(struct start *start, struct address *chosen, struct error *err)
+int offer_choose_contact(struct start *start, struct error *err)
 {
     struct addresses addresses;
     const struct address_wish wish = {
         .interface = start->options->interface,
         .nccl_ifname = env_get(&start->env, "NCCL_SOCKET_IFNAME"),
-        .one_node = start->facts.nodes == 1,
+        .one_node = start->job.local_size == start->job.size,
     };
 
     if (addresses_list(&addresses, err) < 0)
@@ -25,12 +25,14 @@ static int choose_address(struct start *start, struct address *chosen, struct er
         addresses_resolve_host_name(&addresses);
     const struct address *best = addresses_choose(&addresses, &wish, err);
     if (best)
-        *chosen = *best;
-    return best ? 0 : -1;
+        start->contact =
+            allocated(json_pack("{sisssiss}", "version", EXCHANGE_VERSION, "address", best->number,
+                                "port", start->keeper.control_port, "secret", start->keeper.secret),
+                      err);
+    return start->contact ? 0 : -1;
 }
 
-static json_t *draft_offer(const struct start *start, const struct address *address,
-                           struct error *err)
+static json_t *draft_offer(const struct start *start, struct error *err)
 {
     long job_id = env_number(&start->inherited->env, "SLURM_JOB_ID");
     long step_id = env_number(&start->inherited->env, "SLURM_STEP_ID");
@@ -45,10 +47,10 @@ static json_t *draft_offer(const struct start *start, const struct address *addr
     if (random_hex(token, sizeof(token), err) < 0)
         return NULL;
     (void)format_into(run_id, sizeof(run_id), "%s.%s-%s", job, step, token);
-    return allocated(json_pack("{sisssisisssssssssb}", "version", EXCHANGE_VERSION, "address",
-                               address->number, "port", start->keeper.master_port, "control_port",
-                               start->keeper.control_port, "secret", start->keeper.secret, "job",
-                               job, "step", step, "run_id", run_id, "hide_run_id", false),
+    return allocated(json_pack("{sOsisssssssb}", "address",
+                               json_object_get(start->contact, "address"), "port",
+                               start->keeper.master_port, "job", job, "step", step, "run_id",
+                               run_id, "hide_run_id", false),
                      err);
 }
 
@@ -93,8 +95,7 @@ static bool nccl_is(const struct options *options, const char *word)
     return strcmp(options->nccl ? options->nccl : "auto", word) == 0;
 }
 
-static json_t *ask_for_nccl_id(struct start *start, const struct python *python,
-                               const struct address *address, struct error *err)
+static json_t *ask_for_nccl_id(struct start *start, const struct python *python, struct error *err)
 {
     const struct options *options = start->options;
     struct strlist libraries = {0}, env = {0};
@@ -104,11 +105,12 @@ static json_t *ask_for_nccl_id(struct start *start, const struct python *python,
         python_list_nccl(python, &start->engine.env, &libraries);
     else if (!nccl_is(options, "off") && !nccl_is(options, "auto"))
         strlist_add(&libraries, "%s", options->nccl);
-    /* The root must listen where the nodes are about to prove that they reach this one. */
+    /* The root must listen where the nodes prove that they reach this one. */
     strlist_add_all(&env, start->engine.env.items);
-    env_set(&env, "NCCL_SOCKET_FAMILY", address_is_ipv6(address->number) ? "AF_INET6" : "AF_INET");
+    env_set(&env, "NCCL_SOCKET_FAMILY",
+            address_is_ipv6(start->facts.master_addr) ? "AF_INET6" : "AF_INET");
     env_set(&env, "NCCL_SOCKET_IFNAME", NULL);
-    strlist_add(&env, "NCCL_SOCKET_IFNAME==%s", address->interface);
+    strlist_add(&env, "NCCL_SOCKET_IFNAME==%s", start->interface);
     if (strlist_check(&libraries, err) == 0 && strlist_check(&env, err) == 0 &&
         keeper_brief(&start->keeper, start->facts.nodes, json_object_get(start->plan, "processes"),
                      &libraries, &env, patience_begin(&start->patience, SLACK_NODE), err) == 0)
@@ -165,17 +167,17 @@ static void warn_of_job(struct start *start)
 
 int offer_make(struct start *start, struct error *err)
 {
-    struct address address;
+
     struct python python = {0};
     json_t *answer = NULL;
     int result = -1;
 
     /* The engine is drafted first, since NCCL is to be loaded in its environment. */
-    if (choose_address(start, &address, err) < 0 ||
-        !(start->offer = draft_offer(start, &address, err)) || offer_accept(start, err) < 0)
+    if (!(start->offer = draft_offer(start, err)) || offer_accept(start, err) < 0)
         return -1;
     warn_of_job(start);
-    patience_block(&start->patience, "the file system to show the command's Python environment");
+    patience_block(&start->patience, "the file system to show the command's Python environment",
+                   FILE_ADVICE);
     if (python_find(&start->engine.command, &start->engine.env, &python, err) < 0)
         goto out;
     if (json_object_set_new(start->offer, "hide_run_id",
@@ -183,7 +185,7 @@ int offer_make(struct start *start, struct error *err)
         error_no_memory(err);
         goto out;
     }
-    if ((answer = ask_for_nccl_id(start, &python, &address, err)))
+    if ((answer = ask_for_nccl_id(start, &python, err)))
         result = take_nccl_answer(start, answer, err);
 out:
     json_decref(answer);
@@ -204,8 +206,8 @@ int offer_accept(struct start *start, struct error *err)
         return -1;
     (void)format_into(start->interface, sizeof(start->interface), "%s", own.interface);
     facts->interface = start->interface;
-    patience_block(&start->patience, "the file system to show the command");
+    patience_block(&start->patience, "the file system to show the command", FILE_ADVICE);
     int result = engine_prepare(&start->engine, facts, start->options, &start->inherited->env, err);
-    patience_block(&start->patience, NULL);
+    patience_unblock(&start->patience);
     return result;
 }

@@ -57,8 +57,14 @@ int patience_give_up(const struct patience *patience, const char *awaited, const
                      format_duration(patience->timeout).text, awaited, advice);
 }
 
-void patience_block(struct patience *patience, const char *awaited)
+void patience_block(struct patience *patience, const char *awaited, const char *advice)
 {
+    patience->advice = advice;
     patience->blocked_since = clock_now();
     patience->blocked_on = awaited;
+}
+
+void patience_unblock(struct patience *patience)
+{
+    patience->blocked_on = NULL;
 }

@@ -27,6 +27,7 @@ struct patience {
     _Atomic int64_t next_notice;
     /* Set around a call that has no deadline of its own, for the guard to name. */
     _Atomic(const char *) blocked_on;
+    _Atomic(const char *) advice;
     _Atomic int64_t blocked_since;
 };
 
@@ -40,7 +41,13 @@ bool patience_notice_due(struct patience *patience);
 void patience_notice(const struct patience *patience, const char *awaited);
 int patience_give_up(const struct patience *patience, const char *awaited, const char *advice,
                      struct error *err);
-/* awaited is a constant, or NULL when the call has returned. patience_begin clears it too. */
-void patience_block(struct patience *patience, const char *awaited);
+/* Both are constants. patience_begin ends it too. */
+void patience_block(struct patience *patience, const char *awaited, const char *advice);
+void patience_unblock(struct patience *patience);
+
+#define PMIX_ADVICE                                                                                \
+    "it stalls for half a minute when all tasks of another node have ended, so look for errors "   \
+    "above, and then in slurmd's log"
+#define FILE_ADVICE "check this node's mounts and kernel log"
 
 #endif

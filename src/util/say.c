@@ -1,12 +1,18 @@
 #include "util/say.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include "util/text.h"
+#include "util/file.h"
 
 static char speaker[320];
+static atomic_int real_stderr = STDERR_FILENO;
+static int capture = -1;
 
 void say_as(const char *host, long rank)
 {
@@ -34,8 +40,36 @@ void say(const char *format, ...)
     }
     /* If stderr fails, there is nowhere left to say so. */
     if (lines.failed)
-        (void)fprintf(stderr, "rankup: %s%s\n", speaker, printable);
+        (void)dprintf(real_stderr, "rankup: %s%s\n", speaker, printable);
     else
-        (void)fputs(text_view(&lines), stderr);
+        (void)dprintf(real_stderr, "%s", lines.data);
     text_free(&lines);
+}
+
+void stderr_capture_begin(void)
+{
+    /* Never closed, since another thread may be about to write to it. */
+    int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+
+    /* A plug for a closed stderr would lose its close-on-exec flag. */
+    if (copy < 0 || fcntl(STDERR_FILENO, F_GETFD) != 0)
+        return;
+    real_stderr = copy;
+    capture = memfd_create("stderr", MFD_CLOEXEC);
+    if (capture >= 0 && dup2(capture, STDERR_FILENO) < 0)
+        fd_close(&capture);
+}
+
+void stderr_capture_end(struct text *printed)
+{
+    char start[ERROR_TEXT_MAX];
+
+    if (capture < 0)
+        return;
+    /* Both descriptors are open, so this cannot fail. */
+    (void)dup2(real_stderr, STDERR_FILENO);
+    ssize_t size = pread(capture, start, sizeof(start), 0);
+    if (size > 0)
+        text_add_bytes(printed, start, (size_t)size);
+    fd_close(&capture);
 }

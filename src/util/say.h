@@ -3,9 +3,14 @@
 #define RANKUP_UTIL_SAY_H
 
 #include "util/error.h"
+#include "util/text.h"
 
 /* Names the speaker. Call it before any thread exists. A negative rank is left out. */
 void say_as(const char *host, long rank);
 void say(const char *format, ...) PRINTF_LIKE(1);
+
+/* Between these, what libraries print to stderr is collected, if it can be. say still gets out. */
+void stderr_capture_begin(void);
+void stderr_capture_end(struct text *printed);
 
 #endif

@@ -1,0 +1,172 @@
+/*
+ * Step 3. The leaders fetch rank 0's contact and answer a roll call before they enter the fence.
+ * A fence cannot say whom it waits for. Worse, when it reaches a node whose tasks have all ended,
+ * Slurm's PMIx server blocks for half a minute, and takes no abort in that time.
+ */
+#include <stdlib.h>
+
+#include "keeper/findings.h"
+#include "shim/start.h"
+
+/* A wait for PMIx. */
+struct pending {
+    int (*result)(struct job *job, struct error *err);
+    const char *awaited;
+    const char *advice;
+    bool speaks; /* this rank gives the notices, and is the first to give up */
+};
+
+static int await(struct start *start, const struct pending *pending, struct error *err)
+{
+    struct patience *patience = &start->patience;
+    enum slack slack = pending->speaks        ? SLACK_JOB
+                       : start->meeting.leads ? SLACK_BYSTANDER
+                                              : SLACK_FOLLOWER;
+    int64_t give_up = patience_begin(patience, slack);
+    int outcome;
+
+    while ((outcome = pending->result(&start->job, err)) == 0 && clock_now() < give_up) {
+        if (pending->speaks && patience_notice_due(patience))
+            patience_notice(patience, pending->awaited);
+        int64_t until = pending->speaks ? earlier(give_up, patience->next_notice) : give_up;
+        if (report_wait(start, start->job.news, until, err) < 0)
+            return -1;
+    }
+    if (outcome > 0)
+        return 0;
+    if (!pending->speaks)
+        report_take_turn(start);
+    if (outcome == 0)
+        return patience_give_up(patience, pending->awaited, pending->advice, err);
+    return fail_with(err, err->status, "while waiting for %s, %s", pending->awaited, err->text);
+}
+
+static int put(struct start *start, enum record key, const json_t *record, struct error *err)
+{
+    char *text = record ? json_dumps(record, JSON_COMPACT) : NULL;
+
+    if (record && !text)
+        return fail_no_memory(err);
+    patience_block(&start->patience, "the PMIx server to take this rank's record", PMIX_ADVICE);
+    int result = job_put(&start->job, key, text ? text : "{}", err);
+    free(text);
+    return result;
+}
+
+static int fence(struct start *start, struct error *err)
+{
+    const struct pending pending = {
+        .result = job_fence_result,
+        .awaited = "the PMIx fence",
+        .advice = "look for errors above, and in slurmd's log on the job's nodes",
+        .speaks = start->meeting.leads && start->facts.node_rank == 0,
+    };
+
+    return job_fence_start(&start->job, err) < 0 ? -1 : await(start, &pending, err);
+}
+
+/* Without rank 0 nobody knows who else is there, so a few nodes speak: 1, 8, 64 and so on. */
+static bool speaks_without_rank_0(int node)
+{
+    while (node % 8 == 0)
+        node /= 8;
+    return node == 1;
+}
+
+static int fetch_contact(struct start *start, struct error *err)
+{
+    bool *first = allocated(calloc((size_t)start->layout.nodes, sizeof(*first)), err);
+    struct text node = {0};
+    int result = -1;
+
+    if (first && job_contact_start(&start->job, err) == 0) {
+        first[0] = true;
+        text_add(&node, "node ");
+        layout_describe(&start->layout, first, &node);
+        const struct pending pending = {
+            .result = job_contact_result,
+            .awaited = text_view(&node),
+            .advice = "look for errors from there above, or raise --start-timeout if the tasks are "
+                      "only slow",
+            .speaks = speaks_without_rank_0(start->facts.node_rank),
+        };
+        result = await(start, &pending, err);
+    }
+    /* report_connect complains of a contact that does not parse. */
+    start->contact = result == 0 ? json_loads(start->job.contact, 0, NULL) : NULL;
+    text_free(&node);
+    free(first);
+    return result;
+}
+
+static int check_in(struct start *start, struct error *err)
+{
+    if ((start->facts.node_rank != 0 && fetch_contact(start, err) < 0) ||
+        report_connect(start, err) < 0)
+        return -1;
+    json_t *all_here = report_round(start, json_object(), err);
+    json_decref(all_here);
+    return all_here ? 0 : -1;
+}
+
+static int read_offer(struct start *start, struct error *err)
+{
+    if (start->job.rank != 0) {
+        patience_block(&start->patience, "the PMIx server to give rank 0's record", PMIX_ADVICE);
+        char *record = job_get(&start->job, 0, RECORD_FENCED, err);
+        start->offer = record ? json_loads(record, 0, NULL) : NULL;
+        free(record);
+    }
+    if (!start->offer)
+        return fail_with(err, STATUS_DEADLINE,
+                         "the PMIx fence ended without rank 0, which must have "
+                         "died; look for its error above");
+    return offer_accept(start, err);
+}
+
+static json_t *report_ready(const json_t *messages, void *context, struct error *err)
+{
+    struct start *start = context;
+    json_t *node = findings_merge_all(messages, err);
+    json_t *verdict = node ? report_round(start, node, err) : NULL;
+
+    if (verdict && (findings_check(verdict, err) < 0 || summary_explain(start, verdict, err) < 0)) {
+        json_decref(verdict);
+        return NULL;
+    }
+    channel_close(&start->to_keeper);
+    (void)json_object_del(verdict, "rows");
+    return verdict;
+}
+
+int exchange_run(struct start *start, struct error *err)
+{
+    bool first = start->job.rank == 0;
+    struct error fault;
+
+    if (first && start->facts.nodes > 1 && put(start, RECORD_CONTACT, start->contact, err) < 0)
+        return -1;
+    /* A server that has any of rank 0's records does not wait for a new one to be committed. */
+    if (start->job.earlier_runs && fence(start, err) < 0)
+        return -1;
+    if (first && (offer_make(start, err) < 0 || start_check_rank_0(start, err) < 0))
+        return -1;
+    if (start->meeting.leads && check_in(start, err) < 0)
+        return -1;
+    /* Every rank puts something: Slurm picks its algorithm by whether a node has data. */
+    if (put(start, RECORD_FENCED, start->offer, err) < 0 || fence(start, err) < 0)
+        return -1;
+    if (!start->fault.status &&
+        (read_offer(start, &fault) < 0 || summary_add_row(start, &fault) < 0))
+        start_fault(start, &fault);
+    if (start->fault.status && findings_add_fault(start->findings, start->job.host, start->job.rank,
+                                                  &start->fault, err) < 0)
+        return -1;
+    json_t *verdict = meeting_round(&start->meeting, json_incref(start->findings),
+                                    "to come out of the PMIx fence", report_ready, start, err);
+    if (!verdict)
+        return -1;
+    summary_say(start, verdict);
+    json_decref(verdict);
+    return 0;
+}
