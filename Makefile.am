@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -DCONF_PATH='"$(sysconfdir)/rankup.conf"' -I$(srcdir)/src \
-	$(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(NVIDIA_CPPFLAGS)
+	$(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS) $(NVIDIA_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wpedantic -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -fstack-protector-strong $(WERROR)
 AM_LDFLAGS = -Wl,-z,relro -Wl,-z,now
@@ -74,3 +74,40 @@ libshim_a_SOURCES = \
 	src/shim/sources.c src/shim/sources.h \
 	src/shim/start.c src/shim/start.h \
 	src/shim/summary.c
+
+dist_doc_DATA = README.md docs/interface.md docs/placement.md docs/placement.svg \
+	docs/start-up.md docs/testing.md
+
+examplesdir = $(docdir)/examples
+dist_examples_DATA = contrib/examples/train.py
+
+# `make check` runs the unit tests. `./dev test` runs the bats tests too, which use these programs.
+fixture = tests/unit/fixture.c tests/unit/fixture.h
+check_PROGRAMS = tests/programs/make_topology tests/programs/deny contrib/bench/plan $(TESTS)
+tests_programs_make_topology_SOURCES = tests/programs/make_topology.c $(fixture)
+tests_programs_deny_LDADD =
+contrib_bench_plan_SOURCES = contrib/bench/plan.c $(fixture)
+
+if HAVE_CMOCKA
+TESTS = tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
+	tests/unit/test_engine tests/unit/test_net tests/unit/test_place \
+	tests/unit/test_place_property
+endif
+unit_libraries = $(LDADD) $(CMOCKA_LIBS)
+tests_unit_test_text_LDADD = $(unit_libraries)
+tests_unit_test_options_LDADD = $(unit_libraries)
+tests_unit_test_launch_LDADD = $(unit_libraries)
+tests_unit_test_engine_LDADD = $(unit_libraries)
+tests_unit_test_net_LDADD = $(unit_libraries)
+tests_unit_test_place_LDADD = $(unit_libraries)
+tests_unit_test_place_SOURCES = tests/unit/test_place.c $(fixture)
+tests_unit_test_place_property_LDADD = $(unit_libraries)
+tests_unit_test_place_property_SOURCES = tests/unit/test_place_property.c $(fixture)
+
+test-programs: all $(check_PROGRAMS)
+.PHONY: test-programs
+
+EXTRA_DIST = LICENSE dev pyproject.toml .clang-format .clang-tidy tests/throwaway-cluster \
+	tests/helpers.bash tests/cli tests/cluster tests/install tests/unit/unit.h \
+	tests/programs/all_reduce.py tests/programs/check_machines.py tests/programs/cudart_double.c \
+	tests/programs/mpi_sum.c tests/programs/nccl_root.py

@@ -1,12 +1,10 @@
 #include "job/server.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <limits.h>
 #include <pmix.h>
 #include <pmix_server.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -223,13 +221,6 @@ bool server_take_abort(struct abort_request *request)
     return true;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    (void)remove(path);
-    return 0;
-}
-
 static void finalize(void *unused)
 {
     (void)unused;
@@ -247,5 +238,5 @@ void server_stop(void)
         thread_finish(&finalizer);
     server.running = false;
     if (server.folder[0])
-        (void)nftw(server.folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        remove_tree(server.folder);
 }

@@ -136,7 +136,7 @@ int findings_check(const json_t *findings, struct error *err)
                      rank, host, text);
 }
 
-void findings_list_warnings(const json_t *findings, struct strlist *lines)
+void findings_list_warnings(const json_t *findings, const char *speaker, struct strlist *lines)
 {
     json_t *warnings = json_object_get(findings, "warnings");
 
@@ -146,6 +146,8 @@ void findings_list_warnings(const json_t *findings, struct strlist *lines)
         if (others > 0)
             strlist_add(lines, "on %s and %ld more node%s: %s", host_of(warning), others,
                         plural(others), json_object_iter_key(at));
+        else if (strcmp(host_of(warning), speaker) == 0)
+            strlist_add(lines, "%s", json_object_iter_key(at));
         else
             strlist_add(lines, "on %s: %s", host_of(warning), json_object_iter_key(at));
     }

@@ -21,6 +21,7 @@ int findings_merge(json_t *findings, const json_t *more, struct error *err);
 json_t *findings_merge_all(const json_t *array, struct error *err);
 /* Gives -1, with the fault as the reason, if there is one. */
 int findings_check(const json_t *findings, struct error *err);
-void findings_list_warnings(const json_t *findings, struct strlist *lines);
+/* Each line says where it applies, unless that is the speaker's host alone. */
+void findings_list_warnings(const json_t *findings, const char *speaker, struct strlist *lines);
 
 #endif

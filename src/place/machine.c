@@ -52,8 +52,11 @@ static bool is_ordinary(const struct machine *machine, hwloc_obj_t node)
     if ((node->subtype && strcmp(node->subtype, "DRAM") != 0) ||
         hwloc_obj_get_info_by_name(node, "PCIBusID"))
         return false;
+    /* A topology that was cut down to a job's CPUs has ordinary nodes without any, but with
+     * devices. */
     if (hwloc_bitmap_iszero(node->cpuset))
-        return !hwloc_bitmap_iszero(node->complete_cpuset);
+        return !hwloc_bitmap_iszero(node->complete_cpuset) ||
+               (hwloc_bitmap_iszero(node->parent->cpuset) && node->parent->io_arity);
     for (hwloc_obj_t other = NULL; (other = next_of(machine, HWLOC_OBJ_NUMANODE, other));) {
         if (other->os_index < node->os_index && !other->subtype &&
             hwloc_bitmap_intersects(other->cpuset, node->cpuset))

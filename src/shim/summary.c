@@ -69,7 +69,7 @@ int summary_explain(const struct start *start, const json_t *findings, struct er
 
     if (!start->options->explain || start->facts.node_rank != 0)
         return 0;
-    findings_list_warnings(findings, &warnings);
+    findings_list_warnings(findings, start->job.host, &warnings);
     int result = explain_render(start->options->explain, json_object_get(findings, "rows"),
                                 &warnings, &output, err);
     if (result == 0 && (fputs(text_view(&output), stdout) < 0 || fflush(stdout) != 0))
@@ -107,9 +107,9 @@ void summary_say(const struct start *start, const json_t *findings)
     struct text placement = {0};
 
     if (first)
-        findings_list_warnings(findings, &warnings);
+        findings_list_warnings(findings, start->job.host, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
-        say("warning %s", warnings.items[i]);
+        say("warning: %s", warnings.items[i]);
     strlist_free(&warnings);
     if (options->explain)
         return;

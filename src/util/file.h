@@ -9,6 +9,8 @@
 
 /* Adds the whole file to contents; fails, with errno set, if it has more than limit bytes. */
 int file_read(const char *path, size_t limit, struct text *contents, struct error *err);
+/* Removes what it can of a folder and its contents. Links are not followed. */
+void remove_tree(const char *path);
 /* Closes *fd unless it is negative, and sets it to -1. */
 void fd_close(int *fd);
 /* Calls visit for each open descriptor. Async-signal-safe; -1 with errno if /proc is missing. */

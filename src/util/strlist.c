@@ -73,14 +73,14 @@ long env_number(const struct strlist *env, const char *name)
     return parse_number(env_get(env, name), 0, LONG_MAX, &number) ? number : -1;
 }
 
-/* Removes the entries that start with length bytes of prefix, and with an '=' next if whole. */
-static void remove_entries(struct strlist *env, const char *prefix, size_t length, bool whole)
+/* name need not end after its length. */
+static void remove_variable(struct strlist *env, const char *name, size_t length)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < env->count; i++) {
         char *entry = env->items[i];
-        if (strncmp(entry, prefix, length) == 0 && (!whole || entry[length] == '='))
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
             free(entry);
         else
             env->items[kept++] = entry;
@@ -92,7 +92,7 @@ static void remove_entries(struct strlist *env, const char *prefix, size_t lengt
 
 void env_set(struct strlist *env, const char *name, const char *value)
 {
-    remove_entries(env, name, strlen(name), true);
+    remove_variable(env, name, strlen(name));
     if (value)
         strlist_add(env, "%s=%s", name, value);
 }
@@ -101,12 +101,7 @@ void env_edit(struct strlist *env, const char *edit)
 {
     size_t length = strcspn(edit, "=");
 
-    remove_entries(env, edit, length, true);
+    remove_variable(env, edit, length);
     if (edit[length])
         strlist_add(env, "%s", edit);
-}
-
-void env_unset_prefix(struct strlist *env, const char *prefix)
-{
-    remove_entries(env, prefix, strlen(prefix), false);
 }

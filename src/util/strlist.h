@@ -30,6 +30,5 @@ long env_number(const struct strlist *env, const char *name);
 void env_set(struct strlist *env, const char *name, const char *value);
 /* "NAME=VALUE" sets, and a bare "NAME" unsets. */
 void env_edit(struct strlist *env, const char *edit);
-void env_unset_prefix(struct strlist *env, const char *prefix);
 
 #endif

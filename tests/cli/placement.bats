@@ -1,0 +1,160 @@
+#!/usr/bin/env bats
+# Binding as the kernel reports it, and --explain.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # engines expand their own variables; run sets stderr
+
+load ../helpers
+
+# Keeps the test to CPUs 0 and 1, which the two-cores fixture describes.
+on_two_cores() {
+    fixture two-cores
+    unset CUDA_VISIBLE_DEVICES
+    taskset -cp 0,1 "$BASHPID" >/dev/null
+}
+
+# explain FIXTURE JQ-FILTER OPTION...
+explain() {
+    fixture "$1"
+    rankup --explain=json --topology "$1.xml" "${@:3}" | jq -rc "$2"
+}
+
+@test "ranks really run by their GPUs, with a memory policy" {
+    on_two_cores
+    launch rankup -n 2 --topology two-cores.xml sh -c "$SHOW_BINDING"
+    assert_lines "0 1 prefer:0" "1 0 prefer:0"
+    CUDA_VISIBLE_DEVICES=1,0 launch rankup -n 2 --topology two-cores.xml --membind strict sh -c "$SHOW_BINDING"
+    assert_lines "0 0 bind:0" "1 1 bind:0"
+    launch rankup -n 2 --topology two-cores.xml --bind none --membind none sh -c "$SHOW_BINDING"
+    assert_lines "0 0-1 default" "1 0-1 default"
+}
+
+@test "inherited hwloc variables neither stop the binding nor get lost" {
+    local variable
+    fixture a100
+    launch rankup -n 2 sh -c "$SHOW_BINDING"
+    local plain=("${lines[@]}")
+    [[ $(cut -d' ' -f2 <<<"$output" | sort -u | wc -l) == 2 ]]
+    for variable in HWLOC_XMLFILE=a100.xml "HWLOC_SYNTHETIC=pu:1" HWLOC_FSROOT=/nowhere; do
+        launch env "$variable" rankup -n 2 sh -c "$SHOW_BINDING; env | grep ^HWLOC_"
+        assert_lines "${plain[@]}" "$variable" "$variable"
+    done
+}
+
+@test "a refused binding warns once and runs, or fails under --strict" {
+    launch "$DENY" set_mempolicy rankup -n 2 echo ran
+    assert_lines ran ran
+    assert_said 1 "warning: the kernel refuses the memory policy"
+    launch "$DENY" sched_setaffinity rankup -n 2 echo ran
+    assert_lines ran ran
+    assert_said 1 "warning: the kernel refuses the CPU binding"
+    launch "$DENY" set_mempolicy rankup -n 2 --strict echo ran
+    assert_refused 125 "the kernel refuses the memory policy"
+}
+
+@test "the soft memlock limit is raised to the hard one" {
+    launch bash -c 'ulimit -Sl 16; exec rankup bash -c "ulimit -Sl"'
+    assert_lines "$(ulimit -Hl)"
+}
+
+@test "--explain plans for another machine, and runs nothing" {
+    fixture a100
+    CUDA_VISIBLE_DEVICES=6,2 launch rankup --explain --topology a100.xml -n 2 --bind near touch ran
+    assert_status 0
+    assert_equal "$output" "1 node: $HOSTNAME (ranks 0-1)
+  local rank  cores  CPUs           NUMA node      GPU             NIC
+  0           16     80-95,208-223  5 (preferred)  0=0000:40:00.0  mlx5_6
+  1           16     16-31,144-159  1 (preferred)  1=0000:20:00.0  mlx5_2"
+    assert_equal "$stderr" ""
+    [[ ! -e ran ]]
+}
+
+@test "--explain=json has the documented fields" {
+    unset CUDA_VISIBLE_DEVICES
+    assert_equal "$(explain a100 '[.version, .warnings, (.ranks | length)]' -n auto)" "[1,[],8]"
+    assert_equal "$(explain a100 '.ranks[2] | [.rank, .local_rank, .host, .cpus, .mems, .gpus[0].pci, .nics,
+        .env.RANKUP_CPUS, .env.OMP_NUM_THREADS, .argv]' -n 8 --cpus 0-127 --bind near prog '%{device}' $'\xff"')" \
+        '[2,2,"'"$HOSTNAME"'","16-23",[1],"0000:20:00.0",["mlx5_2"],"16-23","1",["prog","2","\\xff\""]]'
+    assert_equal "$(explain a100 '[.ranks[].env.RANKUP_DEVICES]' -n auto --gpus-per-rank 4)" '["0,1,2,3","4,5,6,7"]'
+    assert_equal "$(explain a100 '[.ranks[].env | .CUDA_VISIBLE_DEVICES + "/" + .LOCAL_RANK]' -n 2 --visible-gpus own)" '["0/0","1/0"]'
+    assert_equal "$(explain no-gpu '[.ranks[].env.OMP_NUM_THREADS]' -n 2)" '["12","12"]'
+}
+
+@test "the picture in the docs is what --explain=svg draws, and is valid XML" {
+    fixture a100
+    CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7 rankup --explain=svg --topology a100.xml -n 8 >plan.svg
+    python -c 'import xml.dom.minidom; xml.dom.minidom.parse("plan.svg")'
+    diff <(grep -v 'ranks 0-7' plan.svg) <(grep -v 'ranks 0-7' "$ROOT/docs/placement.svg")
+}
+
+@test "a job with 8 of 96 cores, none near its GPU, gets those 8 and one warning" {
+    export CUDA_VISIBLE_DEVICES=0
+    assert_equal "$(explain 96-cores '[.ranks[0].cpus, (.warnings | map(test("no core near")))]' --cpus 0-7)" \
+        '["0-7",[true]]'
+}
+
+@test "a topology that was cut down to a job's CPUs keeps its GPUs' memory" {
+    fixture a100
+    lstopo-no-graphics -i a100.xml --restrict 0xffff --restrict-flags adapt_io --of xml cut.xml
+    CUDA_VISIBLE_DEVICES=0,2 launch rankup --explain=json --topology cut.xml -n 2
+    assert_equal "$(jq -c '[.ranks[].mems]' <<<"$output")" "[[3],[1]]"
+}
+
+@test "a bad topology file gets a message that names the cause" {
+    local case
+    fixture a100
+    : >empty
+    echo 'Machine (1TB total)' >text
+    echo '<svg/>' >other
+    head -c 5000 a100.xml >short
+    sed 's/topology version="2.0"/topology version="9.0"/' a100.xml >new
+    sed 's/type="Package"/type="Pizza"/' a100.xml >damaged
+    for case in "empty:is empty" "text:is not XML" "other:not an hwloc topology" "short:is truncated" \
+        "new:too new" "damaged:is damaged" "missing:No such file"; do
+        launch rankup --topology "${case%%:*}" -n 2 echo ran
+        assert_refused 125 "${case#*:}"
+    done
+    { printf '\xef\xbb\xbf' && sed 's/$/\r/' a100.xml; } >windows
+    assert_equal "$(rankup --explain --topology windows)" "$(rankup --explain --topology a100.xml)"
+}
+
+@test "--cpus is checked" {
+    fixture a100
+    launch rankup --explain --topology a100.xml --cpus 7-3
+    assert_refused 125 "not a list of CPUs"
+    launch rankup --explain --topology a100.xml --cpus 900-901
+    assert_refused 125 "names none of the machine's CPUs"
+    launch rankup --cpus 0 echo ran
+    assert_refused 125 "only goes with --explain"
+}
+
+@test "the place of MIG instances comes from the CUDA runtime (a test double), in other processes" {
+    on_two_cores
+    mkdir lib
+    cc -shared -fPIC -o lib/libcudart.so.13 "$PROGRAMS/cudart_double.c"
+    unset VIRTUAL_ENV
+    export LD_LIBRARY_PATH=$PWD/lib CUDA_VISIBLE_DEVICES=MIG-a@0000:10:00.0,MIG-b@0000:18:00.0
+    launch rankup -n 2 --topology two-cores.xml --visible-gpus own sh -c "$SHOW_BINDING"
+    assert_lines "0 1 prefer:0" "1 0 prefer:0"
+    assert_said 0 "cannot tell"
+    # A runtime that hangs.
+    CUDA_VISIBLE_DEVICES=MIG-a,MIG-b launch rankup -n 2 --start-timeout 4 --topology two-cores.xml \
+        --visible-gpus own sh -c "$SHOW_BINDING"
+    assert_lines "0 0 prefer:0" "1 1 prefer:0"
+    assert_said 1 "cannot tell where GPU MIG-a sits"
+}
+
+@test "the real CUDA runtime, which cannot place an unknown MIG name, leads to an even split" {
+    on_two_cores
+    CUDA_VISIBLE_DEVICES=MIG-a,MIG-b launch rankup -n 2 --topology two-cores.xml sh -c "$SHOW_BINDING"
+    assert_lines "0 0 prefer:0" "1 1 prefer:0"
+    assert_said 1 "cannot tell where GPU MIG-a sits"
+}
+
+@test "--bind-only changes no variable and no argument" {
+    assert_equal "$(env -u _ rankup --bind-only env -u _)" "$(env -u _ env -u _)"
+    launch rankup --bind-only echo '%{rank}'
+    assert_lines '%{rank}'
+    assert_equal "$stderr" ""
+    launch rankup --bind-only --topology missing echo ran
+    assert_lines ran
+    assert_said 1 "warning: running unbound"
+}

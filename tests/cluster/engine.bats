@@ -1,0 +1,73 @@
+#!/usr/bin/env bats
+# What the engine gets from rankup, and what is left when it ends.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # engines expand their own variables; run sets stderr
+
+load ../helpers
+
+STEP=(srun --mpi=pmix -K -N2 --ntasks-per-node=2)
+
+@test "every rank holds the same NCCL id, whose root lives on after all have exec'd" {
+    launch "${STEP[@]}" rankup sh -c 'touch here.$RANK; until [ $(ls here.* | wc -l) = 4 ]; do sleep 0.05; done
+        python "$0"; touch done.$RANK; until [ $(ls done.* | wc -l) = 4 ]; do sleep 0.05; done' "$PROGRAMS/nccl_root.py"
+    [[ $(uniq -c <<<"$output") =~ ^\ +4\ [0-9a-f]{256}\ 10.77.0.1\ alive$ ]]
+}
+
+@test "the engine has the task's pid, and no extra file, signal state or child" {
+    local probe
+    launch "${STEP[@]}" rankup sh -c 'read -r children </proc/$$/task/$$/children
+        [ $$ = $SLURM_TASK_PID ] && [ -e /proc/$$/task/$$/children ] && echo "same:$children"'
+    assert_lines same: same: same: same:
+    for probe in "ls /proc/self/fd" "grep ^S[ih][gd][BIP] /proc/self/status"; do
+        read -ra words <<<"$probe"
+        assert_equal "$("${STEP[@]}" -l rankup "${words[@]}" | sort)" "$("${STEP[@]}" -l "${words[@]}" | sort)"
+    done
+}
+
+@test "no keeper is left 2 s after a step ends, however it ends" {
+    local ending
+    launch "${STEP[@]}" rankup true
+    within 2 count_is 0 rankup-keeper
+    for ending in 'scancel --partition=all' 'kill -KILL $(marked sleep)' 'kill -SEGV $(marked sleep | tail -n 1)' \
+        'scancel --signal=KILL --partition=all' 'kill -KILL $BACKGROUND'; do
+        in_background "${STEP[@]}" rankup sleep 600
+        within 30 count_is 4 sleep
+        count_is 1 rankup-keeper
+        eval "$ending"
+        within 30 count_is 0 sleep
+        within 2 count_is 0 rankup-keeper
+        finish
+    done
+}
+
+@test "a step that is cancelled during start-up ends in silence, and leaves no keeper" {
+    in_background "${STEP[@]}" sh -c '[ $SLURM_NODEID = 1 ] && exec sleep 600; exec rankup echo ran'
+    within 30 count_is 1 rankup-keeper
+    within 30 count_is 2 rankup
+    scancel --partition=all
+    finish
+    assert_said 0 ""
+    assert_equal "$output" ""
+    within 2 count_is 0 'rankup.*'
+}
+
+@test "job and step placeholders are Slurm's, and the run id is the same in all ranks" {
+    launch "${STEP[@]}" rankup sh -c '[ $1 = $SLURM_JOB_ID.$SLURM_STEP_ID ] && [ $2 = $TORCHELASTIC_RUN_ID ] && echo $2' \
+        - '%{job}.%{step}' '%{run_id}'
+    [[ $(uniq -c <<<"$output") =~ ^\ +4\ [0-9]+\.0-[0-9a-f]{8}$ ]]
+}
+
+@test "the run id is left out where it would switch off Lightning's requeue" {
+    mkdir -p site/lightning
+    touch site/lightning/__init__.py
+    export PYTHONPATH=$PWD/site
+    launch salloc -N1 --ntasks-per-node=1 srun --mpi=pmix rankup sh -c 'echo ${TORCHELASTIC_RUN_ID-none}'
+    assert_lines none
+    launch srun --mpi=pmix -n1 rankup sh -c 'echo ${TORCHELASTIC_RUN_ID:+some}'
+    assert_lines some
+}
+
+@test "rankup can run several times in one step" {
+    launch "${STEP[@]}" sh -c 'for run in 1 2 3; do rankup printenv RANKUP_NCCL_ID || exit; done'
+    assert_status 0
+    assert_equal "$(sort <<<"$output" | uniq -c | awk '{print $1}' | xargs)" "4 4 4"
+}

@@ -1,0 +1,126 @@
+# Shared by all bats tests. `./dev test` puts rankup and PyTorch's python first in PATH.
+# shellcheck disable=SC2034,SC2154 # the tests use these variables, and bats' run sets the others
+
+bats_require_minimum_version 1.8.0
+
+ROOT=$(cd "$BATS_TEST_DIRNAME/../.." && pwd)
+PROGRAMS=$ROOT/tests/programs
+TRAIN=$ROOT/contrib/examples/train.py
+DENY=${RANKUP_BUILD:?run the tests with ./dev}/tests/programs/deny
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    # Marks this test's processes, so that no other is ever counted or signalled.
+    export TEST_MARK=$BATS_TEST_TMPDIR
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    # The tests mean the same on a machine that has GPUs.
+    export CUDA_VISIBLE_DEVICES=
+    unset "${!RANKUP_O@}" "${!NCCL_@}" OMP_NUM_THREADS
+}
+
+teardown() {
+    local pid
+    if [[ ${SLURM_CONF-} == /run/cluster/* ]]; then
+        scancel --quiet --signal=KILL --full --partition=all || :
+    fi
+    for pid in $(marked '.*'); do kill -KILL "$pid" 2>/dev/null || :; done
+}
+
+# launch COMMAND...: like run, with a deadline, and with stdout and stderr apart.
+launch() {
+    run --separate-stderr timeout --kill-after=5 "${DEADLINE:-120}" "$@" 3>&-
+    printf '$ %s\nstatus: %s\nstdout:\n%s\nstderr:\n%s\n' "$*" "$status" "$output" "$stderr"
+}
+
+# Ends the test. It serves where a plain `!` or `||` would slip past errexit.
+flunk() {
+    echo "FAILED: $*" >&2
+    return 1
+}
+
+assert_status() {
+    [[ $status == "$1" ]] || flunk "the status is $status, not $1"
+}
+
+assert_equal() {
+    [[ $1 == "$2" ]] || flunk $'got:\n'"$1"$'\nwanted:\n'"$2"
+}
+
+# assert_lines LINE...: stdout is exactly these lines, in any order.
+assert_lines() {
+    assert_equal "$(sort <<<"$output")" "$(printf '%s\n' "$@" | sort)"
+}
+
+assert_has() {
+    [[ $1 == *"$2"* ]] || flunk "no '$2' in: $1"
+}
+
+# assert_said COUNT TEXT: rankup printed that many lines that hold TEXT.
+assert_said() {
+    local count
+    count=$(grep '^rankup:' <<<"$stderr" | grep -cF -- "$2") || :
+    [[ $count == "$1" ]] || flunk "$count lines say '$2', not $1"
+}
+
+# assert_refused STATUS TEXT: one message, which holds TEXT, and no engine has printed anything.
+assert_refused() {
+    assert_status "$1"
+    assert_said 1 "$2"
+    assert_equal "$(grep -E '^rankup: [^ ]+( rank [0-9]+)?: ' <<<"$stderr" | grep -vc 'still waiting')" 1
+    assert_equal "$output" ""
+}
+
+# within SECONDS COMMAND...: polls until COMMAND succeeds.
+within() {
+    local deadline=$((${EPOCHREALTIME//[.,]/} + $1 * 1000000))
+    until "${@:2}"; do
+        ((${EPOCHREALTIME//[.,]/} < deadline)) || flunk "not within $1 s: ${*:2}" || return
+        sleep 0.05
+    done
+}
+
+# marked NAME: the pids of this test's living processes whose name matches.
+marked() {
+    local pid
+    for pid in $(pgrep -x "$1"); do
+        if grep -qszxF "TEST_MARK=$TEST_MARK" "/proc/$pid/environ"; then echo "$pid"; fi
+    done
+}
+
+# count_is COUNT NAME
+count_is() {
+    [[ $(marked "$2" | wc -l) == "$1" ]]
+}
+
+# in_background COMMAND...: its output goes to the files out and err. `finish` collects it.
+in_background() {
+    "$@" >out 2>err 3>&- &
+    BACKGROUND=$!
+}
+
+has_ended() {
+    ! kill -0 "$1" 2>/dev/null
+}
+
+finish() {
+    within "${DEADLINE:-60}" has_ended "$BACKGROUND"
+    status=0
+    wait "$BACKGROUND" || status=$?
+    output=$(<out)
+    stderr=$(<err)
+    printf 'status: %s\nstdout:\n%s\nstderr:\n%s\n' "$status" "$output" "$stderr"
+}
+
+# fixture NAME: writes NAME.xml; tests/unit/fixture.c describes the machines.
+fixture() {
+    "$RANKUP_BUILD/tests/programs/make_topology" "$1" >"$1.xml"
+}
+
+build_mpi_sum() {
+    mpicc -o mpi_sum "$PROGRAMS/mpi_sum.c"
+}
+
+# An engine that prints its rank, and the mask and memory policy that the kernel reports.
+# shellcheck disable=SC2016
+SHOW_BINDING='echo "${RANK-$SLURM_PROCID} $(sed -n "s/^Cpus_allowed_list:\s*//p" /proc/$$/status)" \
+    "$(head -n 1 /proc/$$/numa_maps | cut -d " " -f 2)"'

@@ -1,0 +1,86 @@
+#!/usr/bin/env bats
+# The release tarball, the installed program with its rankup.conf, and the cluster script.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # engines expand their own variables; run sets stderr
+
+load ../helpers
+
+setup_file() {
+    local flags
+    read -ra flags <<<"$RANKUP_CONFIGURE_FLAGS"
+    cd "$BATS_FILE_TMPDIR" || return
+    make -s -C "$RANKUP_BUILD" distdir distdir="$PWD/source" >log 2>&1
+    # As a checkout has it.
+    (cd source && rm -r configure Makefile.in aclocal.m4 build-aux && autoreconf -i) >>log 2>&1
+    mkdir build prefix prefix/etc
+    (cd build && ../source/configure --prefix="$BATS_FILE_TMPDIR/prefix" "${flags[@]}" CFLAGS=-O0 >../summary &&
+        make -j"$(nproc)" install) >>log 2>&1
+    rm -r build
+}
+
+INSTALLED=$BATS_FILE_TMPDIR/prefix/bin/rankup
+CONF=$BATS_FILE_TMPDIR/prefix/etc/rankup.conf
+
+@test "configure ends with a summary, and the installed rankup runs from anywhere" {
+    assert_has "$(tail -n 12 "$BATS_FILE_TMPDIR/summary")" "NCCL headers:    yes"
+    cd /
+    launch env -i "$INSTALLED" -n 2 printenv RANK
+    assert_lines 0 1
+}
+
+@test "rankup.conf comes first, however it was saved" {
+    printf '\xef\xbb\xbf# site\r\n\r\n--env A=conf\r\n--env=B=conf\r\n  --env C=conf # why\r\n--bind near\r\n' >"$CONF"
+    RANKUP_OPTIONS='--env B=variable --env C=variable' launch "$INSTALLED" --env C=line sh -c 'echo $A $B $C'
+    assert_lines "conf variable line"
+    printf -- '--bind=near\n--bnd near\n' >"$CONF"
+    launch "$INSTALLED" echo ran
+    assert_refused 125 "$CONF, line 2: unknown option '--bnd'"
+    launch "$INSTALLED" --help
+    assert_status 0
+    rm "$CONF"
+}
+
+@test "without NVIDIA's headers the build succeeds, and says what is left out" {
+    "$BATS_FILE_TMPDIR/source/configure" --without-cuda --without-nccl --enable-werror CFLAGS=-O0 >summary
+    assert_has "$(<summary)" "no: jobs get no RANKUP_NCCL_ID"
+    make -j"$(nproc)" >log
+    launch ./rankup -n 2 echo ran
+    assert_lines ran ran
+    assert_said 0 warning
+    launch ./rankup --nccl on echo ran
+    assert_refused 125 "built without NCCL"
+    run "$BATS_FILE_TMPDIR/source/configure" --with-nccl=/nowhere
+    assert_has "$output" "nccl.h is missing"
+}
+
+@test "make distcheck passes" {
+    DEADLINE=290 launch make -C "$RANKUP_BUILD" -j"$(nproc)" distcheck \
+        DISTCHECK_CONFIGURE_FLAGS="--enable-werror $RANKUP_CONFIGURE_FLAGS"
+    assert_status 0
+}
+
+host_state() {
+    cat /etc/hosts /proc/self/mounts /proc/sys/kernel/hostname
+    ls /sys/class/net /run /dev/shm
+    pgrep -x 'slurmd|slurmctld|slurmstepd|munged' || :
+}
+
+state_is() {
+    [[ $(host_state) == "$1" ]]
+}
+
+@test "the throw-away cluster has the shape asked for, and leaves nothing behind" {
+    local before
+    before=$(host_state)
+    launch "$ROOT/tests/throwaway-cluster" --nodes 3 --cpus=6 --gpus 2 --networks 2 sh -c \
+        'sinfo -h -o "%D %c %G"; srun -w n3 ip -o -4 address | grep -o "10[.0-9]*"; exit 7'
+    assert_status 7
+    assert_lines "3 6 gpu:2" 10.77.0.3 10.77.1.3
+    state_is "$before"
+    in_background "$ROOT/tests/throwaway-cluster" srun -N2 sh -c 'echo up; exec sleep 600'
+    within 60 test -s out
+    kill "$BACKGROUND"
+    within 10 state_is "$before"
+    launch "$ROOT/tests/throwaway-cluster" --nodes many true
+    assert_status 125
+    assert_has "$stderr" "--nodes takes a number"
+}

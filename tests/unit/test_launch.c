@@ -1,0 +1,118 @@
+#include "unit.h"
+
+#include "shim/launchers.h"
+
+#define STEP "SLURM_JOB_ID=7", "SLURM_STEP_ID=2", "SLURM_PROCID=1", "SLURM_STEP_NUM_TASKS=4"
+
+static struct launch launch;
+static struct error err;
+
+/* Detects the launcher, and gives launch_check's verdict on a plain command. */
+static int detect(char *const *variables)
+{
+    struct strlist env = list_of(variables);
+    struct options options;
+
+    options_init(&options);
+    options.command = WORDS("python", "a b.py");
+    launch_detect(&launch, &env, "here");
+    int result = launch_check(&launch, &options, &env, &err);
+    strlist_free(&env);
+    return result;
+}
+
+TEST(a_step_with_pmix_is_one_job)
+{
+    assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=slurm.pmix.7.2", "PMIX_RANK=1",
+                                  "SLURM_GTIDS=1,3,5", "SLURMD_NODENAME=n2")),
+                     0);
+    assert_true(launch.has_pmix);
+    assert_int_equal(launch.tasks, 4);
+    assert_int_equal(launch.local_tasks, 3);
+    assert_string_equal(launch.host, "n2");
+}
+
+TEST(several_tasks_without_their_own_pmix_are_refused)
+{
+    assert_int_equal(detect(WORDS(STEP)), -1);
+    assert_contains(err.text, "srun --mpi=pmix -K rankup python 'a b.py'");
+    assert_int_equal(detect(WORDS(STEP, "PMI_SIZE=4", "PMI_RANK=1")), -1);
+    assert_contains(err.text, "--mpi=pmix");
+    assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=slurm.pmix.7.0", "PMIX_RANK=1")), -1);
+    assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=slurm.pmix.7.2", "PMIX_RANK=0")), -1);
+    assert_int_equal(detect(WORDS("PMI_SIZE=2", "PMI_RANK=0")), -1);
+    assert_contains(err.text, "started 2 tasks without PMIx");
+}
+
+TEST(batch_and_interactive_steps_are_no_launcher)
+{
+    assert_int_equal(detect(WORDS("SLURM_JOB_ID=7", "SLURM_PROCID=0", "SLURM_NTASKS=8",
+                                  "PMIX_NAMESPACE=slurm.pmix.3.0", "PMIX_RANK=0")),
+                     0);
+    assert_int_equal(launch.launcher, LAUNCHER_NONE);
+    assert_int_equal(detect(WORDS("SLURM_STEP_ID=4294967290", "SLURM_PROCID=0", "SLURM_NTASKS=8")),
+                     0);
+    assert_int_equal(launch.launcher, LAUNCHER_NONE);
+}
+
+TEST(an_inner_launcher_outranks_the_step_around_it)
+{
+    assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=1234", "PMIX_RANK=5")), 0);
+    assert_int_equal(launch.launcher, LAUNCHER_OTHER);
+    assert_int_equal(launch.rank, 5);
+    assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=rankup.3.ab", "PMIX_RANK=2")), 0);
+    assert_int_equal(launch.launcher, LAUNCHER_RANKUP);
+    assert_int_equal(launch.tasks, 3);
+}
+
+static bool is_launcher(char *const *command)
+{
+    return launchers_per_node(&(struct options){.command = command});
+}
+
+TEST(launchers_are_recognised_in_every_spelling)
+{
+    assert_true(is_launcher(WORDS("/venv/bin/torchrun", "x.py")));
+    assert_true(is_launcher(WORDS("python3.11", "-u", "-m", "torch.distributed.run")));
+    assert_true(is_launcher(WORDS("python", "-W", "ignore", "-um", "torch.distributed.launch")));
+    assert_true(is_launcher(WORDS("python", "-mtorch.distributed.run")));
+    assert_true(is_launcher(WORDS("python", "/venv/bin/torchrun")));
+    assert_true(is_launcher(WORDS("accelerate", "launch")));
+    assert_true(is_launcher(WORDS("deepspeed")));
+    assert_false(is_launcher(WORDS("accelerate", "env")));
+    assert_false(is_launcher(WORDS("accelerate")));
+    assert_false(is_launcher(WORDS("python", "train.py", "-m", "torch.distributed.run")));
+    assert_false(is_launcher(WORDS("python", "-c", "torchrun")));
+    assert_false(is_launcher(WORDS("python", "-m")));
+    assert_false(is_launcher(WORDS("echo", "torchrun")));
+}
+
+TEST(a_launcher_that_knows_no_peers_draws_a_warning)
+{
+    struct strlist env = {0}, warnings = {0};
+
+    launchers_warn_if_unlinked(
+        &(struct options){.command = WORDS("torchrun", "--nnodes=2", "x.py")}, &env, 2, &warnings);
+    launchers_warn_if_unlinked(&(struct options){.command = WORDS("torchrun", "x.py")}, &env, 1,
+                               &warnings);
+    assert_int_equal(warnings.count, 0);
+    launchers_warn_if_unlinked(&(struct options){.command = WORDS("torchrun", "x.py", "--config")},
+                               &env, 2, &warnings);
+    assert_int_equal(warnings.count, 1);
+    assert_contains(warnings.items[0], "--nnodes %{nodes}");
+    strlist_free(&warnings);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_step_with_pmix_is_one_job),
+        cmocka_unit_test(several_tasks_without_their_own_pmix_are_refused),
+        cmocka_unit_test(batch_and_interactive_steps_are_no_launcher),
+        cmocka_unit_test(an_inner_launcher_outranks_the_step_around_it),
+        cmocka_unit_test(launchers_are_recognised_in_every_spelling),
+        cmocka_unit_test(a_launcher_that_knows_no_peers_draws_a_warning),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

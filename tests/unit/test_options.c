@@ -1,0 +1,173 @@
+#include "unit.h"
+
+#include "shim/sources.h"
+
+static struct options options;
+static struct error err;
+
+static int parse(char *const *words)
+{
+    options_free(&options);
+    return options_parse(&options, words, &err);
+}
+
+static int read_conf(const char *contents)
+{
+    options_free(&options);
+    return sources_read_conf(&options, "rankup.conf", contents, strlen(contents), &err);
+}
+
+TEST(options_end_at_the_first_word_that_is_not_one)
+{
+    assert_int_equal(parse(WORDS("-n4", "--bind=near", "--port", "2000", "python", "-v")), 4);
+    assert_int_equal(options.local_ranks, 4);
+    assert_int_equal(options.place.bind, BIND_NEAR);
+    assert_int_equal(options.port, 2000);
+    assert_int_equal(options.verbosity, VERBOSITY_NORMAL);
+    assert_int_equal(parse(WORDS("-q", "--", "--strict")), 2);
+    assert_false(options.strict);
+}
+
+TEST(the_last_wins_and_switches_have_a_no_form)
+{
+    assert_true(parse(WORDS("--strict", "--no-strict", "--per-node", "--no-per-node", "-q", "-v",
+                            "-n", "AUTO", "--explain=svg", "--no-explain", "--no-quiet",
+                            "--Start-Timeout", "2m")) > 0);
+    assert_false(options.strict);
+    assert_int_equal(options.per_node, ANSWER_NO);
+    assert_int_equal(options.verbosity, VERBOSITY_VERBOSE);
+    assert_int_equal(options.local_ranks, COUNT_AUTO);
+    assert_int_equal(options.explain, EXPLAIN_NOTHING);
+    assert_int_equal(options.start_timeout, 120000);
+}
+
+TEST(each_mistake_gets_its_own_message)
+{
+    const char *const cases[][3] = {
+        {"--bnd", NULL, "unknown option '--bnd'; did you mean '--bind'?"},
+        {"--start", "5", "did you mean '--start-timeout'?"},
+        {"--timeout=5", NULL, "unknown option '--timeout'; did you mean '--start-timeout'?"},
+        {"--per_node", NULL, "did you mean '--per-node'?"},
+        {"--no-strct", NULL, "did you mean '--no-strict'?"},
+        {"--no-bind", NULL, "did you mean '--bind'?"},
+        {"--nproc-per-node", "2", "did you mean '--local-ranks'?"},
+        {"-np", "2", "did you mean '--local-ranks'?"},
+        {"-strict", NULL, "did you mean '--strict'?"},
+        {"--learning-rate", NULL, "see rankup --help"},
+        {"-n", "0", "from 1 to 1024 or auto, not '0'"},
+        {"-n", "2x", "not '2x'"},
+        {"-n", NULL, "-n needs a value"},
+        {"--port", "65533", "from 1 to 65532"},
+        {"--port", "--strict", "--port needs a value"},
+        {"--start-timeout", "0", "takes a duration"},
+        {"--bind", "ne", "takes auto|near|none"},
+        {"--explain=png", NULL, "takes text|json|svg"},
+        {"--strict=no", NULL, "its opposite is --no-strict"},
+        {"--env", "NAME", "takes NAME=VALUE"},
+        {"--env", "=x", "takes NAME=VALUE"},
+        {"--unset", "A=1", "takes NAME"},
+        {"--interface", "10.0.0.0/33", "10.1.0.0/16"},
+        {"--nccl", "of", "takes auto, on, off or"},
+        {"--topology=", NULL, "not an empty string"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(parse(WORDS((char *)cases[i][0], (char *)cases[i][1])), -1);
+        assert_int_equal(err.status, STATUS_FAILED);
+        assert_contains(err.text, cases[i][2]);
+    }
+}
+
+TEST(conf_reads_the_same_however_it_was_saved)
+{
+    for (char *const *conf =
+             WORDS("--bind near\n--port 2000\n", "--bind=near\r\n--port=2000",
+                   "\xef\xbb\xbf--bind near\r\n\r\n--port 2000\r\n",
+                   "\xef\xbb\xbf# it's a comment\n\n  \t--bind\tnear  # why\n--port = 2000 \n",
+                   "--BIND Near\r--port '2000'\r",
+                   "bind=\"near\"\nport\xc2\xa0"
+                   "2000\n");
+         *conf; conf++) {
+        assert_int_equal(read_conf(*conf), 0);
+        assert_int_equal(options.place.bind, BIND_NEAR);
+        assert_int_equal(options.port, 2000);
+    }
+}
+
+TEST(conf_values_keep_their_spaces_and_hashes)
+{
+    assert_int_equal(
+        read_conf("--env A=x  y # note\n--env B=a#b\n--env C=' # --x'\n-n 2\n--strict #\n"), 0);
+    assert_string_equal(options.env_edits.items[0], "A=x  y");
+    assert_string_equal(options.env_edits.items[1], "B=a#b");
+    assert_string_equal(options.env_edits.items[2], "C= # --x");
+    assert_int_equal(options.local_ranks, 2);
+    assert_true(options.strict);
+}
+
+TEST(conf_errors_name_the_line)
+{
+    const char *const cases[][2] = {
+        {"#\r\n\r\n--bnd near\r\n", "rankup.conf, line 3: unknown option '--bnd'"},
+        {"--bind near --strict", "line 1: more than one option"},
+        {"--strict --bind near", "line 1: more than one option"},
+        {"--bind\nnear", "line 1: --bind needs a value"},
+        {"--env A='x", "a ' is never closed"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(read_conf(cases[i][0]), -1);
+        assert_contains(err.text, cases[i][1]);
+    }
+    assert_int_equal(sources_read_conf(&options, "f", "\xff\xfe-\0-\0", 6, &err), -1);
+    assert_contains(err.text, "UTF-16");
+}
+
+TEST(the_variable_is_split_like_a_shell_line_without_expansion)
+{
+    options_free(&options);
+    assert_int_equal(sources_read_variable(&options, " --env 'A=$x y'\n--bind \"none\"\r", &err),
+                     0);
+    assert_string_equal(options.env_edits.items[0], "A=$x y");
+    assert_int_equal(options.place.bind, BIND_NONE);
+    assert_int_equal(sources_read_variable(&options, "-q python", &err), -1);
+    assert_contains(err.text, "RANKUP_OPTIONS: 'python' is not an option");
+}
+
+TEST(random_conf_files_fail_cleanly_or_parse)
+{
+    static const char *const pieces[] = {
+        "--",   "-", "env", "bind",         "n",    " ",  "=",       "\"",  "'", "#", "\n", "\r",
+        "near", "A", "no-", "\xef\xbb\xbf", "\xff", "%s", "explain", "\xc2"};
+    uint64_t seed = 2;
+    int accepted = 0;
+
+    for (int round = 0; round < 20000; round++) {
+        struct text conf = {0};
+        for (int i = random_below(&seed, 12); i >= 0; i--)
+            text_add(&conf, "%s", pieces[random_below(&seed, COUNT_OF(pieces))]);
+        if (read_conf(text_view(&conf)) == 0)
+            accepted++;
+        else
+            assert_contains(err.text, "rankup.conf, line ");
+        text_free(&conf);
+    }
+    assert_in_range(accepted, 500, 19500);
+    options_free(&options);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(options_end_at_the_first_word_that_is_not_one),
+        cmocka_unit_test(the_last_wins_and_switches_have_a_no_form),
+        cmocka_unit_test(each_mistake_gets_its_own_message),
+        cmocka_unit_test(conf_reads_the_same_however_it_was_saved),
+        cmocka_unit_test(conf_values_keep_their_spaces_and_hashes),
+        cmocka_unit_test(conf_errors_name_the_line),
+        cmocka_unit_test(the_variable_is_split_like_a_shell_line_without_expansion),
+        cmocka_unit_test(random_conf_files_fail_cleanly_or_parse),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
