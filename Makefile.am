@@ -104,7 +104,8 @@ tests_unit_test_place_SOURCES = tests/unit/test_place.c $(fixture)
 tests_unit_test_place_property_LDADD = $(unit_libraries)
 tests_unit_test_place_property_SOURCES = tests/unit/test_place_property.c $(fixture)
 
-test-programs: all $(check_PROGRAMS)
+test-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
 .PHONY: test-programs
 
 EXTRA_DIST = LICENSE dev pyproject.toml .clang-format .clang-tidy tests/throwaway-cluster \

@@ -1,5 +1,6 @@
 #include "place/cores.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 enum { NOBODY = -1 };
@@ -162,16 +163,22 @@ static void divide_disjointly(struct ledger *ledger)
         top_up(ledger, rank, least, least);
 }
 
-/* With fewer cores than ranks: the least loaded core, and of those the closest. */
+/*
+ * With fewer cores than ranks: the closest core that has less than twice its even load, which
+ * again leaves a rank half a share; and of those the least loaded.
+ */
 static int core_to_share(const struct division *division, int rank, int *load)
 {
+    int full = (2 * division->ranks + division->core_count - 1) / division->core_count;
     int best = 0;
+    int best_cost = INT_MAX;
 
-    for (int core = 1; core < division->core_count; core++) {
-        if (load[core] < load[best] ||
-            (load[core] == load[best] &&
-             distance(division, rank, core) < distance(division, rank, best)))
+    for (int core = 0; core < division->core_count; core++) {
+        int cost = distance(division, rank, core) * full + load[core];
+        if (load[core] < full && cost < best_cost) {
             best = core;
+            best_cost = cost;
+        }
     }
     load[best]++;
     return best;

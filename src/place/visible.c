@@ -21,11 +21,11 @@ struct filter {
 
 static enum kind kind_of(const char *entry)
 {
+    if (entry[0] >= '0' && entry[0] <= '9')
+        return KIND_INDEX;
     if (strncasecmp(entry, "GPU-", 4) == 0)
         return KIND_UUID;
-    if (strncasecmp(entry, "MIG-", 4) == 0)
-        return KIND_MIG;
-    return isdigit((unsigned char)entry[0]) ? KIND_INDEX : KIND_INVALID;
+    return strncasecmp(entry, "MIG-", 4) == 0 ? KIND_MIG : KIND_INVALID;
 }
 
 bool visible_is_mig(const struct visible_gpu *entry)

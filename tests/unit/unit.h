@@ -9,14 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <cmocka.h>
-
-/* util/error.h has a fail of its own. */
-#undef fail
-
 #include "util/error.h"
 #include "util/strlist.h"
 #include "util/text.h"
+
+/* cmocka has a fail of its own. */
+#undef fail
+#include <cmocka.h>
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define WORDS(...) ((char *const[]){__VA_ARGS__, NULL})
