@@ -203,7 +203,7 @@ static bool is_near_own_gpu(const struct plan *plan, int rank, const struct core
     for (int i = 0; i < plan->claim_count; i++) {
         if (plan->claims[i].rank != rank)
             continue;
-        if (hwloc_bitmap_intersects(plan->claims[i].circles[CIRCLE_NUMA], core->cpus))
+        if (hwloc_bitmap_intersects(plan->claims[i].circles[CIRCLE_NEAR], core->cpus))
             return true;
         has_claim = true;
     }

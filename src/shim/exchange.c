@@ -2,11 +2,16 @@
  * Step 3. The leaders fetch rank 0's contact and answer a roll call before they enter the fence.
  * A fence cannot say whom it waits for. Worse, when it reaches a node whose tasks have all ended,
  * Slurm's PMIx server blocks for half a minute, and takes no abort in that time.
+ * Only where the contact cannot be fetched directly does an earlier fence carry it.
  */
 #include <stdlib.h>
 
 #include "keeper/findings.h"
 #include "shim/start.h"
+
+#define LATE_ADVICE                                                                                \
+    "look for errors from there above, or raise --start-timeout if the tasks are only slow"
+#define FENCE_ADVICE "look for errors above, and in slurmd's log on the job's nodes"
 
 /* A wait for PMIx. */
 struct pending {
@@ -34,7 +39,7 @@ static int await(struct start *start, const struct pending *pending, struct erro
     }
     if (outcome > 0)
         return 0;
-    if (!pending->speaks)
+    if (start->facts.node_rank > 0 || !pending->speaks)
         report_take_turn(start);
     if (outcome == 0)
         return patience_give_up(patience, pending->awaited, pending->advice, err);
@@ -53,16 +58,44 @@ static int put(struct start *start, enum record key, const json_t *record, struc
     return result;
 }
 
-static int fence(struct start *start, struct error *err)
+static int fence(struct start *start, const char *awaited, const char *advice, bool speaks,
+                 struct error *err)
 {
-    const struct pending pending = {
-        .result = job_fence_result,
-        .awaited = "the PMIx fence",
-        .advice = "look for errors above, and in slurmd's log on the job's nodes",
-        .speaks = start->meeting.leads && start->facts.node_rank == 0,
-    };
+    const struct pending pending = {job_fence_result, awaited, advice,
+                                    start->meeting.leads && speaks};
 
     return job_fence_start(&start->job, err) < 0 ? -1 : await(start, &pending, err);
+}
+
+/* Adds "node n1 (ranks 0-3)": either that node alone, or all but it. Only a leader can. */
+static void name_nodes(const struct start *start, int node, bool all_but, struct text *text)
+{
+    int nodes = start->layout.nodes;
+    bool *marked = calloc((size_t)nodes, sizeof(*marked));
+
+    text->failed |= !marked;
+    for (int i = 0; marked && i < nodes; i++)
+        marked[i] = (i == node) != all_but;
+    text_add(text, "%s ", all_but && nodes > 2 ? "one or more of the nodes" : "node");
+    if (marked)
+        layout_describe(&start->layout, marked, text);
+    free(marked);
+}
+
+/* Nobody knows who is missing from this fence, so two nodes speak in case one of them is. */
+static int fence_for_contact(struct start *start, struct error *err)
+{
+    struct text awaited = {0};
+
+    if (start->job.rank != 0 && put(start, RECORD_CONTACT, NULL, err) < 0)
+        return -1;
+    if (start->meeting.leads)
+        name_nodes(start, start->facts.node_rank, true, &awaited);
+    else
+        text_add(&awaited, "the other nodes");
+    int result = fence(start, text_view(&awaited), LATE_ADVICE, start->facts.node_rank < 2, err);
+    text_free(&awaited);
+    return result;
 }
 
 /* Without rank 0 nobody knows who else is there, so a few nodes speak: 1, 8, 64 and so on. */
@@ -75,27 +108,15 @@ static bool speaks_without_rank_0(int node)
 
 static int fetch_contact(struct start *start, struct error *err)
 {
-    bool *first = allocated(calloc((size_t)start->layout.nodes, sizeof(*first)), err);
-    struct text node = {0};
-    int result = -1;
+    struct text first = {0};
 
-    if (first && job_contact_start(&start->job, err) == 0) {
-        first[0] = true;
-        text_add(&node, "node ");
-        layout_describe(&start->layout, first, &node);
-        const struct pending pending = {
-            .result = job_contact_result,
-            .awaited = text_view(&node),
-            .advice = "look for errors from there above, or raise --start-timeout if the tasks are "
-                      "only slow",
-            .speaks = speaks_without_rank_0(start->facts.node_rank),
-        };
-        result = await(start, &pending, err);
-    }
+    name_nodes(start, 0, false, &first);
+    const struct pending pending = {job_contact_result, text_view(&first), LATE_ADVICE,
+                                    speaks_without_rank_0(start->facts.node_rank)};
+    int result = job_contact_start(&start->job, err) < 0 ? -1 : await(start, &pending, err);
     /* report_connect complains of a contact that does not parse. */
     start->contact = result == 0 ? json_loads(start->job.contact, 0, NULL) : NULL;
-    text_free(&node);
-    free(first);
+    text_free(&first);
     return result;
 }
 
@@ -146,15 +167,17 @@ int exchange_run(struct start *start, struct error *err)
 
     if (first && start->facts.nodes > 1 && put(start, RECORD_CONTACT, start->contact, err) < 0)
         return -1;
-    /* A server that has any of rank 0's records does not wait for a new one to be committed. */
-    if (start->job.earlier_runs && fence(start, err) < 0)
-        return -1;
     if (first && (offer_make(start, err) < 0 || start_check_rank_0(start, err) < 0))
+        return -1;
+    /* A server that has an earlier run's records does not wait for a new one to be committed. */
+    bool direct = start->launch->direct_get_works && !start->job.earlier_runs;
+    if (start->facts.nodes > 1 && !direct && fence_for_contact(start, err) < 0)
         return -1;
     if (start->meeting.leads && check_in(start, err) < 0)
         return -1;
     /* Every rank puts something: Slurm picks its algorithm by whether a node has data. */
-    if (put(start, RECORD_FENCED, start->offer, err) < 0 || fence(start, err) < 0)
+    if (put(start, RECORD_FENCED, start->offer, err) < 0 ||
+        fence(start, "the PMIx fence", FENCE_ADVICE, start->facts.node_rank == 0, err) < 0)
         return -1;
     if (!start->fault.status &&
         (read_offer(start, &fault) < 0 || summary_add_row(start, &fault) < 0))

@@ -31,11 +31,21 @@ static bool pmix_is_of_this_step(const struct strlist *env, const char *namespac
            env_number(env, "PMIX_RANK") == env_number(env, "SLURM_PROCID");
 }
 
+/* Slurm (22.05 to 26.05) looks the step's node number up in the job's node list. */
+static bool direct_get_works(const struct strlist *env)
+{
+    const char *job_nodes = env_get(env, "SLURM_JOB_NODELIST");
+    const char *step_nodes = env_get(env, "SLURM_STEP_NODELIST");
+
+    return job_nodes && step_nodes && strcmp(job_nodes, step_nodes) == 0;
+}
+
 static void detect_srun(struct launch *launch, const struct strlist *env, const char *namespace)
 {
     const char *local_tasks = env_get(env, "SLURM_GTIDS");
 
     launch->launcher = LAUNCHER_SRUN;
+    launch->direct_get_works = direct_get_works(env);
     launch->has_pmix = namespace && pmix_is_of_this_step(env, namespace);
     launch->rank = int_or(env, "SLURM_PROCID", 0);
     launch->tasks = int_or(env, "SLURM_STEP_NUM_TASKS", int_or(env, "SLURM_NTASKS", 1));

@@ -25,7 +25,8 @@ enum launcher {
 struct launch {
     enum launcher launcher;
     bool has_pmix;
-    bool hosted; /* a child of `rankup -n` */
+    bool direct_get_works; /* a PMIx_Get reaches another node without a fence */
+    bool hosted;           /* a child of `rankup -n` */
     int rank;
     int tasks;               /* 0 if only PMIx can tell */
     int local_rank;          /* these two are for --bind-only, which does not ask PMIx */

@@ -13,8 +13,8 @@ struct placeholder {
 
 static bool is_flag_with_only(const char *word, const char *opening, size_t length)
 {
-    return word[0] == '-' && opening > word + strspn(word, "-") + 1 && strchr(word, '=') == opening - 1 &&
-           !opening[length];
+    return word[0] == '-' && opening > word + strspn(word, "-") + 1 &&
+           strchr(word, '=') == opening - 1 && !opening[length];
 }
 
 /* The placeholder that opening, a "%{", starts; or NULL. */

@@ -66,6 +66,23 @@ STEP=(srun --mpi=pmix -K -N2 --ntasks-per-node=2)
     assert_lines some
 }
 
+@test "every way to pick and order an allocation's nodes makes one job" {
+    printf '%s\n' n4 n2 n3 n1 >all
+    printf '%s\n' n4 n2 n4 >some
+    launch salloc -N4 --ntasks-per-node=2 bash -ec '
+        step() { srun --mpi=pmix -K "$@" | sort | uniq -c; }
+        show=(rankup --start-timeout 20 printenv MASTER_ADDR)
+        unset SLURM_NTASKS_PER_NODE SLURM_NNODES SLURM_JOB_NUM_NODES
+        step -N2 -n2 -w n2,n4 "${show[@]}"
+        SLURM_HOSTFILE=all step -n4 -m arbitrary "${show[@]}"
+        SLURM_HOSTFILE=some step -n3 -m arbitrary "${show[@]}"
+        step -N1 -n2 -w n3 "${show[@]}" : -N1 -n1 -w n1 "${show[@]}"
+        step -N2 -n2 -w n3,n4 "${show[@]}" : -N2 -n2 -w n1,n2 "${show[@]}"'
+    assert_equal "$(xargs <<<"$output")" "2 10.77.0.2 4 10.77.0.4 3 10.77.0.4 3 10.77.0.3 4 10.77.0.3"
+    launch salloc -N3 mpirun -n 3 --map-by node rankup printenv GROUP_RANK
+    assert_lines 0 1 2
+}
+
 @test "rankup can run several times in one step" {
     launch "${STEP[@]}" sh -c 'for run in 1 2 3; do rankup printenv RANKUP_NCCL_ID || exit; done'
     assert_status 0

@@ -102,6 +102,15 @@ calls_keeper() {
     assert_refused 124 "waiting for node n1 (rank 0);"
 }
 
+@test "in a step on part of an allocation, the nodes that may be missing are named" {
+    task "1) exec sleep 600" --start-timeout 2
+    launch salloc -N4 srun --mpi=pmix -N2 -n2 --relative=2 "${TASK[@]}"
+    assert_refused 124 "waiting for node n4 (rank 1);"
+    task "0) exec sleep 600" --start-timeout 2
+    launch salloc -N4 srun --mpi=pmix -N3 -n3 --relative=1 "${TASK[@]}"
+    assert_refused 124 "waiting for one or more of the nodes n2 (rank 0), n4 (rank 2);"
+}
+
 @test "a task that dies after joining is named at once, with and without -K" {
     local kill_flag
     for kill_flag in -K0 -K1; do
