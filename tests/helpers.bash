@@ -1,5 +1,5 @@
 # Shared by all bats tests. `./dev test` puts rankup and PyTorch's python first in PATH.
-# shellcheck disable=SC2034,SC2154 # the tests use these variables, and bats' run sets the others
+# shellcheck disable=SC2034 # the tests use these variables
 
 bats_require_minimum_version 1.8.0
 
@@ -26,10 +26,21 @@ teardown() {
     for pid in $(marked '.*'); do kill -KILL "$pid" 2>/dev/null || :; done
 }
 
-# launch COMMAND...: like run, with a deadline, and with stdout and stderr apart.
+# Sets output, lines and stderr from two files with this prefix, and shows them if the test fails.
+collect() {
+    output=$(<"$1out")
+    stderr=$(<"$1err")
+    mapfile -t lines <"$1out"
+    printf 'status: %s\nstdout:\n%s\nstderr:\n%s\n' "$status" "$output" "$stderr"
+}
+
+# launch COMMAND...: like bats' run, with a deadline, and with stdout and stderr apart.
 launch() {
-    run --separate-stderr timeout --kill-after=5 "${DEADLINE:-120}" "$@" 3>&-
-    printf '$ %s\nstatus: %s\nstdout:\n%s\nstderr:\n%s\n' "$*" "$status" "$output" "$stderr"
+    local files=$BATS_TEST_TMPDIR/.launch.
+    echo "\$ $*"
+    status=0
+    timeout --kill-after=5 "${DEADLINE:-120}" "$@" >"${files}out" 2>"${files}err" 3>&- || status=$?
+    collect "$files"
 }
 
 # Ends the test. It serves where a plain `!` or `||` would slip past errexit.
@@ -106,9 +117,7 @@ finish() {
     within "${DEADLINE:-60}" has_ended "$BACKGROUND"
     status=0
     wait "$BACKGROUND" || status=$?
-    output=$(<out)
-    stderr=$(<err)
-    printf 'status: %s\nstdout:\n%s\nstderr:\n%s\n' "$status" "$output" "$stderr"
+    collect ./
 }
 
 # fixture NAME: writes NAME.xml; tests/unit/fixture.c describes the machines.

@@ -110,50 +110,67 @@ static int init_quietly(pmix_proc_t *self, struct error *err)
     return result;
 }
 
-static int compare_ints(const void *a, const void *b)
+/* Gives false if the list is not one of this job's ranks with this rank in it. */
+static bool parse_local_ranks(struct job *job, const char *list)
 {
-    return *(const int *)a - *(const int *)b;
+    job->local_rank = -1;
+    job->local_size = 0;
+    for (char *end; *list; list = end + (*end == ',')) {
+        long rank = strtol(list, &end, 10);
+        if (end == list || rank < 0 || rank >= job->size || job->local_size == LOCAL_RANKS_MAX)
+            return false;
+        int at = job->local_size++;
+        for (; at > 0 && job->local_ranks[at - 1] > rank; at--)
+            job->local_ranks[at] = job->local_ranks[at - 1];
+        job->local_ranks[at] = (int)rank;
+    }
+    for (int local = 0; local < job->local_size; local++) {
+        if (job->local_ranks[local] == job->rank)
+            job->local_rank = local;
+    }
+    return job->local_rank >= 0;
 }
 
-static int parse_local_ranks(struct job *job, const char *peers, struct error *err)
+/* The same list, the slow way. */
+static char *list_ranks_by_host(const struct job *job, const char *own_host, struct error *err)
 {
-    struct strlist fields = {0};
-    int result = -1;
+    struct text list = {0};
 
-    strlist_add_split(&fields, peers, ',');
-    if (strlist_check(&fields, err) < 0)
-        goto out;
-    if (fields.count > LOCAL_RANKS_MAX) {
-        error_set(err, STATUS_FAILED, "%zu ranks on one node, and the limit is %d; use more nodes",
-                  fields.count, LOCAL_RANKS_MAX);
-        goto out;
+    for (int rank = 0; rank < job->size; rank++) {
+        char *host = get_text(job, (pmix_rank_t)rank, PMIX_HOSTNAME, err);
+        if (host && strcmp(host, own_host) == 0)
+            text_add(&list, "%d,", rank);
+        free(host);
     }
-    long rank;
-    for (job->local_size = 0; (size_t)job->local_size < fields.count; job->local_size++) {
-        if (!parse_number(fields.items[job->local_size], 0, job->size - 1, &rank))
-            break;
-        job->local_ranks[job->local_size] = (int)rank;
-    }
-    qsort(job->local_ranks, (size_t)job->local_size, sizeof(int), compare_ints);
-    const int *own =
-        bsearch(&job->rank, job->local_ranks, (size_t)job->local_size, sizeof(int), compare_ints);
-    if (!own || (size_t)job->local_size != fields.count) {
-        error_set(err, STATUS_FAILED, "PMIx lists the node's ranks as '%s', which cannot be right",
-                  peers);
-        goto out;
-    }
-    job->local_rank = (int)(own - job->local_ranks);
-    result = 0;
-out:
-    strlist_free(&fields);
+    return text_take(&list, err);
+}
+
+static int read_local_ranks(struct job *job, const char *host, struct error *err)
+{
+    /* Under an mpirun on a host outside the job, PMIX_LOCAL_PEERS is that of another node. */
+    char *list = starts_with(job->name, SLURM_NAMESPACE)
+                     ? get_text(job, PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, err)
+                     : list_ranks_by_host(job, host, err);
+    int result = list ? 0 : -1;
+
+    if (list && !parse_local_ranks(job, list))
+        result =
+            job->local_size == LOCAL_RANKS_MAX
+                ? fail(err, "a node may have %d ranks at most; use more nodes", LOCAL_RANKS_MAX)
+                : fail(err,
+                       "PMIx lists this node's ranks as '%s', without this one. Slurm does that in "
+                       "a heterogeneous step "
+                       "whose components are not in the order of their nodes' names; put them in "
+                       "that order",
+                       list);
+    free(list);
     return result;
 }
 
 static int read_identity(struct job *job, struct error *err)
 {
     char *size = get_text(job, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, err);
-    char *peers = size ? get_text(job, PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, err) : NULL;
-    char *host = peers ? get_text(job, (pmix_rank_t)job->rank, PMIX_HOSTNAME, err) : NULL;
+    char *host = size ? get_text(job, (pmix_rank_t)job->rank, PMIX_HOSTNAME, err) : NULL;
     long number;
     int result = -1;
 
@@ -162,10 +179,9 @@ static int read_identity(struct job *job, struct error *err)
     } else if (host) {
         job->size = (int)number;
         copy_printable(job->host, sizeof(job->host), host);
-        result = parse_local_ranks(job, peers, err);
+        result = read_local_ranks(job, host, err);
     }
     free(host);
-    free(peers);
     free(size);
     return result;
 }
@@ -280,16 +296,16 @@ static void on_fence_end(pmix_status_t status, void *context)
     flag_raise(job->news);
 }
 
-int job_fence_start(struct job *job, struct error *err)
+int job_fence_start(struct job *job, bool collect, struct error *err)
 {
     /* Static, since PMIx may read it until the fence ends. */
-    static pmix_info_t collect;
+    static pmix_info_t collecting;
     pmix_status_t status = PMIX_OPERATION_SUCCEEDED;
 
     job->fence_ended = false;
-    collect = flag_info(PMIX_COLLECT_DATA);
+    collecting = flag_info(PMIX_COLLECT_DATA);
     if (job->has_server)
-        status = PMIx_Fence_nb(NULL, 0, &collect, 1, on_fence_end, job);
+        status = PMIx_Fence_nb(NULL, 0, collect ? &collecting : NULL, collect, on_fence_end, job);
     if (status == PMIX_OPERATION_SUCCEEDED)
         on_fence_end(PMIX_SUCCESS, job);
     else if (status != PMIX_SUCCESS)

@@ -10,6 +10,9 @@
 
 enum { JOB_NAME_MAX = 256, HOST_MAX = 256, LOCAL_RANKS_MAX = 1024, CONTACT_MAX = 4096 };
 
+/* Slurm names a step this, then JOB.STEP. */
+#define SLURM_NAMESPACE "slurm.pmix."
+
 /* PMIx calls back into this from its own thread, so it lives as long as the process. */
 struct job {
     bool has_server;
@@ -48,7 +51,7 @@ char *job_get(const struct job *job, int rank, enum record record, struct error 
 int job_count_earlier_runs(const struct job *job, int remote_rank);
 
 /* Each starts without waiting. Its result is 1 when it has ended, 0 while it runs, or -1. */
-int job_fence_start(struct job *job, struct error *err);
+int job_fence_start(struct job *job, bool collect, struct error *err);
 int job_fence_result(struct job *job, struct error *err);
 /* Asks rank 0's server, which answers once rank 0 has committed. The answer goes to contact. */
 int job_contact_start(struct job *job, struct error *err);

@@ -10,17 +10,13 @@
 #include <unistd.h>
 
 #include "job/client.h"
-#include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
 #include "util/text.h"
-#include "util/thread.h"
-
-enum { STOP_PATIENCE = 2 * SECOND };
 
 /* PMIx's callbacks carry no context. */
 static struct {
-    bool running;
+
     pmix_nspace_t name;
     char folder[PATH_MAX];
     int abort_flag;
@@ -181,7 +177,7 @@ int server_start(int size, const char *host, struct error *err)
     };
     if (check(PMIx_server_init(&callbacks, info, COUNT_OF(info)), "PMIx_server_init", err) < 0)
         return -1;
-    server.running = true;
+
     return register_job(size, host, err);
 }
 
@@ -221,22 +217,9 @@ bool server_take_abort(struct abort_request *request)
     return true;
 }
 
-static void finalize(void *unused)
-{
-    (void)unused;
-    (void)PMIx_server_finalize();
-}
-
 void server_stop(void)
 {
-    static struct thread finalizer;
-    struct error ignored;
-
-    /* The job's result is settled by now, and no failure to tidy up may change or delay it. */
-    if (server.running && thread_start(&finalizer, finalize, NULL, &ignored) == 0 &&
-        poll_one(finalizer.done, POLLIN, clock_now() + STOP_PATIENCE, &ignored) > 0)
-        thread_finish(&finalizer);
-    server.running = false;
+    /* No PMIx_server_finalize: in 4.2.2 it crashes if clients were killed, and the exit is near. */
     if (server.folder[0])
         remove_tree(server.folder);
 }

@@ -9,10 +9,13 @@
 
 #include "net/address.h"
 #include "net/local.h"
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
 enum { SOCKET_TYPE = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
+/* The keeper of the last run on a pinned port may need a moment to see that its job has ended. */
+enum { HANDOVER_PATIENCE = 2 * SECOND, HANDOVER_POLL = 10 };
 enum { RESERVE_TRIES = 200, LOCK_SLOT = RESERVED_PORTS };
 
 static int set_option(int fd, int level, int name, int value)
@@ -85,14 +88,20 @@ static int hold_run(int wanted, struct reservation *reservation, struct error *e
 
 int port_reserve(int wanted, struct reservation *reservation, struct error *err)
 {
+    int64_t give_up = clock_now() + HANDOVER_PATIENCE;
     int cause = 0;
 
-    for (int tries = wanted ? 1 : RESERVE_TRIES; tries > 0; tries--) {
+    for (int tries = 0; tries < RESERVE_TRIES; tries++) {
         int result = hold_run(wanted, reservation, err);
         if (result == 0 && (wanted || !reservation->busy_neighbour))
             return 0;
         cause = result < 0 ? errno : EADDRINUSE;
+        bool only_locked = reservation->fds[0] >= 0;
         port_release(reservation);
+        if (wanted && (!only_locked || clock_now() >= give_up))
+            break;
+        if (wanted)
+            sleep_until(clock_now() + HANDOVER_POLL);
     }
     if (wanted)
         return fail(err,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "place/place.h"
 #include "util/file.h"
@@ -71,6 +72,11 @@ static int check_xml(const char *path, const char *xml, struct error *err)
 static int load_file(hwloc_topology_t topology, const char *path, struct error *err)
 {
     struct text file = {0};
+    struct stat status;
+
+    /* Whichever rank leads reads it, and -n auto reads it before that. */
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return fail(err, "--topology %s is a pipe; save it to a file first", path);
     int result = file_read(path, XML_MAX, &file, err);
 
     if (result < 0)

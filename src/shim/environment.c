@@ -111,7 +111,7 @@ static void set_threads(struct editor *editor, const struct facts *facts, int wa
 
 static void set_placement(struct editor *editor, const struct facts *facts)
 {
-    json_t *variables = json_object_get(facts->placement, "env");
+
     const json_t *nic_names = json_object_get(facts->placement, "nics");
     struct text devices = {0}, nics = {0};
 
@@ -123,14 +123,58 @@ static void set_placement(struct editor *editor, const struct facts *facts)
     set_text(editor, "RANKUP_DEVICES", devices.data);
     set_text(editor, "RANKUP_NICS", nics.data);
     set_default(editor, "JAX_LOCAL_DEVICE_IDS", facts->per_node ? NULL : devices.data);
-    for (void *at = json_object_iter(variables); at; at = json_object_iter_next(variables, at)) {
-        const char *value = json_string_value(json_object_iter_value(at));
-        strlist_add(editor->edits, "%s%s%s", json_object_iter_key(at), value ? "=" : "",
-                    value ? value : "");
-    }
     editor->edits->failed |= devices.failed || nics.failed;
     text_free(&devices);
     text_free(&nics);
+}
+
+static bool is_known_early(const char *edit)
+{
+    return !strstr(edit, "%{");
+}
+
+/* The last --env or --unset of that variable, or NULL. */
+static const char *users_edit(const struct options *options, const char *name)
+{
+    for (size_t i = options->env_edits.count; i-- > 0;) {
+        const char *edit = options->env_edits.items[i];
+        if (starts_with(edit, name) && strcspn(edit, "=") == strlen(name))
+            return edit;
+    }
+    return NULL;
+}
+
+/* The plan was made from the list that --env gave, so the plan's own list has to come after it. */
+static void set_visible_gpus(struct editor *editor, const struct facts *facts,
+                             const struct options *options)
+{
+    json_t *variables = json_object_get(facts->placement, "env");
+
+    for (void *at = json_object_iter(variables); at; at = json_object_iter_next(variables, at)) {
+        const char *value = json_string_value(json_object_iter_value(at));
+        const char *edit = users_edit(options, json_object_iter_key(at));
+        /* Some programs want no variable at all for a CPU run. */
+        bool unset_for_cpus = edit && !strchr(edit, '=') && options->place.visible == VISIBLE_NONE;
+        if (!edit || (is_known_early(edit) && !unset_for_cpus))
+            strlist_add(editor->edits, "%s%s%s", json_object_iter_key(at), value ? "=" : "",
+                        value ? value : "");
+    }
+}
+
+void environment_warn_of_late_gpus(const struct options *options, struct strlist *warnings)
+{
+    static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                        "HIP_VISIBLE_DEVICES"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *edit = users_edit(options, names[i]);
+        if (edit && !is_known_early(edit))
+            strlist_add(
+                warnings,
+                "--env %s changes the GPUs after the plan is made, so the binding, LOCAL_RANK and "
+                "RANKUP_DEVICES may not fit them; use --visible-gpus own",
+                edit);
+    }
 }
 
 int environment_list_edits(const struct facts *facts, const struct options *options,
@@ -149,9 +193,12 @@ int environment_list_edits(const struct facts *facts, const struct options *opti
         set_default(&editor, "PYTHONUNBUFFERED", "1");
         set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
-        return placeholders_expand(facts, options->env_edits.items, false, edits, err);
+        if (placeholders_expand(facts, options->env_edits.items, false, edits, err) < 0)
+            return -1;
+        set_visible_gpus(&editor, facts, options);
+    } else {
+        strlist_add_all(edits, options->env_edits.items);
     }
-    strlist_add_all(edits, options->env_edits.items);
     return strlist_check(edits, err);
 }
 
@@ -160,7 +207,7 @@ int environment_preview(const struct options *options, const struct strlist *inh
 {
     strlist_add_all(env, inherited->items);
     for (size_t i = 0; i < options->env_edits.count; i++) {
-        if (!strstr(options->env_edits.items[i], "%{"))
+        if (is_known_early(options->env_edits.items[i]))
             env_edit(env, options->env_edits.items[i]);
     }
     return strlist_check(env, err);

@@ -7,12 +7,15 @@
 #include "util/error.h"
 #include "util/strlist.h"
 
-/* Adds the changes, in order and in the form that env_edit takes. --env and --unset come last. */
+/* Adds the changes, in order and in the form that env_edit takes. */
 int environment_list_edits(const struct facts *facts, const struct options *options,
                            const struct strlist *inherited, struct strlist *edits,
                            struct error *err);
 /* The inherited environment with those of --env and --unset applied that need no placeholder. */
 int environment_preview(const struct options *options, const struct strlist *inherited,
                         struct strlist *env, struct error *err);
+
+/* Adds a warning if --env picks the GPUs with a placeholder. */
+void environment_warn_of_late_gpus(const struct options *options, struct strlist *warnings);
 
 #endif

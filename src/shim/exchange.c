@@ -2,7 +2,7 @@
  * Step 3. The leaders fetch rank 0's contact and answer a roll call before they enter the fence.
  * A fence cannot say whom it waits for. Worse, when it reaches a node whose tasks have all ended,
  * Slurm's PMIx server blocks for half a minute, and takes no abort in that time.
- * Only where the contact cannot be fetched directly does an earlier fence carry it.
+ * Where the contact cannot be fetched directly, the fence comes first, and carries that too.
  */
 #include <stdlib.h>
 
@@ -12,6 +12,8 @@
 #define LATE_ADVICE                                                                                \
     "look for errors from there above, or raise --start-timeout if the tasks are only slow"
 #define FENCE_ADVICE "look for errors above, and in slurmd's log on the job's nodes"
+
+enum { HEAD_START = SECOND / 5 };
 
 /* A wait for PMIx. */
 struct pending {
@@ -58,13 +60,14 @@ static int put(struct start *start, enum record key, const json_t *record, struc
     return result;
 }
 
-static int fence(struct start *start, const char *awaited, const char *advice, bool speaks,
+static int fence(struct start *start, bool collect, const struct pending *pending,
                  struct error *err)
 {
-    const struct pending pending = {job_fence_result, awaited, advice,
-                                    start->meeting.leads && speaks};
-
-    return job_fence_start(&start->job, err) < 0 ? -1 : await(start, &pending, err);
+    /* Every rank puts something: Slurm picks its algorithm by whether a node has data. */
+    if ((collect && put(start, RECORD_FENCED, start->offer, err) < 0) ||
+        job_fence_start(&start->job, collect, err) < 0)
+        return -1;
+    return await(start, pending, err);
 }
 
 /* Adds "node n1 (ranks 0-3)": either that node alone, or all but it. Only a leader can. */
@@ -83,19 +86,39 @@ static void name_nodes(const struct start *start, int node, bool all_but, struct
 }
 
 /* Nobody knows who is missing from this fence, so two nodes speak in case one of them is. */
-static int fence_for_contact(struct start *start, struct error *err)
+static int fence_first(struct start *start, struct error *err)
 {
     struct text awaited = {0};
+    int result = 0;
 
-    if (start->job.rank != 0 && put(start, RECORD_CONTACT, NULL, err) < 0)
-        return -1;
     if (start->meeting.leads)
         name_nodes(start, start->facts.node_rank, true, &awaited);
     else
         text_add(&awaited, "the other nodes");
-    int result = fence(start, text_view(&awaited), LATE_ADVICE, start->facts.node_rank < 2, err);
+    const struct pending pending = {job_fence_result, text_view(&awaited), LATE_ADVICE,
+                                    start->meeting.leads && start->facts.node_rank < 2};
+    /*
+     * On two nodes of a larger allocation, if both enter the step's first collecting fence at the
+     * same moment, Slurm loses the messages of the next one, and the engine's MPI_Init hangs (in a
+     * third of the runs on 22.05). Its servers seem each to wait for the other to connect, as they
+     * compare a job's node number with a step's. So the nodes line up, and node 0 goes first.
+     */
+    if (start->facts.nodes == 2 && start->launch->launcher == LAUNCHER_SRUN) {
+        result = fence(start, false, &pending, err);
+        sleep_until(clock_now() + (start->facts.node_rank ? HEAD_START : 0));
+    }
+    if (result == 0)
+        result = fence(start, true, &pending, err);
     text_free(&awaited);
     return result;
+}
+
+static int fence_after_roll(struct start *start, struct error *err)
+{
+    const struct pending pending = {job_fence_result, "the PMIx fence", FENCE_ADVICE,
+                                    start->meeting.leads && start->facts.node_rank == 0};
+
+    return fence(start, true, &pending, err);
 }
 
 /* Without rank 0 nobody knows who else is there, so a few nodes speak: 1, 8, 64 and so on. */
@@ -170,14 +193,11 @@ int exchange_run(struct start *start, struct error *err)
     if (first && (offer_make(start, err) < 0 || start_check_rank_0(start, err) < 0))
         return -1;
     /* A server that has an earlier run's records does not wait for a new one to be committed. */
-    bool direct = start->launch->direct_get_works && !start->job.earlier_runs;
-    if (start->facts.nodes > 1 && !direct && fence_for_contact(start, err) < 0)
-        return -1;
-    if (start->meeting.leads && check_in(start, err) < 0)
-        return -1;
-    /* Every rank puts something: Slurm picks its algorithm by whether a node has data. */
-    if (put(start, RECORD_FENCED, start->offer, err) < 0 ||
-        fence(start, "the PMIx fence", FENCE_ADVICE, start->facts.node_rank == 0, err) < 0)
+    bool direct =
+        start->facts.nodes == 1 || (start->launch->direct_get_works && !start->job.earlier_runs);
+    if ((!direct && fence_first(start, err) < 0) ||
+        (start->meeting.leads && check_in(start, err) < 0) ||
+        (direct && fence_after_roll(start, err) < 0))
         return -1;
     if (!start->fault.status &&
         (read_offer(start, &fault) < 0 || summary_add_row(start, &fault) < 0))

@@ -120,18 +120,17 @@ static void leave_job(void *argument)
 void guard_end_job(struct start *start, const struct error *reason)
 {
     static struct work work;
-    bool speaks = first_to_speak(start->launch, "failure");
     bool alone = start->launch->tasks == 1;
     struct error ignored;
 
-    work = (struct work){.start = start, .result = reason->status};
-    if (speaks)
-        say("%s", reason->text);
     if (!start->job.was_joined) {
-        sleep_until(clock_now() + (alone ? 0 : EXIT_DELAY));
+        guard_refuse(start->launch, reason, false);
         return;
     }
-    if (!speaks)
+    work = (struct work){.start = start, .result = reason->status};
+    if (first_to_speak(start->launch, "failure"))
+        say("%s", reason->text);
+    else
         sleep_until(clock_now() + ABORT_PATIENCE);
     /* A lone task's status is the step's anyway, and an abort would only add Slurm's noise. */
     int64_t until = clock_now() + ABORT_PATIENCE;
@@ -141,9 +140,9 @@ void guard_end_job(struct start *start, const struct error *reason)
         sleep_until(until);
 }
 
-void guard_refuse_together(const struct launch *launch, const struct error *reason)
+void guard_refuse(const struct launch *launch, const struct error *reason, bool shared)
 {
-    if (launch->rank == 0)
+    if (shared ? launch->rank == 0 : first_to_speak(launch, "failure"))
         say("%s", reason->text);
     if (launch->tasks != 1)
         sleep_until(clock_now() + EXIT_DELAY);

@@ -14,8 +14,9 @@ int guard_run(struct start *start, int (*steps)(struct start *, struct error *),
               struct error *err);
 /* Prints the reason, once a node, and makes the launcher end the job with its status. */
 void guard_end_job(struct start *start, const struct error *reason);
-/* The same for a reason that all tasks have, where there is no PMIx to end the job with. */
-void guard_refuse_together(const struct launch *launch, const struct error *reason);
+/* Prints the reason where the job is not to be ended by PMIx: once a node, or once if all tasks are
+ * sure to have it. */
+void guard_refuse(const struct launch *launch, const struct error *reason, bool shared);
 /* Under --bind-only a failure is a warning, printed once a node. */
 void guard_warn_unbound(const struct start *start, const struct error *reason);
 

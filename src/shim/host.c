@@ -5,12 +5,12 @@
 #include "util/say.h"
 #include "watch/ranks.h"
 
-static int count_ranks(const struct options *options, const struct inherited *inherited,
-                       struct error *err)
+static int count_ranks(const struct options *options, const struct launch *launch,
+                       const struct inherited *inherited, struct error *err)
 {
     struct strlist env = {0};
     const struct place_request request = {
-        .options = &options->place, .env = &env, .offline = options->explain != EXPLAIN_NOTHING};
+        .options = &options->place, .env = &env, .offline = launch_is_offline(launch, options)};
 
     if (options->local_ranks != COUNT_AUTO)
         return options->local_ranks;
@@ -78,7 +78,7 @@ int host_run(const struct options *options, const struct launch *launch,
              const struct inherited *inherited, char *const *argv, int *ended_by, struct error *err)
 {
     struct ranks ranks;
-    int size = count_ranks(options, inherited, err);
+    int size = count_ranks(options, launch, inherited, err);
     int outcome = -1;
 
     if (size < 0 || warn_if_no_srun(options, launch, size, inherited, err) < 0)

@@ -24,11 +24,17 @@ static bool in_srun_step(const struct strlist *env)
 /* An srun without --mpi=pmix hands on the PMIX_* variables of the step that it was called from. */
 static bool pmix_is_of_this_step(const struct strlist *env, const char *namespace)
 {
-    char ending[32];
+    long job = env_number(env, "SLURM_JOB_ID");
+    long het_leader = env_number(env, "SLURM_JOB_ID_HET_GROUP_0");
+    long step = env_number(env, "SLURM_STEP_ID");
+    char own[64], leaders[64];
 
-    (void)format_into(ending, sizeof(ending), ".%ld", env_number(env, "SLURM_STEP_ID"));
-    return in_srun_step(env) && ends_with(namespace, ending) &&
-           env_number(env, "PMIX_RANK") == env_number(env, "SLURM_PROCID");
+    (void)format_into(own, sizeof(own), SLURM_NAMESPACE "%ld.%ld", job, step);
+    (void)format_into(leaders, sizeof(leaders), SLURM_NAMESPACE "%ld.%ld", het_leader, step);
+    bool named =
+        strcmp(namespace, own) == 0 || (strcmp(namespace, leaders) == 0 && job >= het_leader &&
+                                        job < het_leader + env_number(env, "SLURM_HET_SIZE"));
+    return named && env_number(env, "PMIX_RANK") == env_number(env, "SLURM_PROCID");
 }
 
 /* Slurm (22.05 to 26.05) looks the step's node number up in the job's node list. */
@@ -71,26 +77,31 @@ static void detect_other(struct launch *launch, const struct strlist *env, const
     copy_printable(launch->name, sizeof(launch->name), namespace ? namespace : "pmi");
 }
 
-void launch_detect(struct launch *launch, const struct strlist *env, const char *host_name)
+void launch_detect(struct launch *launch, const struct strlist *env, const char *host_name,
+                   bool in_batch_step)
 {
     const char *namespace =
         env_number(env, "PMIX_RANK") >= 0 ? env_get(env, "PMIX_NAMESPACE") : NULL;
-    bool of_slurm = namespace && starts_with(namespace, "slurm.pmix.");
+    bool of_slurm = namespace && starts_with(namespace, SLURM_NAMESPACE);
 
     *launch = (struct launch){.tasks = 1, .local_tasks = 1};
     copy_printable(launch->host, sizeof(launch->host), host_name);
+    launch->nested = env_get(env, "RANKUP_CPUS") != NULL;
     if (namespace && starts_with(namespace, SERVER_JOB_PREFIX)) {
         detect_other(launch, env, namespace);
         launch->launcher = LAUNCHER_RANKUP;
         launch->hosted = env_get(env, HOSTED_VARIABLE) != NULL;
+        launch->nested &= !launch->hosted;
         launch->tasks = (int)strtol(namespace + strlen(SERVER_JOB_PREFIX), NULL, 10);
         launch->local_rank = launch->rank;
         launch->local_tasks = launch->tasks;
     } else if (namespace && (!of_slurm || !env_get(env, "SLURM_JOB_ID"))) {
         detect_other(launch, env, namespace);
-    } else if (in_srun_step(env) && (namespace || !env_get(env, "MPI_LOCALNRANKS"))) {
+    } else if (!in_batch_step && in_srun_step(env) &&
+               (namespace || !env_get(env, "MPI_LOCALNRANKS"))) {
         detect_srun(launch, env, namespace);
-    } else if (env_number(env, "PMI_SIZE") > 1) {
+    } else if (env_number(env, "PMI_SIZE") > 1 &&
+               (!in_batch_step || env_get(env, "MPI_LOCALNRANKS"))) {
         detect_other(launch, env, NULL);
     }
 }
@@ -130,6 +141,14 @@ int launch_check(const struct launch *launch, const struct options *options,
     }
     text_free(&line);
     return result;
+}
+
+bool launch_is_offline(const struct launch *launch, const struct options *options)
+{
+    bool on_its_own = launch->launcher == LAUNCHER_NONE || launch->launcher == LAUNCHER_RANKUP ||
+                      options->local_ranks;
+
+    return options->explain && (options->place.cpus || (options->place.topology && on_its_own));
 }
 
 void launch_warn_if_no_srun(const struct launch *launch, int ranks, char *const *command,

@@ -26,6 +26,7 @@ struct launch {
     enum launcher launcher;
     bool has_pmix;
     bool direct_get_works; /* a PMIx_Get reaches another node without a fence */
+    bool nested;           /* a descendant of an engine that rankup started */
     bool hosted;           /* a child of `rankup -n` */
     int rank;
     int tasks;               /* 0 if only PMIx can tell */
@@ -35,10 +36,14 @@ struct launch {
     char host[HOST_MAX];
 };
 
-void launch_detect(struct launch *launch, const struct strlist *env, const char *host_name);
+/* A batch script that was submitted from a step inherits all variables of that step. */
+void launch_detect(struct launch *launch, const struct strlist *env, const char *host_name,
+                   bool in_batch_step);
 /* Fails if these tasks cannot make one job with these options. */
 int launch_check(const struct launch *launch, const struct options *options,
                  const struct strlist *env, struct error *err);
+/* Whether --explain plans for another machine, or for CPUs that this task does not have. */
+bool launch_is_offline(const struct launch *launch, const struct options *options);
 /* Adds a warning if a batch script, or salloc's shell, leaves its other tasks unused. */
 void launch_warn_if_no_srun(const struct launch *launch, int ranks, char *const *command,
                             const struct strlist *env, struct strlist *warnings);

@@ -9,6 +9,7 @@
 
 #include "shim/guard.h"
 #include "shim/host.h"
+#include "shim/siblings.h"
 #include "shim/sources.h"
 #include "shim/start.h"
 #include "util/say.h"
@@ -22,6 +23,12 @@ static struct start start = {.options = &options, .inherited = &inherited, .laun
 static int complain(const struct error *err)
 {
     say("%s", err->text);
+    return err->status;
+}
+
+static int refuse(const struct error *err, bool shared)
+{
+    guard_refuse(&launch, err, shared);
     return err->status;
 }
 
@@ -85,7 +92,7 @@ static int become_engine(bool bind)
     if (bind)
         start_bind(&start);
     (void)engine_exec(&start.engine, &inherited, &err);
-    return complain(&err);
+    return refuse(&err, false);
 }
 
 static int run_bind_only(int term)
@@ -93,30 +100,27 @@ static int run_bind_only(int term)
     struct error err;
 
     if (engine_prepare(&start.engine, &start.facts, &options, &inherited.env, &err) < 0)
-        return complain(&err);
+        return refuse(&err, false);
     int outcome = guard_run(&start, bind_only_run, term, &err);
     if (outcome > 0)
         return die_of(SIGTERM);
-    if (outcome < 0 && options.strict) {
-        guard_end_job(&start, &err);
-        return err.status;
-    }
+    if (outcome < 0 && options.strict)
+        return refuse(&err, false);
     if (outcome < 0)
         guard_warn_unbound(&start, &err);
     return become_engine(outcome == 0);
 }
 
-static int run_rank(const struct error *fault)
+static int run_rank(const struct error *fault, bool shared)
 {
     struct error err;
     int term = guard_hold_term(&inherited, &err);
 
     if (term < 0)
         return complain(&err);
-    if (fault->status && !launch.has_pmix) {
-        guard_refuse_together(&launch, fault);
-        return fault->status;
-    }
+    /* A mistake in a helper that an engine starts must not abort the training. */
+    if (fault->status && (!launch.has_pmix || launch.nested))
+        return refuse(fault, shared && !launch.nested);
     if (start_prepare(&start, fault, &err) < 0)
         return complain(&err);
     if (start.node_only)
@@ -140,17 +144,20 @@ static int run(char *const *argv)
         return place_print_first_gpu(argv + 2) < 0;
     if (inherited_capture(&inherited, &fault) < 0 || place_prepare_process(&fault) < 0)
         return complain(&fault);
-    launch_detect(&launch, &inherited.env, gethostname(host, sizeof(host) - 1) == 0 ? host : "?");
+    launch_detect(&launch, &inherited.env, gethostname(host, sizeof(host) - 1) == 0 ? host : "?",
+                  siblings_in_batch_step(env_number(&inherited.env, "SLURM_TASK_PID")));
     options_init(&options);
     bool parsed = sources_read_all(&options, CONF_PATH, &inherited.env, argv + 1, &fault) == 0;
+    say_as(launch.host, launch.rank);
     if (options.help || options.version)
         return print_help_or_version();
     bool needs_one_job = !options.place.bind_only || options.explain || options.local_ranks;
-    if (parsed && (!needs_one_job || launch_check(&launch, &options, &inherited.env, &fault) == 0))
-        fault.status = 0;
-    bool hosts = options.local_ranks && !launch.hosted && !fault.status;
-    say_as(launch.host, hosts ? -1 : launch.rank);
-    return hosts ? host_ranks(argv) : run_rank(&fault);
+    bool refused =
+        parsed && needs_one_job && launch_check(&launch, &options, &inherited.env, &fault) < 0;
+    if (!options.local_ranks || launch.hosted || fault.status)
+        return run_rank(&fault, refused);
+    say_as(launch.host, -1);
+    return host_ranks(argv);
 }
 
 int main(int argc, char **argv)

@@ -6,6 +6,29 @@
 #include "shim/start.h"
 #include "util/process.h"
 
+/* The leader plans with its own options, so the others' must be the same. */
+static json_t *pack_plan_options(const struct start *start)
+{
+    const struct place_options *place = &start->options->place;
+
+    return json_pack("[iiiibbb]", place->bind, place->membind, place->visible, place->gpus_per_rank,
+                     place->share_gpus, start->facts.per_node, place->topology != NULL);
+}
+
+static int check_plan_options(const struct start *start, const json_t *messages, struct error *err)
+{
+    const json_t *first = json_object_get(json_array_get(messages, 0), "options");
+
+    for (int local = 1; local < start->job.local_size; local++) {
+        if (!json_equal(first, json_object_get(json_array_get(messages, (size_t)local), "options")))
+            return fail(err,
+                        "ranks %d and %d have different options for binding, GPUs or --per-node; "
+                        "give all ranks of a node the same",
+                        start->job.local_ranks[0], start->job.local_ranks[local]);
+    }
+    return 0;
+}
+
 static json_t *introduce(const struct start *start, struct error *err)
 {
     struct process self;
@@ -19,8 +42,9 @@ static json_t *introduce(const struct start *start, struct error *err)
     json_t *task = place_describe_task(&start->env, start->launch->launcher == LAUNCHER_SRUN, err);
     if (!task)
         return NULL;
-    return allocated(json_pack("{s[iI]sosO?}", "process", self.pid, (json_int_t)self.born, "task",
-                               task, "contact", start->contact),
+    return allocated(json_pack("{s[iI]sososO?}", "process", self.pid, (json_int_t)self.born, "task",
+                               task, "options", pack_plan_options(start), "contact",
+                               start->contact),
                      err);
 }
 
@@ -57,16 +81,13 @@ static void list_cuda_runtimes(const struct place_request *request, struct strli
 static json_t *plan_node(struct start *start, const json_t *messages, struct error *err)
 {
     const struct options *options = start->options;
-    enum launcher launcher = start->launch->launcher;
-    bool on_its_own = launcher == LAUNCHER_NONE || launcher == LAUNCHER_RANKUP;
     const struct place_request request = {
         .options = &options->place,
         .env = &start->env,
         .list_cuda_runtimes = list_cuda_runtimes,
         .context = start,
         .deadline = start->patience.deadline - SECOND,
-        .offline =
-            options->explain && (options->place.cpus || (options->place.topology && on_its_own)),
+        .offline = launch_is_offline(start->launch, options),
         .sketch = options->explain == EXPLAIN_SVG,
         .per_node = start->facts.per_node,
         .job_nodes = start->layout.nodes,
@@ -95,7 +116,8 @@ static json_t *decide(const json_t *messages, void *context, struct error *err)
                    : 0;
     if (node == 0 && !start->contact)
         start->contact = json_incref(json_object_get(json_array_get(messages, 0), "contact"));
-    json_t *placement = plan_node(start, messages, &fault);
+    json_t *placement =
+        check_plan_options(start, messages, &fault) < 0 ? NULL : plan_node(start, messages, &fault);
     return allocated(json_pack("{sisisisoso?ss}", "node_rank", node, "nodes", start->layout.nodes,
                                "earlier_runs", runs, "processes", pluck(messages, "process"),
                                "placement", placement, "fault", placement ? "" : fault.text),

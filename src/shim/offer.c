@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "net/address.h"
+#include "shim/environment.h"
 #include "shim/launchers.h"
 #include "shim/python.h"
 #include "shim/start.h"
@@ -13,17 +14,24 @@
 int offer_choose_contact(struct start *start, struct error *err)
 {
     struct addresses addresses;
-    const struct address_wish wish = {
-        .interface = start->options->interface,
-        .nccl_ifname = env_get(&start->env, "NCCL_SOCKET_IFNAME"),
-        .one_node = start->job.local_size == start->job.size,
-    };
+    struct address_wish wish = {.one_node = start->job.local_size == start->job.size};
 
+    /* Settings for the compute nodes' networks say nothing about a login node's. */
+    if (!wish.one_node || !launch_is_offline(start->launch, start->options)) {
+        wish.interface = start->options->interface;
+        wish.nccl_ifname = env_get(&start->env, "NCCL_SOCKET_IFNAME");
+    }
     if (addresses_list(&addresses, err) < 0)
         return -1;
     if (!wish.one_node)
         addresses_resolve_host_name(&addresses);
     const struct address *best = addresses_choose(&addresses, &wish, err);
+    /* One node needs no network, and its engine may need no NCCL. */
+    if (!best && wish.one_node && !wish.interface) {
+        start_warn(start, err->text);
+        wish.nccl_ifname = NULL;
+        best = addresses_choose(&addresses, &wish, err);
+    }
     if (best)
         start->contact =
             allocated(json_pack("{sisssiss}", "version", EXCHANGE_VERSION, "address", best->number,
@@ -151,6 +159,7 @@ static void warn_of_job(struct start *start)
     struct strlist warnings = {0};
 
     launch_warn_if_no_srun(start->launch, 1, start->options->command, inherited, &warnings);
+    environment_warn_of_late_gpus(start->options, &warnings);
     if (start->facts.per_node)
         launchers_warn_if_unlinked(start->options, &start->engine.env, start->facts.nodes,
                                    &warnings);

@@ -1,18 +1,18 @@
 #include "shim/siblings.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "util/process.h"
 
-/* slurmstepd forks all of a node's tasks before it lets any of them run. */
 static bool find_step_daemon(long task_pid, struct process *daemon)
 {
     struct process task = {.parent = getpid()};
 
     /* In another PID namespace, the task's number would be some other process. */
+    if (task_pid <= 0)
+        return false;
     while (task.pid != task_pid) {
         if (task.parent <= 1 || !process_find(task.parent, &task))
             return false;
@@ -20,13 +20,21 @@ static bool find_step_daemon(long task_pid, struct process *daemon)
     return process_find(task.parent, daemon) && strcmp(daemon->name, "slurmstepd") == 0;
 }
 
+bool siblings_in_batch_step(long own_task_pid)
+{
+    struct process daemon;
+
+    return find_step_daemon(own_task_pid, &daemon) && process_title_has(daemon.pid, ".batch");
+}
+
+/* slurmstepd forks all of a node's tasks before it lets any of them run. */
 bool siblings_find_alive(long own_task_pid, bool *alive, int count)
 {
     struct process daemon;
     struct error ignored;
     int process_count = 0;
 
-    if (own_task_pid <= 0 || own_task_pid > INT_MAX || !find_step_daemon(own_task_pid, &daemon))
+    if (!find_step_daemon(own_task_pid, &daemon))
         return false;
     struct process *processes = process_list(&process_count, &ignored);
     bool sure = processes != NULL;

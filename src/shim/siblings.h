@@ -10,4 +10,7 @@
  */
 bool siblings_find_alive(long own_task_pid, bool *alive, int count);
 
+/* Whether this process is known to belong to a batch script itself, not to one of its steps. */
+bool siblings_in_batch_step(long own_task_pid);
+
 #endif

@@ -78,6 +78,15 @@ struct process *process_list(int *count, struct error *err)
     return (void *)text_take(&bytes, err);
 }
 
+bool process_title_has(pid_t pid, const char *part)
+{
+    struct text title = {0};
+    bool has = read_proc_file(pid, "cmdline", &title) && strstr(text_view(&title), part);
+
+    text_free(&title);
+    return has;
+}
+
 long process_env_number(pid_t pid, const char *name)
 {
     struct text block = {0};

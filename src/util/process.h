@@ -18,6 +18,8 @@ struct process {
 bool process_find(pid_t pid, struct process *process);
 /* All living processes, in an array that the caller frees. */
 struct process *process_list(int *count, struct error *err);
+/* Whether the process's first argument, which a daemon may have rewritten, holds part. */
+bool process_title_has(pid_t pid, const char *part);
 /* A number in the environment that the process started with; -1 if absent or unreadable. */
 long process_env_number(pid_t pid, const char *name);
 

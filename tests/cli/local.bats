@@ -55,6 +55,13 @@ load ../helpers
     assert_said 1 "rank 2 exited with status 9"
 }
 
+@test "the status of a refused start survives the ranks' sudden end, every time" {
+    for _ in {1..40}; do
+        launch rankup --nccl off -n 3 no-such-program
+        assert_refused 127 "command not found"
+    done
+}
+
 @test "a rank that ends early with 0 is no failure" {
     launch rankup -n 2 sh -c 'if [ $RANK = 0 ]; then echo $$ >pid; exit; fi
         until [ -s pid ] && ! kill -0 $(cat pid) 2>/dev/null; do sleep 0.05; done; echo last'

@@ -78,6 +78,15 @@ explain() {
     assert_equal "$(explain no-gpu '[.ranks[].env.OMP_NUM_THREADS]' -n 2)" '["12","12"]'
 }
 
+@test "a list of GPUs from --env is the plan's input, and does not undo it" {
+    local shown='[.ranks[].env.CUDA_VISIBLE_DEVICES]' list=--env=CUDA_VISIBLE_DEVICES
+    assert_equal "$(explain a100 "$shown" -n 2 "$list=4,5" --visible-gpus own --interface nosuch0)" '["4","5"]'
+    assert_equal "$(explain a100 "$shown" -n 2 "$list=4,5" --visible-gpus none)" '["",""]'
+    assert_equal "$(explain a100 "$shown" -n 2 --unset CUDA_VISIBLE_DEVICES --visible-gpus own)" '["0","1"]'
+    assert_equal "$(explain a100 "$shown" -n 2 --unset CUDA_VISIBLE_DEVICES --visible-gpus none)" '[null,null]'
+    assert_has "$(explain a100 .warnings -n 2 "$list=%{local_rank}")" "changes the GPUs after the plan is made"
+}
+
 @test "the picture in the docs is what --explain=svg draws, and is valid XML" {
     fixture a100
     CUDA_VISIBLE_DEVICES=0,1,2,3,4,5,6,7 rankup --explain=svg --topology a100.xml -n 8 >plan.svg
@@ -102,13 +111,14 @@ explain() {
     local case
     fixture a100
     : >empty
+    mkfifo pipe
     echo 'Machine (1TB total)' >text
     echo '<svg/>' >other
     head -c 5000 a100.xml >short
     sed 's/topology version="2.0"/topology version="9.0"/' a100.xml >new
     sed 's/type="Package"/type="Pizza"/' a100.xml >damaged
     for case in "empty:is empty" "text:is not XML" "other:not an hwloc topology" "short:is truncated" \
-        "new:too new" "damaged:is damaged" "missing:No such file"; do
+        "new:too new" "damaged:is damaged" "missing:No such file" "pipe:is a pipe"; do
         launch rankup --topology "${case%%:*}" -n 2 echo ran
         assert_refused 125 "${case#*:}"
     done

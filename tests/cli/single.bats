@@ -113,6 +113,8 @@ load ../helpers
     within 2 count_is 0 rankup-keeper
     launch rankup --port "$(<out)" printenv MASTER_PORT
     assert_lines "$(<out)"
+    # Without pidfd, each run finds the last one's keeper still there.
+    for _ in 1 2 3; do "$DENY" pidfd_open rankup --port "$(<out)" sleep 0.1; done
 }
 
 @test "the keeper reserves four ports, on which the engine can still listen" {
@@ -208,6 +210,12 @@ print(*[d.version for d in m.distributions() if d.name.startswith("nvidia-nccl")
     launch rankup --start-timeout 1 --nccl ./stuck.so echo ran
     assert_refused 124 "waiting for the keeper to load libnccl"
     within 2 count_is 0 rankup-keeper
+}
+
+@test "an NCCL_SOCKET_IFNAME that matches nothing does not stop a job on one node" {
+    NCCL_SOCKET_IFNAME=nosuch0 launch rankup printenv MASTER_ADDR
+    assert_lines 127.0.0.1
+    assert_said 1 "warning: NCCL_SOCKET_IFNAME=nosuch0 matches no usable address"
 }
 
 @test "NCCL_COMM_ID reaches neither the keeper nor the engine" {

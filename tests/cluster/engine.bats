@@ -76,11 +76,27 @@ STEP=(srun --mpi=pmix -K -N2 --ntasks-per-node=2)
         step -N2 -n2 -w n2,n4 "${show[@]}"
         SLURM_HOSTFILE=all step -n4 -m arbitrary "${show[@]}"
         SLURM_HOSTFILE=some step -n3 -m arbitrary "${show[@]}"
-        step -N1 -n2 -w n3 "${show[@]}" : -N1 -n1 -w n1 "${show[@]}"
-        step -N2 -n2 -w n3,n4 "${show[@]}" : -N2 -n2 -w n1,n2 "${show[@]}"'
-    assert_equal "$(xargs <<<"$output")" "2 10.77.0.2 4 10.77.0.4 3 10.77.0.4 3 10.77.0.3 4 10.77.0.3"
+        step -N1 -n2 -w n2 "${show[@]}" : -N1 -n1 -w n4 "${show[@]}"'
+    assert_equal "$(xargs <<<"$output")" "2 10.77.0.2 4 10.77.0.4 3 10.77.0.4 3 10.77.0.2"
     launch salloc -N3 mpirun -n 3 --map-by node rankup printenv GROUP_RANK
     assert_lines 0 1 2
+}
+
+@test "on two nodes of a larger allocation, no fence hangs, nor the engine's" {
+    build_mpi_sum
+    launch salloc -N4 bash -c 'for round in {1..20}; do
+        timeout 20 srun --mpi=pmix -K -N2 -n2 -w n2,n4 rankup ./mpi_sum || exit; done'
+    assert_equal "$(uniq -c <<<"$output" | xargs)" "20 world 2 sum 1"
+}
+
+@test "a job that an engine submits, or a helper's mistake, leaves the training alone" {
+    launch "${STEP[@]}" rankup sh -c 'if [ $RANK = 0 ]; then
+            sbatch -Q --wait -N1 -n2 -w n1 -o job.out --wrap "rankup -q -n 2 printenv WORLD_SIZE; rankup -q -n 1 echo one"
+            rankup -n 1 true; echo $?; touch over
+        fi; until [ -e over ]; do sleep 0.05; done'
+    assert_status 0
+    assert_lines 125
+    assert_equal "$(grep -v ^rankup: job.out | xargs)" "2 2 one"
 }
 
 @test "rankup can run several times in one step" {

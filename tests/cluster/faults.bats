@@ -78,6 +78,24 @@ calls_keeper() {
     assert_refused 125 "cannot reserve port 6818"
 }
 
+@test "a mistake of one task is printed, with PMIx or without" {
+    task "1) exec rankup --bind-only --bnd echo ran;; *) exit"
+    launch srun -N1 -n2 "${TASK[@]}"
+    assert_refused 125 "n1 rank 1: unknown option '--bnd'"
+    task "3) export RANKUP_OPTIONS=--visible-gpus=own"
+    launch "${TWO_BY_TWO[@]}" "${TASK[@]}"
+    assert_refused 125 "ranks 2 and 3 have different options"
+    launch srun -N1 -n3 rankup --bind-only no-such-program
+    assert_refused 127 "command not found"
+}
+
+@test "a heterogeneous step whose nodes Slurm mixes up is refused, with the cure" {
+    launch salloc -N3 srun --mpi=pmix -N1 -n1 -w n3 rankup echo ran : -N1 -n1 -w n1 rankup echo ran
+    assert_status 125
+    assert_has "$stderr" "not in the order of their nodes' names"
+    assert_equal "$output" ""
+}
+
 @test "a command that only some nodes lack starts no engine anywhere" {
     ln -s /bin/echo engine-0
     launch "${THREE_NODES[@]}" rankup './engine-%{node_rank}' ran

@@ -15,7 +15,7 @@ static int detect(char *const *variables)
 
     options_init(&options);
     options.command = WORDS("python", "a b.py");
-    launch_detect(&launch, &env, "here");
+    launch_detect(&launch, &env, "here", env_get(&env, "IN_BATCH_STEP") != NULL);
     int result = launch_check(&launch, &options, &env, &err);
     strlist_free(&env);
     return result;
@@ -40,12 +40,15 @@ TEST(several_tasks_without_their_own_pmix_are_refused)
     assert_contains(err.text, "--mpi=pmix");
     assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=slurm.pmix.7.0", "PMIX_RANK=1")), -1);
     assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=slurm.pmix.7.2", "PMIX_RANK=0")), -1);
+    assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=slurm.pmix.6.2", "PMIX_RANK=1")), -1);
     assert_int_equal(detect(WORDS("PMI_SIZE=2", "PMI_RANK=0")), -1);
     assert_contains(err.text, "started 2 tasks without PMIx");
 }
 
 TEST(batch_and_interactive_steps_are_no_launcher)
 {
+    assert_int_equal(detect(WORDS(STEP, "PMI_SIZE=4", "IN_BATCH_STEP=1")), 0);
+    assert_int_equal(launch.launcher, LAUNCHER_NONE);
     assert_int_equal(detect(WORDS("SLURM_JOB_ID=7", "SLURM_PROCID=0", "SLURM_NTASKS=8",
                                   "PMIX_NAMESPACE=slurm.pmix.3.0", "PMIX_RANK=0")),
                      0);
