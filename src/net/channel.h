@@ -13,9 +13,10 @@ enum { EXCHANGE_VERSION = 1 };
 enum { MESSAGE_MAX = 256 << 20 };
 
 struct channel {
-    int fd;       /* a stream socket; -1 when closed */
-    size_t limit; /* a longer message fails the read */
+    int fd; /* a stream socket; -1 when closed */
     unsigned char header[4];
+    size_t limit; /* a longer message fails the read */
+
     char *body;
     size_t received; /* bytes of the current frame, its header included */
 };

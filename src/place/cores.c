@@ -32,6 +32,9 @@ static void split_evenly(struct ledger *ledger, hwloc_const_cpuset_t area, int t
     int *free_cores = ledger->free_cores;
     int count = 0;
 
+    if (taker_count < 1)
+        return;
+
     for (int core = 0; core < ledger->division->core_count; core++) {
         if (ledger->owner[core] == NOBODY &&
             (!area || hwloc_bitmap_intersects(area, cores[core].cpus)))
@@ -71,12 +74,12 @@ static void share_circle(struct ledger *ledger, int circle)
     int count = ledger->division->claim_count;
 
     qsort_r(claims, (size_t)count, sizeof(*claims), compare_claims, &circle);
-    for (int first = 0, takers; first < count; first += takers) {
-        hwloc_const_cpuset_t area = claims[first].circles[circle];
-        for (takers = 0; first + takers < count &&
-                         hwloc_bitmap_isequal(area, claims[first + takers].circles[circle]);
-             takers++)
-            ledger->takers[takers] = claims[first + takers].rank;
+    for (int next = 0; next < count;) {
+        hwloc_const_cpuset_t area = claims[next].circles[circle];
+        int takers = 0;
+        do
+            ledger->takers[takers++] = claims[next++].rank;
+        while (next < count && hwloc_bitmap_isequal(area, claims[next].circles[circle]));
         split_evenly(ledger, area, takers);
     }
 }

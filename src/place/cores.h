@@ -9,7 +9,7 @@
 /* A rank's wish to be near one GPU. A rank may have several claims, or none. */
 struct claim {
     int rank;
-    const hwloc_const_cpuset_t *circles; /* CIRCLES of them */
+    hwloc_const_cpuset_t circles[CIRCLES];
 };
 
 struct division {

@@ -52,7 +52,7 @@ static int choose_block(struct node *node, int local, struct error *err)
     int wanted = node->request->per_node ? 0 : node->options->gpus_per_rank;
     int available = rank->visible.count;
     int before = 0;
-    int sharers = 0;
+    int sharers = 1;
 
     if (wanted > available && !node->options->bind_only)
         return fail(err,
@@ -62,7 +62,7 @@ static int choose_block(struct node *node, int local, struct error *err)
     if (!available)
         return 0;
     for (int other = 0; other < node->count; other++) {
-        bool shares = same_list(node, local, other);
+        bool shares = other != local && same_list(node, local, other);
         sharers += shares;
         before += shares && other < local;
     }

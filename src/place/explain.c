@@ -116,7 +116,7 @@ static void add_host(struct fold *fold, const json_t *const *rows, int count)
 {
     if (fold->nodes++ >= HOSTS_NAMED_MAX)
         return;
-    int *ranks = calloc((size_t)count, sizeof(*ranks));
+    int *ranks = calloc((size_t)count + 1, sizeof(*ranks));
     fold->hosts.failed |= !ranks;
     for (int i = 0; ranks && i < count; i++)
         ranks[i] = number_in(rows[i], "rank");

@@ -25,7 +25,8 @@ static hwloc_obj_t next_of(const struct machine *machine, hwloc_obj_type_t type,
 
 static int list_cores(struct machine *machine, struct error *err)
 {
-    int threads = hwloc_get_nbobjs_by_type(machine->topology, HWLOC_OBJ_PU);
+    unsigned threads = hwloc_get_nbobjs_by_depth(
+        machine->topology, hwloc_get_type_depth(machine->topology, HWLOC_OBJ_PU));
 
     if (!(machine->cores = allocated(calloc((size_t)threads + 1, sizeof(struct core)), err)))
         return -1;

@@ -170,7 +170,9 @@ static int list_claims(struct plan *plan, struct error *err)
         for (int nth = 0; nth < plan->devices[rank].count; nth++) {
             const struct visible_gpu *entry = devices_driven(&plan->devices[rank], nth);
             if (entry->gpu && entry->gpu->located) {
-                plan->claims[plan->claim_count++] = (struct claim){rank, entry->gpu->circles};
+                struct claim *claim = &plan->claims[plan->claim_count++];
+                claim->rank = rank;
+                memcpy(claim->circles, entry->gpu->circles, sizeof(claim->circles));
                 continue;
             }
             if (plan->options->bind != BIND_NONE && !plan->request->per_node)

@@ -23,7 +23,7 @@ enum {
 static int name_ranks(const struct meeting *meeting, const bool *marked, struct text *text)
 {
     const struct job *job = meeting->job;
-    int ranks[LOCAL_RANKS_MAX];
+    int ranks[LOCAL_RANKS_MAX] = {0};
     int count = 0;
 
     for (int local = 0; local < job->local_size; local++) {
@@ -73,7 +73,7 @@ static int mind_the_time(struct meeting *meeting, const bool *awaited, const cha
 
 static int look_for_the_dead(const struct meeting *meeting, const bool *awaited, struct error *err)
 {
-    bool marked[LOCAL_RANKS_MAX];
+    bool marked[LOCAL_RANKS_MAX] = {0};
     struct text text = {0};
 
     if (!siblings_find_alive(meeting->task_pid, marked, meeting->job->local_size))
@@ -185,7 +185,7 @@ static int await_arrivals(struct meeting *meeting, struct error *err)
     int64_t begun = clock_now();
     int64_t give_up = patience_begin(meeting->patience, SLACK_NODE);
     int64_t next_look = begun + FIRST_LOOK;
-    bool awaited[LOCAL_RANKS_MAX];
+    bool awaited[LOCAL_RANKS_MAX] = {0};
 
     for (await_all_others(meeting, awaited); any(awaited, size);) {
         if (clock_now() >= next_look) {
@@ -298,7 +298,7 @@ static int gather(struct meeting *meeting, json_t *messages, const char *purpose
 {
     int size = meeting->job->local_size;
     int64_t give_up = patience_begin(meeting->patience, SLACK_NODE);
-    bool awaited[LOCAL_RANKS_MAX];
+    bool awaited[LOCAL_RANKS_MAX] = {0};
 
     for (await_all_others(meeting, awaited); any(awaited, size);) {
         if (mind_the_time(meeting, awaited, purpose, give_up, err) < 0 ||

@@ -172,7 +172,7 @@ char *hex_decode_string(const char *hex, struct error *err)
     }
     char *string = allocated(calloc(digits / 2 + 1, 1), err);
     for (size_t i = 0; string && i < digits; i++)
-        string[i / 2] = (char)(string[i / 2] * 16 + (strchr(hex_digits, hex[i]) - hex_digits));
+        string[i / 2] = (char)(string[i / 2] * 16L + (strchr(hex_digits, hex[i]) - hex_digits));
     return string;
 }
 

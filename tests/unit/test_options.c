@@ -84,9 +84,7 @@ TEST(conf_reads_the_same_however_it_was_saved)
              WORDS("--bind near\n--port 2000\n", "--bind=near\r\n--port=2000",
                    "\xef\xbb\xbf--bind near\r\n\r\n--port 2000\r\n",
                    "\xef\xbb\xbf# it's a comment\n\n  \t--bind\tnear  # why\n--port = 2000 \n",
-                   "--BIND Near\r--port '2000'\r",
-                   "bind=\"near\"\nport\xc2\xa0"
-                   "2000\n");
+                   "--BIND Near\r--port '2000'\r", "bind=\"near\"\nport\302\2402000\n");
          *conf; conf++) {
         assert_int_equal(read_conf(*conf), 0);
         assert_int_equal(options.place.bind, BIND_NEAR);
