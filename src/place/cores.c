@@ -192,17 +192,42 @@ static int add_core(const struct division *division, int core, hwloc_bitmap_t cp
     return hwloc_bitmap_or(cpus, cpus, division->cores[core].cpus);
 }
 
+/* The rank with the fewest CPUs of those whose GPU is next to the core, or NOBODY. */
+static int poorest_neighbour(const struct division *division, int core,
+                             const hwloc_bitmap_t *cpus_by_rank)
+{
+    int poorest = NOBODY;
+
+    for (int rank = 0; rank < division->ranks; rank++) {
+        if (distance(division, rank, core) == CIRCLE_NEAR &&
+            (poorest == NOBODY ||
+             hwloc_bitmap_weight(cpus_by_rank[rank]) < hwloc_bitmap_weight(cpus_by_rank[poorest])))
+            poorest = rank;
+    }
+    return poorest;
+}
+
+static int share_cores(const struct division *division, int *load, hwloc_bitmap_t *cpus_by_rank)
+{
+    int failures = 0;
+
+    for (int rank = 0; rank < division->ranks; rank++)
+        failures |= add_core(division, core_to_share(division, rank, load), cpus_by_rank[rank]);
+    for (int core = 0; core < division->core_count; core++) {
+        int rank = load[core] ? NOBODY : poorest_neighbour(division, core, cpus_by_rank);
+        if (rank != NOBODY)
+            failures |= add_core(division, core, cpus_by_rank[rank]);
+    }
+    return failures;
+}
+
 static int record(struct ledger *ledger, hwloc_bitmap_t *cpus_by_rank)
 {
     const struct division *division = ledger->division;
     int failures = 0;
 
-    if (division->core_count < division->ranks) {
-        for (int rank = 0; rank < division->ranks; rank++)
-            failures |= add_core(division, core_to_share(division, rank, ledger->free_cores),
-                                 cpus_by_rank[rank]);
-        return failures;
-    }
+    if (division->core_count < division->ranks)
+        return share_cores(division, ledger->free_cores, cpus_by_rank);
     for (int core = 0; core < division->core_count; core++)
         ledger->owner[core] = NOBODY;
     for (int i = 0; i < division->claim_count; i++)

@@ -93,7 +93,7 @@ static void check_plan(const struct fixture *fixture, const struct machine *mach
     if (!fixture->gpus)
         assert_true(hwloc_bitmap_isequal(taken, pool));
     /* No core next to a driven GPU lies idle. */
-    for (int gpu = 0; gpu < fixture->gpus && gpu < count && pool_cores >= count; gpu++) {
+    for (int gpu = 0; gpu < fixture->gpus && gpu < count; gpu++) {
         (void)hwloc_bitmap_and(cpus, machine->gpus[gpu].circles[CIRCLE_NEAR], pool);
         assert_true(hwloc_bitmap_isincluded(cpus, taken));
     }
