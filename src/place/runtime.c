@@ -43,6 +43,14 @@ int place_print_first_gpu(char *const *libraries)
     return -1;
 }
 
+/* The PMIx socket is not close-on-exec, and its server must see it close on time. */
+static void close_unless_standard(int fd, void *unused)
+{
+    (void)unused;
+    if (fd > STDERR_FILENO)
+        fd_close(&fd);
+}
+
 /* Runs after fork in a process with threads: async-signal-safe calls only. */
 static void become_helper(int output, char *const *argv, char *const *env)
 {
@@ -53,7 +61,8 @@ static void become_helper(int output, char *const *argv, char *const *env)
     /* The second fork keeps even a stuck helper from being the engine's child. */
     if (fork() == 0 && null >= 0 && dup2(null, STDIN_FILENO) >= 0 &&
         dup2(output, STDOUT_FILENO) >= 0 && dup2(null, STDERR_FILENO) >= 0 &&
-        signal(SIGALRM, SIG_DFL) != SIG_ERR && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        fd_for_each(close_unless_standard, NULL) == 0 && signal(SIGALRM, SIG_DFL) != SIG_ERR &&
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0)
         execve("/proc/self/exe", argv, env);
 }
 

@@ -49,9 +49,6 @@ static char *clean_xml(struct text *file)
 /* hwloc only ever says "Invalid argument". */
 static int check_xml(const char *path, const char *xml, struct error *err)
 {
-    static const char versioned[] = "<topology version=\"";
-    const char *version = strstr(xml, versioned);
-
     if (!xml[0])
         return fail(err, "--topology %s is empty; " REMAKE, path);
     if (xml[0] != '<')
@@ -60,13 +57,24 @@ static int check_xml(const char *path, const char *xml, struct error *err)
         return fail(err, "--topology %s is XML, but not an hwloc topology; " REMAKE, path);
     if (!strstr(xml, "</topology>"))
         return fail(err, "--topology %s is truncated: </topology> is missing; copy it again", path);
+    return 0;
+}
+
+static int explain_rejection(const char *path, const char *xml, struct error *err)
+{
+    static const char versioned[] = "<topology version=\"";
+    const char *version = strstr(xml, versioned);
     long major = version ? strtol(version + strlen(versioned), NULL, 10) : 1;
+
     if (major > (long)(hwloc_get_api_version() >> 16))
         return fail(err,
                     "--topology %s has format %ld, too new for this rankup's hwloc %s; make it "
                     "with: lstopo --whole-system --export-xml-flags v2 --of xml FILE",
                     path, major, HWLOC_VERSION);
-    return 0;
+    return fail(err,
+                "--topology %s is damaged: hwloc %s rejects it, and HWLOC_XML_VERBOSE=1 "
+                "shows where; " REMAKE,
+                path, HWLOC_VERSION);
 }
 
 static int load_file(hwloc_topology_t topology, const char *path, struct error *err)
@@ -86,10 +94,7 @@ static int load_file(hwloc_topology_t topology, const char *path, struct error *
     if (result == 0 &&
         (hwloc_topology_set_xmlbuffer(topology, file.data, (int)file.length + 1) < 0 ||
          hwloc_topology_load(topology) < 0))
-        result = fail(err,
-                      "--topology %s is damaged: hwloc %s rejects it, and HWLOC_XML_VERBOSE=1 "
-                      "shows where; " REMAKE,
-                      path, HWLOC_VERSION);
+        result = explain_rejection(path, file.data, err);
     text_free(&file);
     return result;
 }

@@ -8,9 +8,13 @@
 #include "shim/placeholders.h"
 #include "util/text.h"
 
+/* Lists the defaults that rankup set, as NAME=VALUE with a space between. */
+#define DEFAULTS_VARIABLE "RANKUP_INTERNAL_DEFAULTS"
+
 struct editor {
     const struct strlist *inherited;
     struct strlist *edits;
+    struct text defaults;
 };
 
 /* NULL or empty unsets: a variable that does not apply must not keep a stale value. */
@@ -31,15 +35,12 @@ static void set_number(struct editor *editor, const char *name, int value)
         set_text(editor, name, NULL);
 }
 
-static bool is_unset(const struct editor *editor, const char *name)
-{
-    return !env_get(editor->inherited, name);
-}
-
 static void set_default(struct editor *editor, const char *name, const char *value)
 {
-    if (is_unset(editor, name) && value && value[0])
-        set_text(editor, name, value);
+    if (env_get(editor->inherited, name) || !value || !value[0])
+        return;
+    set_text(editor, name, value);
+    text_add(&editor->defaults, "%s%s=%s", editor->defaults.length ? " " : "", name, value);
 }
 
 /* A launcher sets the workers' own variables, and would take these for its own identity. */
@@ -74,6 +75,7 @@ static void set_rendezvous(struct editor *editor, const struct facts *facts,
                            const struct options *options)
 {
     bool ipv6 = address_is_ipv6(facts->master_addr);
+    char value[INET6_ADDRSTRLEN + 16];
 
     set_number(editor, "GROUP_RANK", facts->node_rank);
     set_number(editor, "NODE_RANK", facts->node_rank);
@@ -88,25 +90,27 @@ static void set_rendezvous(struct editor *editor, const struct facts *facts,
     set_text(editor, "RANKUP_SEED", NULL);
     /* With it, NCCL ignores every id and meets at that address. */
     set_text(editor, "NCCL_COMM_ID", NULL);
-    if (is_unset(editor, "JAX_COORDINATOR_ADDRESS"))
-        strlist_add(editor->edits, "JAX_COORDINATOR_ADDRESS=%s%s%s:%d", ipv6 ? "[" : "",
-                    facts->master_addr, ipv6 ? "]" : "", facts->master_port + JAX_PORT_OFFSET);
+    if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", facts->master_addr,
+                    ipv6 ? "]" : "", facts->master_port + JAX_PORT_OFFSET))
+        set_default(editor, "JAX_COORDINATOR_ADDRESS", value);
     /* A launcher on a lone node may have peers that rankup has not heard of. */
     if (!facts->per_node || !address_is_loopback(facts->master_addr))
         set_default(editor, "GLOO_SOCKET_IFNAME", facts->interface);
-    if (options->interface && is_unset(editor, "NCCL_SOCKET_IFNAME"))
-        strlist_add(editor->edits, "NCCL_SOCKET_IFNAME==%s", facts->interface);
+    if (options->interface && format_into(value, sizeof(value), "=%s", facts->interface))
+        set_default(editor, "NCCL_SOCKET_IFNAME", value);
 }
 
 static void set_threads(struct editor *editor, const struct facts *facts, int wanted)
 {
     int cores = (int)json_integer_value(json_object_get(facts->placement, "cores"));
     bool gpu_rank_among_several = facts_device(facts, 0) >= 0 && facts->local_world_size > 1;
+    char usual[16];
 
     if (wanted)
         set_number(editor, "OMP_NUM_THREADS", wanted == COUNT_AUTO ? cores : wanted);
-    else if (!facts->per_node && is_unset(editor, "OMP_NUM_THREADS"))
-        set_number(editor, "OMP_NUM_THREADS", gpu_rank_among_several ? 1 : cores);
+    else if (!facts->per_node &&
+             format_into(usual, sizeof(usual), "%d", gpu_rank_among_several ? 1 : cores))
+        set_default(editor, "OMP_NUM_THREADS", usual);
 }
 
 static void set_placement(struct editor *editor, const struct facts *facts)
@@ -193,6 +197,9 @@ int environment_list_edits(const struct facts *facts, const struct options *opti
         set_default(&editor, "PYTHONUNBUFFERED", "1");
         set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+        set_text(&editor, DEFAULTS_VARIABLE, editor.defaults.data);
+        edits->failed |= editor.defaults.failed;
+        text_free(&editor.defaults);
         if (placeholders_expand(facts, options->env_edits.items, false, edits, err) < 0)
             return -1;
         set_visible_gpus(&editor, facts, options);
@@ -200,6 +207,26 @@ int environment_list_edits(const struct facts *facts, const struct options *opti
         strlist_add_all(edits, options->env_edits.items);
     }
     return strlist_check(edits, err);
+}
+
+int environment_forget_defaults(struct strlist *env, struct error *err)
+{
+    struct strlist defaults = {0};
+
+    strlist_add_split(&defaults, env_get(env, DEFAULTS_VARIABLE), ' ');
+    for (size_t i = 0; i < defaults.count; i++) {
+        char *name = defaults.items[i];
+        char *equals = strchr(name, '=');
+        if (!equals)
+            continue;
+        *equals = '\0';
+        const char *value = env_get(env, name);
+        if (value && strcmp(value, equals + 1) == 0)
+            env_set(env, name, NULL);
+    }
+    int result = strlist_check(&defaults, err);
+    strlist_free(&defaults);
+    return result;
 }
 
 int environment_preview(const struct options *options, const struct strlist *inherited,

@@ -11,6 +11,8 @@
 int environment_list_edits(const struct facts *facts, const struct options *options,
                            const struct strlist *inherited, struct strlist *edits,
                            struct error *err);
+/* Unsets the defaults of a rankup further up, such as that of the job that submitted this one. */
+int environment_forget_defaults(struct strlist *env, struct error *err);
 /* The inherited environment with those of --env and --unset applied that need no placeholder. */
 int environment_preview(const struct options *options, const struct strlist *inherited,
                         struct strlist *env, struct error *err);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "shim/environment.h"
 #include "shim/guard.h"
 #include "shim/host.h"
 #include "shim/siblings.h"
@@ -151,6 +152,9 @@ static int run(char *const *argv)
     say_as(launch.host, launch.rank);
     if (options.help || options.version)
         return print_help_or_version();
+    if (parsed && !options.place.bind_only &&
+        environment_forget_defaults(&inherited.env, &fault) < 0)
+        return complain(&fault);
     bool needs_one_job = !options.place.bind_only || options.explain || options.local_ranks;
     bool refused =
         parsed && needs_one_job && launch_check(&launch, &options, &inherited.env, &fault) < 0;

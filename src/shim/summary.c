@@ -34,7 +34,7 @@ static int add_engine(json_t *row, const struct engine *engine)
         size_t length = strcspn(edit, "=");
         (void)format_into(raw, sizeof(raw), "%.*s", (int)length, edit);
         copy_printable(name, sizeof(name), raw);
-        if (edit[length])
+        if (edit[length] && !starts_with(edit, "RANKUP_INTERNAL_"))
             failures |= json_object_set_new(env, name, string_of_any_bytes(edit + length + 1));
         else
             (void)json_object_del(env, name);

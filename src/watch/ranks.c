@@ -130,8 +130,11 @@ void ranks_end(struct ranks *ranks, int status, int signal_number, const char *r
     ranks->in_grace = signal_number != SIGKILL;
     ranks->kill_at = clock_now() + (ranks->in_grace ? ranks->grace : 0);
     /* The ranks alone, so that a checkpoint on the way out still has its loader workers. */
-    if (signal_number)
+    if (signal_number && signal_number != SIGINT)
         signal_ranks(ranks, signal_number);
+    /* But as from a terminal, since a shell that gets INT waits for its child to die of it. */
+    if (signal_number == SIGINT)
+        signal_descendants(ranks, signal_number);
 }
 
 static void note_exit(struct ranks *ranks, int rank, int wait_status)

@@ -17,7 +17,7 @@ load ../helpers
 }
 
 @test "each rank has its own identity, and all share one live NCCL id" {
-    launch rankup -n 3 sh -c 'echo $RANK $LOCAL_RANK $WORLD_SIZE $LOCAL_WORLD_SIZE $(env | grep -c INTERNAL)'
+    launch rankup -n 3 sh -c 'echo $RANK $LOCAL_RANK $WORLD_SIZE $LOCAL_WORLD_SIZE $(env | grep -c HOSTED)'
     assert_lines "0 0 3 3 0" "1 1 3 3 0" "2 2 3 3 0"
     launch rankup -n 3 python "$PROGRAMS/nccl_root.py"
     [[ $(uniq -c <<<"$output") =~ ^\ +3\ [0-9a-f]{256}\ 127.0.0.1\ alive$ ]]
@@ -102,13 +102,18 @@ print(seen.count(b"from 0"), seen.count(b"once"), os.waitstatus_to_exitcode(os.w
     count_is 0 'python|rankup.*'
 }
 
-@test "TERM is passed on, and after KILL no rank is left" {
+@test "TERM and INT are passed on, and after KILL no rank is left" {
     in_background rankup -n 2 sh -c 'trap "echo saved; exit" TERM; sleep 60 & wait'
     within 20 count_is 2 sleep
     kill "$BACKGROUND"
     finish
     assert_status 143
     assert_lines saved saved
+    in_background env --default-signal=INT rankup -n 2 --grace 5m bash -c 'sleep 600; echo went on'
+    within 20 count_is 2 sleep
+    kill -INT "$BACKGROUND"
+    finish
+    assert_status 130
     TMPDIR=$PWD in_background rankup -n 2 sleep 60
     within 20 count_is 2 sleep
     kill -KILL "$BACKGROUND"

@@ -159,6 +159,19 @@ explain() {
     assert_said 1 "cannot tell where GPU MIG-a sits"
 }
 
+@test "the driver's files (a test double) and the device files decide which GPU an index is" {
+    on_two_cores
+    mkdir -p driver/nvidia/gpus/{a,b} dev
+    printf 'Bus Location: 0000:10:00.0\nDevice Minor: 1\n' >driver/nvidia/gpus/a/information
+    printf 'Bus Location: 0000:18:00.0\nDevice Minor: 0\n' >driver/nvidia/gpus/b/information
+    touch dev/null dev/nvidia0
+    launch unshare --map-root-user --mount sh -ec 'mount --bind driver /proc/driver
+        mount --bind /dev/null dev/null; mount --rbind dev /dev
+        rankup --topology two-cores.xml --gpus-per-rank 1 --bind near sh -c "$0"
+        rankup --explain=json | jq -c "[.ranks[].gpus[].pci]"' "$SHOW_BINDING"
+    assert_lines "0 0 prefer:0" '["0000:18:00.0"]'
+}
+
 @test "--bind-only changes no variable and no argument" {
     assert_equal "$(env -u _ rankup --bind-only env -u _)" "$(env -u _ env -u _)"
     launch rankup --bind-only echo '%{rank}'

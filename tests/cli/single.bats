@@ -43,6 +43,12 @@ load ../helpers
     assert_refused 125 "RANKUP_OPTIONS: unknown option '--bnd'"
 }
 
+@test "the defaults of an outer rankup do not pass for the user's settings" {
+    launch rankup env OMP_NUM_THREADS=77 rankup sh -c \
+        'echo $OMP_NUM_THREADS $((${JAX_COORDINATOR_ADDRESS#*:} - MASTER_PORT))'
+    assert_lines "77 3"
+}
+
 @test "a command that is missing gives 127" {
     touch train.py
     launch rankup no-such-program
