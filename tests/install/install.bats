@@ -61,7 +61,7 @@ CONF=$BATS_FILE_TMPDIR/prefix/etc/rankup.conf
 host_state() {
     cat /etc/hosts /proc/self/mounts /proc/sys/kernel/hostname
     ls /sys/class/net /run /dev/shm
-    pgrep -x 'slurmd|slurmctld|slurmstepd|munged' || :
+    pgrep '^slurm|^munged' || :
 }
 
 state_is() {
