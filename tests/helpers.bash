@@ -120,6 +120,20 @@ finish() {
     collect ./
 }
 
+has_lines() {
+    (($(wc -l <out) >= $1))
+}
+
+# launch_heterogeneous CONDITION COMMAND...: runs COMMAND until CONDITION holds of the files out and
+# err. After a heterogeneous step with PMIx, srun 22.05 may never return, with or without rankup.
+launch_heterogeneous() {
+    in_background "${@:2}"
+    within 120 eval "$1" || :
+    scancel --partition=all
+    kill -KILL "$BACKGROUND" 2>/dev/null || :
+    finish
+}
+
 # fixture NAME: writes NAME.xml; tests/unit/fixture.c describes the machines.
 fixture() {
     "$RANKUP_BUILD/tests/programs/make_topology" "$1" >"$1.xml"

@@ -15,6 +15,10 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+
+# Imported later, as the optimizer would, it keeps the process group alive past its destruction,
+# and gloo's threads can then abort the interpreter as it exits.
+import torch.distributed.nn
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 

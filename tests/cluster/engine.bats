@@ -75,9 +75,11 @@ STEP=(srun --mpi=pmix -K -N2 --ntasks-per-node=2)
         unset SLURM_NTASKS_PER_NODE SLURM_NNODES SLURM_JOB_NUM_NODES
         step -N2 -n2 -w n2,n4 "${show[@]}"
         SLURM_HOSTFILE=all step -n4 -m arbitrary "${show[@]}"
-        SLURM_HOSTFILE=some step -n3 -m arbitrary "${show[@]}"
-        step -N1 -n2 -w n2 "${show[@]}" : -N1 -n1 -w n4 "${show[@]}"'
-    assert_equal "$(xargs <<<"$output")" "2 10.77.0.2 4 10.77.0.4 3 10.77.0.4 3 10.77.0.2"
+        SLURM_HOSTFILE=some step -n3 -m arbitrary "${show[@]}"'
+    assert_equal "$(xargs <<<"$output")" "2 10.77.0.2 4 10.77.0.4 3 10.77.0.4"
+    launch_heterogeneous 'has_lines 3' salloc -N4 --ntasks-per-node=2 srun --mpi=pmix -K \
+        -N1 -n2 -w n2 rankup printenv MASTER_ADDR : -N1 -n1 -w n4 rankup printenv MASTER_ADDR
+    assert_lines 10.77.0.2 10.77.0.2 10.77.0.2
     launch salloc -N3 mpirun -n 3 --map-by node rankup printenv GROUP_RANK
     assert_lines 0 1 2
 }

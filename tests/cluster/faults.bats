@@ -90,8 +90,8 @@ calls_keeper() {
 }
 
 @test "a heterogeneous step whose nodes Slurm mixes up is refused, with the cure" {
-    launch salloc -N3 srun --mpi=pmix -N1 -n1 -w n3 rankup echo ran : -N1 -n1 -w n1 rankup echo ran
-    assert_status 125
+    launch_heterogeneous 'grep -q ^rankup: err' \
+        salloc -N3 srun --mpi=pmix -N1 -n1 -w n3 rankup echo ran : -N1 -n1 -w n1 rankup echo ran
     assert_has "$stderr" "not in the order of their nodes' names"
     assert_equal "$output" ""
 }

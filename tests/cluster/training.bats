@@ -38,7 +38,8 @@ assert len(a) == 4' "$@"
 }
 
 @test "a heterogeneous step is one world of five" {
-    launch srun --mpi=pmix -K -n2 -w n1 "${ALL_REDUCE[@]}" : -n3 -w n2 "${ALL_REDUCE[@]}"
+    launch_heterogeneous 'has_lines 5' \
+        srun --mpi=pmix -K -n2 -w n1 "${ALL_REDUCE[@]}" : -n3 -w n2 "${ALL_REDUCE[@]}"
     assert_lines "n1 rank "{"0/5 local 0","1/5 local 1"}"/2 node 0/2 master 10.77.0.1 sum 10" \
         "n2 rank "{"2/5 local 0","3/5 local 1","4/5 local 2"}"/3 node 1/2 master 10.77.0.1 sum 10"
 }
