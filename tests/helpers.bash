@@ -24,6 +24,12 @@ teardown() {
         scancel --quiet --signal=KILL --full --partition=all || :
     fi
     for pid in $(marked '.*'); do kill -KILL "$pid" 2>/dev/null || :; done
+    # A job that is still completing would push the next test onto other nodes.
+    if [[ ${SLURM_CONF-} == /run/cluster/* ]]; then within 60 queue_is_empty; fi
+}
+
+queue_is_empty() {
+    [[ -z $(squeue --noheader) ]]
 }
 
 # Sets output, lines and stderr from two files with this prefix, and shows them if the test fails.
