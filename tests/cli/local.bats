@@ -32,11 +32,12 @@ load ../helpers
     assert_status 7
 }
 
+# No MPI engine here: under mpirun it can hang, as docs/start-up.md says.
 @test "rankup runs under mpirun" {
-    build_mpi_sum
-    launch mpirun --oversubscribe -n 3 rankup sh -c 'echo $RANK/$WORLD_SIZE; exec ./mpi_sum'
+    launch mpirun --oversubscribe -n 3 rankup sh -c 'echo $RANK/$WORLD_SIZE; echo $RANKUP_NCCL_ID >id.$RANK'
     assert_status 0
-    assert_lines 0/3 1/3 2/3 "world 3 sum 3"
+    assert_lines 0/3 1/3 2/3
+    [[ $(cat id.* | uniq -c) =~ ^\ +3\ [0-9a-f]{256}$ ]]
     launch mpirun --oversubscribe -n 3 rankup no-such-program
     assert_refused 127 "command not found"
 }
