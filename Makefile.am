@@ -84,12 +84,13 @@ dist_examples_DATA = contrib/examples/train.py
 # `make check` runs the unit tests. `./dev test` runs the bats tests too, which use these programs.
 fixture = tests/unit/fixture.c tests/unit/fixture.h
 check_PROGRAMS = tests/programs/make_topology tests/programs/deny contrib/bench/plan $(TESTS)
+TESTS =
 tests_programs_make_topology_SOURCES = tests/programs/make_topology.c $(fixture)
 tests_programs_deny_LDADD =
 contrib_bench_plan_SOURCES = contrib/bench/plan.c $(fixture)
 
 if HAVE_CMOCKA
-TESTS = tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
+TESTS += tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
 	tests/unit/test_engine tests/unit/test_net tests/unit/test_place \
 	tests/unit/test_place_property
 endif
@@ -108,7 +109,15 @@ test-programs: all
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
 .PHONY: test-programs
 
-EXTRA_DIST = LICENSE dev pyproject.toml .clang-format .clang-tidy tests/throwaway-cluster \
+EXTRA_DIST = LICENSE dev scripts pyproject.toml .clang-format .clang-tidy tests/throwaway-cluster \
 	tests/helpers.bash tests/cli tests/cluster tests/install tests/unit/unit.h \
 	tests/programs/all_reduce.py tests/programs/check_machines.py tests/programs/cudart_double.c \
 	tests/programs/mpi_sum.c tests/programs/nccl_root.py
+
+CLEANFILES =
+dist_man_MANS =
+
+include src/store/local.mk
+include src/lib/local.mk
+include plugin/local.mk
+include tests/frameworks/local.mk

@@ -1,0 +1,1 @@
+# The SPANK plugin, and what else an admin installs.

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+# The tests of the store. Sourced by ./dev.

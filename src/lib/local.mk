@@ -1,0 +1,1 @@
+# librankup and rankup-check.

@@ -1,0 +1,1 @@
+# PyTorch's store, and the forwarder of --loopback.
