@@ -20,6 +20,7 @@ libshim_a_SOURCES = \
 	src/util/number.c src/util/number.h \
 	src/util/process.c src/util/process.h \
 	src/util/say.c src/util/say.h \
+	src/util/signals.c src/util/signals.h \
 	src/util/strlist.c src/util/strlist.h \
 	src/util/text.c src/util/text.h \
 	src/util/thread.c src/util/thread.h \
@@ -51,6 +52,7 @@ libshim_a_SOURCES = \
 	src/place/task.c src/place/task.h \
 	src/place/topology.c src/place/topology.h \
 	src/place/visible.c src/place/visible.h \
+	src/watch/options.h \
 	src/watch/ranks.c src/watch/ranks.h \
 	src/shim/bind_only.c \
 	src/shim/command.c src/shim/command.h \

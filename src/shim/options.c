@@ -1,6 +1,7 @@
 #include "shim/options.h"
 
 #include <ctype.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +12,10 @@
 #include "net/port.h"
 #include "util/clock.h"
 #include "util/number.h"
+#include "util/signals.h"
 
 enum { NAME_MAX_LENGTH = 48, THREADS_MAX = 65536, GPUS_PER_RANK_MAX = 256, HELP_COLUMN = 38 };
+enum { RESTARTS_MAX = 10000 };
 
 /* The kinds up to KIND_EXPLAIN are switches: they need no value, and have a --no- form. */
 enum kind {
@@ -21,6 +24,10 @@ enum kind {
     KIND_VERBOSITY,
     KIND_EXPLAIN,
     KIND_COUNT,
+    KIND_NUMBER,
+    KIND_SEED,
+    KIND_SIGNAL,
+    KIND_RANKS,
     KIND_DURATION,
     KIND_CHOICE,
     KIND_TEXT,
@@ -62,10 +69,33 @@ static const struct option table[] = {
     {"cpus", 0, KIND_TEXT, AT(place.cpus), "LIST", 0, "with --explain: plan for these CPUs"},
     {"interface", 0, KIND_INTERFACE, AT(interface), "NAME|CIDR", 0, "the network to meet on"},
     {"port", 0, KIND_COUNT, AT(port), "N", MASTER_PORT_MAX, "MASTER_PORT (a free one)"},
+    {"store", 0, KIND_CHOICE, AT(store), "engine|rankup", 0, "who serves PyTorch's store"},
+    {"loopback", 0, KIND_FLAG, AT(loopback), NULL, 0, "MASTER_PORT answers at 127.0.0.1 too"},
     {"nccl", 0, KIND_NCCL, AT(nccl), "auto|on|off|PATH", 0, "whether to make an NCCL id"},
     {"start-timeout", 0, KIND_DURATION, AT(start_timeout), "DURATION", 1,
      "how long to wait for all ranks (4m)"},
-    {"grace", 0, KIND_DURATION, AT(grace), "DURATION", 0, "with -n: from TERM to KILL (30s)"},
+    {"check", 0, KIND_FLAG, AT(check), NULL, 0, "test the nodes and GPUs first"},
+    {"seed", 0, KIND_SEED, AT(seed), "N|random", UINT32_MAX, "one seed for all ranks"},
+    {"resume", 0, KIND_TEXT, AT(resume), "GLOB", 0, "the last match becomes %{resume}"},
+    {"resume-marker", 0, KIND_TEXT, AT(resume_marker), "NAME", 0,
+     "only folders that hold this file match"},
+    {"watch", 0, KIND_FLAG, AT(watch.on), NULL, 0, "end a failed job, and name the cause"},
+    {"grace", 0, KIND_DURATION, AT(grace), "DURATION", 0, "from TERM to KILL (30s)"},
+    {"restarts", 0, KIND_NUMBER, AT(watch.restarts), "N", RESTARTS_MAX,
+     "start a failed job again, N times at most"},
+    {"hang-timeout", 0, KIND_DURATION, AT(watch.hang_timeout), "DURATION", 0,
+     "fail when all ranks are silent this long"},
+    {"requeue-on", 0, KIND_SIGNAL, AT(watch.requeue_signal), "SIGNAL", 0,
+     "requeue the job after this warning"},
+    {"checkpoint-timeout", 0, KIND_DURATION, AT(watch.checkpoint_timeout), "DURATION", 1,
+     "the ranks' time after a warning (2m)"},
+    {"link-timeout", 0, KIND_DURATION, AT(watch.link_timeout), "DURATION", 1,
+     "when a cut-off node counts as lost (1m)"},
+    {"report", 0, KIND_TEXT, AT(watch.report), "FILE", 0, "write the job's outcome as JSON"},
+    {"log-dir", 0, KIND_TEXT, AT(watch.log_dir), "DIR", 0, "keep each rank's output here too"},
+    {"tag", 0, KIND_FLAG, AT(watch.tag), NULL, 0, "prefix lines with [host:rank/world]"},
+    {"show-ranks", 0, KIND_RANKS, AT(watch.show_ranks), "LIST|all", 0,
+     "show only these ranks' output"},
     {"env", 0, KIND_ENV, AT(env_edits), "NAME=VALUE", 0, "set a variable, after all others"},
     {"unset", 0, KIND_UNSET, AT(env_edits), "NAME", 0, "unset a variable, after all others"},
     {"strict", 0, KIND_FLAG, AT(strict), NULL, 0, "treat warnings as errors"},
@@ -81,12 +111,25 @@ void options_init(struct options *options)
 {
     static char *const no_command[] = {NULL};
 
-    *options = (struct options){
-        .start_timeout = 4L * MINUTE, .grace = 30L * SECOND, .command = no_command};
+    *options = (struct options){.start_timeout = 4L * MINUTE,
+                                .seed = SEED_NONE,
+                                .grace = 30L * SECOND,
+                                .command = no_command};
+}
+
+static void stop_watching(struct watch_options *watch)
+{
+    free(watch->report);
+    free(watch->log_dir);
+    free(watch->show_ranks);
+    *watch = (struct watch_options){0};
 }
 
 void options_free(struct options *options)
 {
+    stop_watching(&options->watch);
+    free(options->resume);
+    free(options->resume_marker);
     free(options->place.topology);
     free(options->place.cpus);
     free(options->interface);
@@ -141,6 +184,43 @@ static int set_count(const struct option *option, const char *value, int *field,
     return 0;
 }
 
+static int set_number(const struct option *option, const char *value, int *field, struct error *err)
+{
+    long number;
+
+    if (!parse_number(value, 0, option->limit, &number))
+        return fail(err, "--%s takes a number from 0 to %ld, not '%s'", option->name, option->limit,
+                    value);
+    *field = (int)number;
+    return 0;
+}
+
+static int set_seed(const struct option *option, const char *value, int64_t *field,
+                    struct error *err)
+{
+    long number = SEED_RANDOM;
+
+    if (find_choice("random", value) < 0 && !parse_number(value, 0, option->limit, &number))
+        return fail(err, "--seed takes a number from 0 to %ld or random, not '%s'", option->limit,
+                    value);
+    *field = number;
+    return 0;
+}
+
+static int set_signal(const struct option *option, const char *value, int *field, struct error *err)
+{
+    static const int warnings[] = {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGHUP, SIGURG, SIGXCPU};
+
+    for (size_t i = 0; i < COUNT_OF(warnings); i++) {
+        if (signal_parse(value) == warnings[i]) {
+            *field = warnings[i];
+            return 0;
+        }
+    }
+    return fail(err, "--%s takes USR1, USR2, TERM, INT, HUP, URG or XCPU, not '%s'", option->name,
+                value);
+}
+
 static int set_text(const struct option *option, const char *value, char **field, struct error *err)
 {
     if (!value[0])
@@ -148,6 +228,20 @@ static int set_text(const struct option *option, const char *value, char **field
     free(*field);
     *field = allocated(strdup(value), err);
     return *field ? 0 : -1;
+}
+
+static int set_ranks(const struct option *option, const char *value, char **field,
+                     struct error *err)
+{
+    if (find_choice("all", value) >= 0) {
+        free(*field);
+        *field = NULL;
+        return 0;
+    }
+    if (list_has_number(value, 0) < 0)
+        return fail(err, "--%s takes a list such as 0 or 0,4-7, or all, not '%s'", option->name,
+                    value);
+    return set_text(option, value, field, err);
 }
 
 static int set_nccl(const struct option *option, const char *value, char **field, struct error *err)
@@ -195,6 +289,14 @@ static int apply(struct options *options, const struct option *option, bool on, 
         return value ? set_choice(option, value, EXPLAIN_TEXT, number, err) : 0;
     case KIND_COUNT:
         return set_count(option, value, number, err);
+    case KIND_NUMBER:
+        return set_number(option, value, number, err);
+    case KIND_SEED:
+        return set_seed(option, value, field, err);
+    case KIND_SIGNAL:
+        return set_signal(option, value, number, err);
+    case KIND_RANKS:
+        return set_ranks(option, value, field, err);
     case KIND_DURATION:
         if (!parse_duration(value, &duration) || duration < option->limit)
             return fail(err, "--%s takes a duration such as 90, 90s, 5m or 2h (%s 1000h), not '%s'",
@@ -323,6 +425,11 @@ int options_parse(struct options *options, char *const *words, struct error *err
         }
         if (apply(options, option, on, value, err) < 0)
             return -1;
+        if (on && option->offset >= AT(watch) &&
+            option->offset < AT(watch) + sizeof(options->watch))
+            options->watch.on = true;
+        else if (option->offset == AT(watch.on))
+            stop_watching(&options->watch);
     }
     return used;
 }
@@ -336,9 +443,17 @@ int options_check(const struct options *options, struct error *err)
                          "--cpus-per-task or taskset");
     if (options->explain && first && find_choice("text|json|svg", first) >= 0)
         return fail(err, "the format of --explain needs an equals sign: --explain=%s", first);
-    if (!first && !options->explain)
+    if (options->resume_marker && !options->resume)
+        return fail(err, "--resume-marker only goes with --resume; add --resume GLOB");
+    if (!first && !options->explain && !options->check)
         return fail(err, "no command given; the usage is: rankup [OPTION]... COMMAND [ARG]...");
     return 0;
+}
+
+bool options_watch(const struct options *options)
+{
+    return (options->watch.on || options->local_ranks) && !options->explain &&
+           !options->place.bind_only;
 }
 
 void options_describe(struct text *help)

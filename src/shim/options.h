@@ -10,9 +10,13 @@
 #include "util/error.h"
 #include "util/strlist.h"
 #include "util/text.h"
+#include "watch/options.h"
 
 enum answer { ANSWER_NOT_GIVEN, ANSWER_YES, ANSWER_NO };
 enum verbosity { VERBOSITY_QUIET = -1, VERBOSITY_NORMAL, VERBOSITY_VERBOSE };
+
+enum store_kind { STORE_ENGINE, STORE_RANKUP };
+enum { SEED_NONE = -2, SEED_RANDOM = -1 };
 
 /* A count is 0 if not given, and COUNT_AUTO for its word. */
 struct options {
@@ -22,9 +26,16 @@ struct options {
     int threads;
     char *interface;
     int port;
+    int store; /* enum store_kind */
+    bool loopback;
     char *nccl; /* "auto" or NULL, "on", "off", or a library */
     int64_t start_timeout;
+    int64_t seed;
+    char *resume;
+    char *resume_marker;
+    struct watch_options watch;
     int64_t grace;
+    bool check;
     struct strlist env_edits; /* in order; see env_edit */
     int explain;              /* enum explain_format */
     bool strict;
@@ -40,6 +51,8 @@ void options_init(struct options *options);
 int options_parse(struct options *options, char *const *words, struct error *err);
 /* Checks what only shows once all sources are read. */
 int options_check(const struct options *options, struct error *err);
+/* Whether each task stays as the parent of its engine. */
+bool options_watch(const struct options *options);
 void options_describe(struct text *help);
 void options_free(struct options *options);
 

@@ -49,6 +49,37 @@ bool parse_duration(const char *string, int64_t *milliseconds)
     return true;
 }
 
+/* Moves *at past a number and the spaces around it. */
+static bool take_number(const char **at, long *number)
+{
+    char *end;
+
+    *at = skip_spaces(*at);
+    if (!isdigit((unsigned char)**at))
+        return false;
+    *number = strtol(*at, &end, 10);
+    *at = skip_spaces(end);
+    return true;
+}
+
+int list_has_number(const char *list, long number)
+{
+    for (bool has = false;; list++) {
+        long first, last;
+        if (!take_number(&list, &first))
+            return -1;
+        last = first;
+        if (*list == '-') {
+            list++;
+            if (!take_number(&list, &last) || last < first)
+                return -1;
+        }
+        has |= number >= first && number <= last;
+        if (*list != ',')
+            return *list ? -1 : has;
+    }
+}
+
 struct duration_text format_duration(int64_t milliseconds)
 {
     struct duration_text out;

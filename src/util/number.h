@@ -13,6 +13,9 @@ bool parse_number(const char *string, long min, long max, long *number);
 /* Whether string is like 90, 90s, 1.5m or 2h, and 1000h at most. */
 bool parse_duration(const char *string, int64_t *milliseconds);
 
+/* Looks in a list like "0,4-7". Gives 1 if it has the number, 0 if not, and -1 if it is no list. */
+int list_has_number(const char *list, long number);
+
 struct duration_text {
     char text[32];
 };
