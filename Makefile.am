@@ -61,6 +61,7 @@ libshim_a_SOURCES = \
 	src/shim/facts.h \
 	src/shim/exchange.c \
 	src/shim/guard.c src/shim/guard.h \
+	src/shim/handover.c src/shim/handover.h \
 	src/shim/host.c src/shim/host.h \
 	src/shim/launch.c src/shim/launch.h \
 	src/shim/launchers.c src/shim/launchers.h \

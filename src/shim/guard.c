@@ -150,7 +150,7 @@ void guard_refuse(const struct launch *launch, const struct error *reason, bool 
 
 void guard_warn_unbound(const struct start *start, const struct error *reason)
 {
-    if (!first_to_speak(start->launch, "unbound"))
+    if (start->options->verbosity == VERBOSITY_SILENT || !first_to_speak(start->launch, "unbound"))
         return;
     say("warning: running unbound: %s", reason->text);
     /* The claim ends with exec, and the node's other ranks are about to fail in the same way. */

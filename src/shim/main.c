@@ -9,6 +9,7 @@
 
 #include "shim/environment.h"
 #include "shim/guard.h"
+#include "shim/handover.h"
 #include "shim/host.h"
 #include "shim/siblings.h"
 #include "shim/sources.h"
@@ -16,6 +17,7 @@
 #include "util/say.h"
 
 /* Static, since a thread that is given up on may use them to the end. */
+static struct handover handover;
 static struct inherited inherited;
 static struct launch launch;
 static struct options options;
@@ -141,6 +143,9 @@ static int run(char *const *argv)
     struct error fault = {0};
     char host[HOST_MAX] = "";
 
+    argv = handover_take(&handover, argv, &fault);
+    if (!argv)
+        return complain(&fault);
     if (argv[1] && strcmp(argv[1], PLACE_HELPER_OPTION) == 0)
         return place_print_first_gpu(argv + 2) < 0;
     if (inherited_capture(&inherited, &fault) < 0 || place_prepare_process(&fault) < 0)
@@ -149,6 +154,8 @@ static int run(char *const *argv)
                   siblings_in_batch_step(env_number(&inherited.env, "SLURM_TASK_PID")));
     options_init(&options);
     bool parsed = sources_read_all(&options, CONF_PATH, &inherited.env, argv + 1, &fault) == 0;
+    if (handover.unasked)
+        handover_only_bind(&handover, &options, &fault);
     say_as(launch.host, launch.rank);
     if (options.help || options.version)
         return print_help_or_version();

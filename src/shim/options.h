@@ -13,7 +13,8 @@
 #include "watch/options.h"
 
 enum answer { ANSWER_NOT_GIVEN, ANSWER_YES, ANSWER_NO };
-enum verbosity { VERBOSITY_QUIET = -1, VERBOSITY_NORMAL, VERBOSITY_VERBOSE };
+/* Silent is for a step that the plugin binds unasked: it gets no warnings either. */
+enum verbosity { VERBOSITY_SILENT = -2, VERBOSITY_QUIET, VERBOSITY_NORMAL, VERBOSITY_VERBOSE };
 
 enum store_kind { STORE_ENGINE, STORE_RANKUP };
 enum { SEED_NONE = -2, SEED_RANDOM = -1 };

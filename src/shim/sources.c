@@ -121,24 +121,37 @@ int sources_read_conf(struct options *options, const char *name, const char *con
     return 0;
 }
 
-int sources_read_variable(struct options *options, const char *value, struct error *err)
+int sources_split(const char *value, struct strlist *words, struct error *err)
 {
-    struct strlist words = {0};
     int result = 0;
 
     while (result == 0 && *(value = skip_space(value))) {
         struct text word = {0};
         result = take_word(&value, &word, err);
-        strlist_add(&words, "%s", text_view(&word));
+        strlist_add(words, "%s", text_view(&word));
         text_free(&word);
     }
+    return result;
+}
+
+int sources_read_words(struct options *options, const char *name, const char *value,
+                       struct error *err)
+{
+    struct strlist words = {0};
+    int result = sources_split(value, &words, err);
+
     if (result == 0)
         result = parse_only_options(options, &words, err);
     strlist_free(&words);
-    return result < 0 ? fail(err, "RANKUP_OPTIONS: %s", err->text) : 0;
+    return result < 0 ? fail(err, "%s: %s", name, err->text) : 0;
 }
 
-static int read_conf_file(struct options *options, const char *path, struct error *err)
+int sources_read_variable(struct options *options, const char *value, struct error *err)
+{
+    return sources_read_words(options, "RANKUP_OPTIONS", value, err);
+}
+
+int sources_read_file(struct options *options, const char *path, struct error *err)
 {
     struct text contents = {0};
     struct error unread;
@@ -157,7 +170,7 @@ int sources_read_all(struct options *options, const char *conf_path, const struc
 {
     const char *variable = env_get(env, "RANKUP_OPTIONS");
     struct error later_failure;
-    int result = read_conf_file(options, conf_path, err);
+    int result = sources_read_file(options, conf_path, err);
 
     if (result == 0 && variable)
         result = sources_read_variable(options, variable, err);

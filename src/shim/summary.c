@@ -106,7 +106,7 @@ void summary_say(const struct start *start, const json_t *findings)
     struct strlist warnings = {0};
     struct text placement = {0};
 
-    if (first)
+    if (first && options->verbosity != VERBOSITY_SILENT)
         findings_list_warnings(findings, start->job.host, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
         say("warning: %s", warnings.items[i]);
