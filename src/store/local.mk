@@ -1,1 +1,13 @@
 # PyTorch's store, and the forwarder of --loopback.
+libshim_a_SOURCES += \
+	src/store/dialogue.c src/store/dialogue.h \
+	src/store/door.c src/store/door.h \
+	src/store/forwarder.c src/store/forwarder.h \
+	src/store/hosts.c src/store/hosts.h \
+	src/store/outbox.c src/store/outbox.h \
+	src/store/owner.c src/store/owner.h \
+	src/store/request.c src/store/request.h \
+	src/store/store.c src/store/store.h \
+	src/store/table.c src/store/table.h
+
+check_PROGRAMS += tests/store/serve

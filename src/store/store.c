@@ -1,0 +1,289 @@
+#include "store/store.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+
+#include "store/dialogue.h"
+#include "store/door.h"
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/say.h"
+
+/* Limits on keys and values, and on unfinished requests and replies. */
+enum { STORED_MAX = 1 << 30, IN_TRANSIT_MAX = 1 << 30 };
+/* Bounds on the work of one store_serve. */
+enum { EVENTS_A_TURN = 256, WAKES_A_TURN = 1024, READ_SIZE = 64 << 10, PIECES = 128 };
+/* PyTorch greets as soon as it has connected. */
+enum { GREETING_PATIENCE = 2 * SECOND };
+
+struct client {
+    struct dialogue dialogue; /* first, so that a woken dialogue is its client */
+    int fd;
+    uint32_t watched;
+    size_t memory; /* its part of in_transit */
+    int64_t arrived;
+    union socket_address peer;
+    struct clients *list;
+    TAILQ_ENTRY(client) in_list;
+};
+
+TAILQ_HEAD(clients, client);
+
+struct store {
+    struct door door;
+    struct forum forum;
+    struct clients silent, greeted;
+    struct clients dropped; /* kept until the end of the turn, whose events may point at them */
+    size_t in_transit;
+    int more_to_wake; /* a flag */
+    bool was_used;
+    bool told[OFFENCES];
+    char scratch[READ_SIZE];
+};
+
+static void move_to(struct clients *list, struct client *client)
+{
+    if (client->list)
+        TAILQ_REMOVE(client->list, client, in_list);
+    TAILQ_INSERT_TAIL(list, client, in_list);
+    client->list = list;
+}
+
+static void drop(struct store *store, struct client *client)
+{
+    /* Closing is not enough while a forked child still has the descriptor. */
+    (void)door_watch(&store->door, client->fd, client, &client->watched, 0);
+    fd_close(&client->fd);
+    dialogue_end(&client->dialogue);
+    store->in_transit -= client->memory;
+    move_to(&store->dropped, client);
+}
+
+static void expel(struct store *store, struct client *client, enum offence offence, const char *why)
+{
+    if (!store->told[offence])
+        say("the store dropped a client at %s: %s", format_host(&client->peer).text, why);
+    store->told[offence] = true;
+    drop(store, client);
+}
+
+static void free_dropped(struct store *store)
+{
+    for (struct client *client = TAILQ_FIRST(&store->dropped), *next; client; client = next) {
+        next = TAILQ_NEXT(client, in_list);
+        free(client);
+    }
+    TAILQ_INIT(&store->dropped);
+}
+
+/* A client that has not taken its replies is not read from. */
+static bool is_behind(const struct client *client)
+{
+    return client->dialogue.outbox.length || client->dialogue.paused;
+}
+
+static void watch(struct store *store, struct client *client)
+{
+    if (door_watch(&store->door, client->fd, client, &client->watched,
+                   is_behind(client) ? EPOLLOUT : EPOLLIN) < 0) {
+        door_tell_shortage(&store->door, errno);
+        drop(store, client);
+    }
+}
+
+static void welcome(void *host, int connection, const union socket_address *peer)
+{
+    struct store *store = host;
+    struct client *client = malloc(sizeof(*client));
+
+    store->was_used = true;
+    if (!client) {
+        door_tell_shortage(&store->door, ENOMEM);
+        fd_close(&connection);
+        return;
+    }
+    *client = (struct client){
+        .dialogue.forum = &store->forum, .fd = connection, .arrived = clock_now(), .peer = *peer};
+    move_to(&store->silent, client);
+    watch(store, client);
+}
+
+static bool drop_a_silent_client(void *host)
+{
+    struct store *store = host;
+    struct client *oldest = TAILQ_FIRST(&store->silent);
+
+    if (!oldest || clock_now() < oldest->arrived + GREETING_PATIENCE)
+        return false;
+    drop(store, oldest);
+    return true;
+}
+
+/* The one that holds the most goes, which need not be the one that came last. */
+static void drop_hoarders(struct store *store)
+{
+    while (store->in_transit > IN_TRANSIT_MAX && !TAILQ_EMPTY(&store->greeted)) {
+        struct client *most = TAILQ_FIRST(&store->greeted);
+        for (struct client *client = most; client; client = TAILQ_NEXT(client, in_list))
+            most = client->memory > most->memory ? client : most;
+        expel(store, most, OFFENCE_HOARDING,
+              "unfinished requests and replies fill 1024 MiB, and it holds the most; send less at "
+              "a time, or use --store=engine");
+    }
+}
+
+/* These two tell whether the connection still stands. */
+static bool receive(struct store *store, struct client *client)
+{
+    ssize_t got = recv(client->fd, store->scratch, sizeof(store->scratch), 0);
+
+    if (got > 0)
+        text_add_bytes(&client->dialogue.inbox, store->scratch, (size_t)got);
+    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+static bool transmit(struct client *client)
+{
+    struct outbox *outbox = &client->dialogue.outbox;
+    struct iovec pieces[PIECES];
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = outbox_peek(outbox, pieces, PIECES)};
+    ssize_t sent = message.msg_iovlen ? sendmsg(client->fd, &message, MSG_NOSIGNAL) : 0;
+
+    if (sent > 0)
+        outbox_drop(outbox, (size_t)sent);
+    return sent >= 0 || errno == EAGAIN || errno == EINTR;
+}
+
+static void answer(struct store *store, struct client *client)
+{
+    if (client->dialogue.outbox.text.failed) {
+        expel(store, client, OFFENCE_NO_ROOM, "out of memory");
+    } else if (!transmit(client)) {
+        drop(store, client);
+    } else {
+        store->in_transit -= client->memory;
+        client->memory = dialogue_memory(&client->dialogue);
+        store->in_transit += client->memory;
+        watch(store, client);
+        drop_hoarders(store);
+    }
+}
+
+static void serve_client(struct store *store, struct client *client)
+{
+    struct dialogue *dialogue = &client->dialogue;
+    struct error why;
+
+    if (!is_behind(client) && !receive(store, client)) {
+        drop(store, client);
+    } else if (!dialogue->outbox.length && dialogue_advance(dialogue, &why) < 0) {
+        expel(store, client, dialogue->offence, why.text);
+    } else {
+        if (dialogue->greeted && client->list == &store->silent)
+            move_to(&store->greeted, client);
+        answer(store, client);
+    }
+}
+
+static void answer_woken(struct store *store)
+{
+    for (int i = 0; i < WAKES_A_TURN; i++) {
+        struct dialogue *woken = forum_take_woken(&store->forum);
+        if (!woken)
+            return;
+        answer(store, (struct client *)woken);
+    }
+    flag_raise(store->more_to_wake);
+}
+
+int store_serve(struct store *store, struct error *err)
+{
+    struct epoll_event events[EVENTS_A_TURN];
+    int count = epoll_wait(store->door.events, events, EVENTS_A_TURN, 0);
+    int result = 0;
+
+    if (count < 0 && errno != EINTR)
+        return fail(err, "the store cannot wait for its clients: %s", strerror(errno));
+    for (int i = 0; i < count && result == 0; i++) {
+        void *tag = events[i].data.ptr;
+        if (tag == &store->door)
+            result = door_serve(&store->door, err);
+        else if (tag == &store->more_to_wake)
+            flag_lower(store->more_to_wake);
+        else if (((struct client *)tag)->fd >= 0)
+            serve_client(store, tag);
+    }
+    answer_woken(store);
+    free_dropped(store);
+    return result;
+}
+
+static int open_flag(struct store *store, struct error *err)
+{
+    int *flag = &store->more_to_wake;
+
+    if ((*flag = flag_open(err)) < 0)
+        return -1;
+    if (door_watch(&store->door, *flag, flag, &(uint32_t){0}, EPOLLIN) < 0)
+        return fail(err, "the store cannot watch a flag: %s", strerror(errno));
+    return 0;
+}
+
+struct store *store_open(int listener, struct error *err)
+{
+    struct store *store = allocated(calloc(1, sizeof(*store)), err);
+
+    if (!store)
+        return NULL;
+    store->door = (struct door){
+        .name = "the store", .host = store, .welcome = welcome, .make_room = drop_a_silent_client};
+    store->more_to_wake = -1;
+    forum_open(&store->forum, STORED_MAX);
+    TAILQ_INIT(&store->silent);
+    TAILQ_INIT(&store->greeted);
+    TAILQ_INIT(&store->dropped);
+    if (door_open(&store->door, err) < 0 || door_listen(&store->door, listener, err) < 0 ||
+        open_flag(store, err) < 0) {
+        store_close(store);
+        return NULL;
+    }
+    return store;
+}
+
+int store_allow(struct store *store, const char *numeric_address, struct error *err)
+{
+    union socket_address address;
+
+    if (!address_parse(numeric_address, 0, &address))
+        return fail(err, "'%s' is not a numeric address", numeric_address);
+    return hosts_add(&store->door.allowed, &address, err);
+}
+
+int store_events(const struct store *store)
+{
+    return store->door.events;
+}
+
+bool store_was_used(const struct store *store)
+{
+    return store->was_used;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    while (!TAILQ_EMPTY(&store->silent))
+        drop(store, TAILQ_FIRST(&store->silent));
+    while (!TAILQ_EMPTY(&store->greeted))
+        drop(store, TAILQ_FIRST(&store->greeted));
+    free_dropped(store);
+    forum_close(&store->forum);
+    fd_close(&store->more_to_wake);
+    door_close(&store->door);
+    free(store);
+}
