@@ -65,7 +65,9 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnin
 AS_IF([test "$enable_werror" = yes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
-AC_CONFIG_FILES([Makefile])
+m4_include([plugin/plugin.m4])
+
+AC_CONFIG_FILES([Makefile rankup.pc:src/lib/rankup.pc.in])
 AC_OUTPUT
 
 eval "conf_folder=\"$sysconfdir\""
@@ -80,5 +82,6 @@ rankup $PACKAGE_VERSION
   jansson:         $JANSSON_FOUND
   CUDA headers:    $cuda_found
   NCCL headers:    $nccl_found
+  SPANK plugin:    $spank_found
   unit tests:      $unit_tests
 SUMMARY

@@ -1,1 +1,61 @@
 # librankup and rankup-check.
+AM_CPPFLAGS += -I$(srcdir)/include
+
+engine_sources = \
+	src/lib/board.c src/lib/board.h \
+	src/lib/bounded.c src/lib/bounded.h \
+	src/lib/communicator.c src/lib/communicator.h \
+	src/lib/cuda.c src/lib/cuda.h \
+	src/lib/dial.c src/lib/dial.h \
+	src/lib/identity.c src/lib/identity.h \
+	src/lib/nccl.c src/lib/nccl.h \
+	src/lib/party.c src/lib/party.h
+
+# Linux is the only target, so the library is linked as a program is, without libtool.
+# Raise the last number with each release, the middle one with a new function, and never the first.
+execlibdir = $(libdir)
+execlib_PROGRAMS = librankup.so.0.1.0
+librankup_so_0_1_0_SOURCES = src/lib/api.c $(engine_sources) src/net/address.c src/net/channel.c \
+	src/util/clock.c src/util/error.c src/util/file.c src/util/number.c src/util/strlist.c \
+	src/util/text.c src/util/thread.c
+librankup_so_0_1_0_SHORTNAME = pic
+librankup_so_0_1_0_CFLAGS = $(AM_CFLAGS) -fPIC -ffunction-sections -fdata-sections
+# nodelete: a thread that was given up on may still return into the library.
+librankup_so_0_1_0_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,-soname,librankup.so.0 -Wl,-z,nodelete \
+	-Wl,--gc-sections -Wl,--version-script,$(srcdir)/src/lib/librankup.map
+librankup_so_0_1_0_LDADD = $(JANSSON_LIBS)
+EXTRA_librankup_so_0_1_0_DEPENDENCIES = src/lib/librankup.map
+
+include_HEADERS = include/rankup.h
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = rankup.pc
+
+noinst_DATA = librankup.so.0 librankup.so
+librankup.so.0 librankup.so: librankup.so.0.1.0
+	$(AM_V_GEN)ln -sf librankup.so.0.1.0 $@
+
+install-exec-hook: install-library-links
+install-library-links:
+	ln -sf librankup.so.0.1.0 '$(DESTDIR)$(libdir)/librankup.so.0'
+	ln -sf librankup.so.0 '$(DESTDIR)$(libdir)/librankup.so'
+uninstall-hook: uninstall-library-links
+uninstall-library-links:
+	rm -f '$(DESTDIR)$(libdir)/librankup.so.0' '$(DESTDIR)$(libdir)/librankup.so'
+.PHONY: install-library-links uninstall-library-links
+
+# rankup-check has the library's code linked in, so that it runs wherever rankup does.
+bin_PROGRAMS += rankup-check
+rankup_check_SOURCES = src/check/main.c src/check/gpu.c src/check/gpu.h src/check/hosts.c \
+	src/check/stages.c src/check/survey.c src/check/survey.h
+rankup_check_LDADD = libshim.a $(JANSSON_LIBS)
+libshim_a_SOURCES += $(engine_sources) src/check/judge.c src/check/judge.h \
+	src/shim/check.c src/shim/check.h
+
+dist_man_MANS += man/rankup.3 man/rankup-check.1
+CLEANFILES += librankup.so.0 librankup.so
+EXTRA_DIST += src/lib/librankup.map contrib/python/pyproject.toml contrib/python/README.md \
+	$(python_sources)
+python_sources = contrib/python/src/rankup/py.typed contrib/python/src/rankup/__init__.py \
+	contrib/python/src/rankup/_identity.py contrib/python/src/rankup/_logging.py \
+	contrib/python/src/rankup/_torch.py contrib/python/src/rankup/_watch.py \
+	contrib/python/src/rankup/_worker.py

@@ -1,0 +1,150 @@
+/* rankup-check: an engine that tells whether its job is sound. */
+#include "config.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "check/survey.h"
+#include "util/clock.h"
+#include "util/number.h"
+#include "util/say.h"
+
+static const char help[] =
+    "Usage: srun --mpi=pmix -K rankup rankup-check [OPTION]...\n"
+    "Check a job's ranks, network and GPUs. rankup --check runs this program for you.\n\n"
+    "  --nccl auto|off|PATH  the libnccl to use; off leaves the GPUs unchecked\n"
+    "  --for PROGRAM         use the libraries of PROGRAM's Python environment\n"
+    "  --timeout DURATION    for the whole check: 4m\n"
+    "  --strict              treat warnings as errors\n"
+    "  -q, --quiet           leave out the measurements\n"
+    "  -h, --help            print this text\n"
+    "  --version             print the version\n\n"
+    "Exit status: 0 if the job is sound; 124 if a rank is missing, stuck or cannot be reached;\n"
+    "125 for any other fault.\n";
+
+static struct survey survey = {.nccl = "auto"};
+
+/* Whether **at is the option, as NAME VALUE or NAME=VALUE. *value is NULL if that is missing. */
+static bool takes_value(char *const **at, const char *name, const char **value)
+{
+    const char *word = **at;
+    size_t length = strlen(name);
+
+    if (strncasecmp(word, name, length) != 0 || (word[length] && word[length] != '='))
+        return false;
+    if (word[length])
+        *value = word + length + 1;
+    else
+        *value = (*at)[1] ? *++*at : NULL;
+    return true;
+}
+
+static bool is(const char *word, const char *short_name, const char *long_name)
+{
+    return (short_name && strcmp(word, short_name) == 0) || strcasecmp(word, long_name) == 0;
+}
+
+/* Sets *answer if the options ask for a text in place of a check. */
+static int parse_options(char *const *at, const char **answer, struct error *err)
+{
+    const char *timeout = "4m";
+    int64_t milliseconds;
+
+    for (; *at; at++) {
+        const char *word = *at, *value = word;
+        if (is(word, "-h", "--help"))
+            *answer = help;
+        else if (is(word, NULL, "--version"))
+            *answer = "rankup-check " PACKAGE_VERSION "\n";
+        else if (is(word, NULL, "--strict"))
+            survey.strict = true;
+        else if (is(word, "-q", "--quiet"))
+            survey.quiet = true;
+        else if (takes_value(&at, "--nccl", &value))
+            survey.nccl = value;
+        else if (takes_value(&at, "--for", &value))
+            survey.program = value;
+        else if (takes_value(&at, "--timeout", &value))
+            timeout = value;
+        else
+            return fail(err, "unknown option '%s'; see rankup-check --help", word);
+        if (!value || !value[0])
+            return fail(err, "%s needs a value; see rankup-check --help", word);
+    }
+    if (!parse_duration(timeout, &milliseconds) || milliseconds == 0)
+        return fail(err, "--timeout takes a duration such as 90s or 5m, not '%s'", timeout);
+    survey.deadline = clock_now() + milliseconds;
+    return 0;
+}
+
+static void announce(const struct error *reason)
+{
+    say("the check failed:\n%s", reason->text);
+}
+
+static bool uses_gpus(void)
+{
+    return survey.shape.has_gpus && strcasecmp(survey.nccl, "off") != 0;
+}
+
+static void say_passed(void)
+{
+    const struct rankup_job *job = &survey.identity.job;
+    char about_nccl[96];
+
+    if (uses_gpus())
+        (void)format_into(about_nccl, sizeof(about_nccl), ", GPUs, and an all-reduce with NCCL %s",
+                          nccl_format_version(survey.toolkit.nccl.version).text);
+    else
+        (void)format_into(about_nccl, sizeof(about_nccl), ". NCCL was not run: %s",
+                          survey.shape.has_gpus ? "--nccl is off" : "no rank has a GPU");
+    say("the check of %d rank%s on %d node%s passed: identity, binding, reachability%s",
+        job->world_size, plural(job->world_size), job->nodes, plural(job->nodes), about_nccl);
+}
+
+static int prepare(char *const *words, const char **answer, struct error *err)
+{
+    if (parse_options(words, answer, err) < 0 || strlist_check(&survey.env, err) < 0)
+        return -1;
+    if (*answer)
+        return fputs(*answer, stdout) >= 0 && fflush(stdout) == 0
+                   ? 0
+                   : fail(err, "cannot write to stdout: %s", strerror(errno));
+    if (!env_get(&survey.env, "RANKUP_LOCAL_RANK"))
+        return fail(err, "rankup-check needs the variables of one of rankup's workers; run "
+                         "'rankup --check'");
+    if (identity_read(&survey.identity, &survey.env, err) < 0)
+        return -1;
+    return party_open(&survey.party, &survey.identity, "check", err);
+}
+
+static int run(char *const *words)
+{
+    const char *answer = NULL;
+    char host[256] = "";
+    struct error err;
+
+    strlist_add_all(&survey.env, environ);
+    say_as(gethostname(host, sizeof(host) - 1) == 0 ? host : "?", env_number(&survey.env, "RANK"));
+    if (prepare(words, &answer, &err) < 0) {
+        say("%s", err.text);
+        return err.status;
+    }
+    if (answer)
+        return 0;
+    survey.party.announce = announce;
+    if (survey_hosts(&survey, &err) < 0 || (uses_gpus() && survey_gpus(&survey, &err) < 0))
+        return err.status;
+    if (survey.identity.job.rank == 0)
+        say_passed();
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    /* No exit handlers: a thread may be stuck inside CUDA, holding its locks. */
+    _exit(argc > 0 ? run(argv + 1) : STATUS_FAILED);
+}

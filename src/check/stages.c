@@ -1,0 +1,368 @@
+/* The stages on the GPUs, from the smallest part to the whole job, so that a fault has a place. */
+#include <strings.h>
+
+#include "check/survey.h"
+#include "lib/bounded.h"
+#include "lib/communicator.h"
+#include "shim/python.h"
+#include "util/clock.h"
+
+enum { GROUP_MESSAGE = 64 * MIB, NO_GROUP = -1 /* NCCL_SPLIT_NOCOLOR */ };
+
+static const size_t message_sizes[] = {1 << 10, 32 << 10, MIB, 16L * MIB, LARGEST_MESSAGE};
+
+/* What a stage's thread works on and measures. */
+struct work {
+    struct survey *survey;
+    const struct gpu *gpu;
+    int group;
+    struct timing timings[COUNT_OF(message_sizes)];
+};
+
+static void attempt(int (*call)(void *, struct error *), struct work *work, const char *stuck,
+                    struct error *problem)
+{
+    struct bounded bounded = {.call = call, .state = work, .size = sizeof(*work), .stuck = stuck};
+
+    if (!problem->status)
+        (void)bounded_run(&bounded, work->survey->deadline, problem);
+}
+
+static int meet(struct survey *survey, const char *purpose, const struct error *problem,
+                struct error *err)
+{
+    struct round round = {.purpose = purpose, .report = json_object(), .problem = problem};
+
+    return survey_agree(survey, round, err);
+}
+
+/* The libraries that the program would load, as the keeper finds them. */
+static int list_libraries(const struct survey *survey, struct strlist *nccl,
+                          struct strlist *runtimes, struct error *err)
+{
+    struct command command = {0};
+    struct python python = {0};
+    int result = -1;
+
+    if ((survey->program && command_find(survey->program, &survey->env, &command, err) < 0) ||
+        python_find(&command, &survey->env, &python, err) < 0)
+        goto out;
+    if (strcasecmp(survey->nccl, "auto") == 0 || strcasecmp(survey->nccl, "on") == 0)
+        python_list_nccl(&python, &survey->env, nccl);
+    else
+        strlist_add(nccl, "%s", survey->nccl);
+    python_list_cuda_runtimes(&python, &survey->env, runtimes);
+    if (strlist_check(nccl, err) == 0)
+        result = strlist_check(runtimes, err);
+out:
+    python_free(&python);
+    command_free(&command);
+    return result;
+}
+
+static int load(void *state, struct error *err)
+{
+    struct survey *survey = ((struct work *)state)->survey;
+    struct strlist nccl = {0}, runtimes = {0};
+    int result = list_libraries(survey, &nccl, &runtimes, err);
+
+    if (result == 0)
+        result = toolkit_load(&survey->toolkit, &nccl, &runtimes, err);
+    strlist_free(&nccl);
+    strlist_free(&runtimes);
+    return result;
+}
+
+static int prepare(void *state, struct error *err)
+{
+    struct survey *survey = ((struct work *)state)->survey;
+
+    for (int i = 0; i < survey->identity.job.device_count; i++) {
+        survey->gpus[i] = (struct gpu){.toolkit = &survey->toolkit,
+                                       .device = survey->identity.devices[i],
+                                       .pci = survey->identity.pci[i]};
+        if (gpu_prepare(&survey->gpus[i], err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int check_start(struct survey *survey, struct error *err)
+{
+    struct work work = {.survey = survey};
+    struct error problem = {0};
+
+    attempt(load, &work, "stuck loading NVIDIA's libraries; check the mounts there", &problem);
+    attempt(prepare, &work, "stuck starting CUDA; check nvidia-smi and the kernel log there",
+            &problem);
+    return meet(survey, "back from starting CUDA", &problem, err);
+}
+
+static void add_figure(json_t *figures, const char *what, const char *kind, double speed,
+                       struct error *problem)
+{
+    json_t *figure = json_pack("{sssssf}", "what", what, "kind", kind, "speed", speed);
+
+    if (json_array_append_new(figures, figure) < 0 && !problem->status)
+        error_no_memory(problem);
+}
+
+static json_t *judge_figures(const struct party *party, const json_t *reports,
+                             const struct survey *survey, const char *advice, struct error *err)
+{
+    struct text table = {0};
+
+    for (size_t rank = 0; rank < json_array_size(reports); rank++) {
+        const json_t *figures = json_array_get(reports, rank);
+        for (size_t i = 0; i < json_array_size(figures); i++) {
+            const json_t *figure = json_array_get(figures, i);
+            text_add(&table, "rank %zu on %s: %s at %.3g GB/s\n", rank,
+                     json_string_value(json_array_get(party->hosts, rank)),
+                     json_string_value(json_object_get(figure, "what")),
+                     json_number_value(json_object_get(figure, "speed")));
+        }
+    }
+    json_t *verdict = survey_show(survey, &table, err);
+    if (verdict && judge_speeds(party->hosts, reports, advice, err) == 0)
+        return verdict;
+    json_decref(verdict);
+    return NULL;
+}
+
+static json_t *judge_copies(const struct party *party, const json_t *reports, void *survey,
+                            struct error *err)
+{
+    return judge_figures(party, reports, survey,
+                         "check its PCIe link with nvidia-smi -q, or --exclude the node", err);
+}
+
+static int time_copies(void *state, struct error *err)
+{
+    struct work *work = state;
+
+    if (gpu_select(work->gpu, err) < 0)
+        return -1;
+    return gpu_time_copies(work->gpu, &work->timings[0], &work->timings[1], err);
+}
+
+static void measure_copies(struct survey *survey, json_t *figures, struct error *problem)
+{
+    static const char *const directions[] = {"from", "to"};
+
+    for (int i = 0; i < survey->identity.job.device_count; i++) {
+        const struct gpu *gpu = &survey->gpus[i];
+        struct work work = {.survey = survey, .gpu = gpu};
+        attempt(time_copies, &work, "stuck copying to a GPU; check the kernel log there", problem);
+        for (size_t way = 0; way < COUNT_OF(directions); way++) {
+            char what[128], kind[64];
+            (void)format_into(what, sizeof(what), "GPU %d%s%s%s copies %s the host", gpu->device,
+                              gpu->pci[0] ? " (" : "", gpu->pci, gpu->pci[0] ? ")" : "",
+                              directions[way]);
+            (void)format_into(kind, sizeof(kind), "%s %s", directions[way], survey->model);
+            add_figure(figures, what, kind, work.timings[way].speed, problem);
+        }
+    }
+}
+
+/* A node's ranks take turns, since GPUs may share a link to the host. */
+static int check_copies(struct survey *survey, struct error *err)
+{
+    struct round round = {
+        .purpose = "back from copying", .report = json_array(), .judge = judge_copies};
+    struct error problem = {0};
+
+    for (int turn = 0; turn < survey->shape.most_local_ranks; turn++) {
+        if (turn == survey->identity.job.local_rank)
+            measure_copies(survey, round.report, &problem);
+        if (meet(survey, round.purpose, &problem, err) < 0) {
+            json_decref(round.report);
+            return -1;
+        }
+    }
+    return survey_agree(survey, round, err);
+}
+
+/* It never uses the keeper's id, which is the engine's. */
+static int check_communicator(struct survey *survey, struct error *err)
+{
+    struct request request = {.nccl = survey->toolkit.nccl,
+                              .cuda = survey->toolkit.cuda,
+                              .deadline = survey->deadline,
+                              .init_limit = survey->deadline - clock_now()};
+    struct error problem = {0};
+    bool alone;
+
+    if (communicator_open(&survey->party, &request, &survey->comm, &alone, &problem) < 0 &&
+        !alone) {
+        *err = problem;
+        return -1;
+    }
+    return meet(survey, "back from starting NCCL", &problem, err);
+}
+
+static int time_group(void *state, struct error *err)
+{
+    struct work *work = state;
+    const struct survey *survey = work->survey;
+    const struct toolkit *toolkit = &survey->toolkit;
+    struct ncclComm *part = NULL;
+
+    if (gpu_select(work->gpu, err) < 0 ||
+        nccl_check(
+            &toolkit->nccl, "ncclCommSplit",
+            toolkit->split(survey->comm, work->group, survey->identity.job.rank, &part, NULL),
+            err) < 0)
+        return -1;
+    if (work->group == NO_GROUP)
+        return 0;
+    if (gpu_time_all_reduce(work->gpu, part, GROUP_MESSAGE, &work->timings[0], err) < 0 ||
+        gpu_verify_sums(work->gpu, part, err) < 0)
+        return -1;
+    return nccl_check(&toolkit->nccl, "ncclCommDestroy", toolkit->destroy(part), err);
+}
+
+static json_t *judge_nodes(const struct party *party, const json_t *reports, void *survey,
+                           struct error *err)
+{
+    return judge_figures(party, reports, survey,
+                         "check nvidia-smi nvlink -s there, or --exclude the node", err);
+}
+
+static int check_each_node(struct survey *survey, struct error *err)
+{
+    const struct rankup_job *job = &survey->identity.job;
+    struct work work = {.survey = survey, .gpu = survey->gpus, .group = job->node_rank};
+    struct error problem = {0};
+    struct round round = {.purpose = "back from an all-reduce within the node",
+                          .report = json_array(),
+                          .problem = &problem,
+                          .judge = judge_nodes};
+    char kind[64];
+
+    attempt(time_group, &work, "stuck in an all-reduce within the node; check its kernel log",
+            &problem);
+    (void)format_into(kind, sizeof(kind), "%d %s", job->local_world_size, survey->model);
+    if (job->local_rank == 0 && job->local_world_size > 1)
+        add_figure(round.report, "the node all-reduces among its own GPUs", kind,
+                   work.timings[0].speed, &problem);
+    return survey_agree(survey, round, err);
+}
+
+static json_t *judge_network(const struct party *party, const json_t *reports, void *survey,
+                             struct error *err)
+{
+    return judge_figures(party, reports, survey, "check ibstat there, or --exclude the node", err);
+}
+
+/* A slow node slows both its pairs, and each of its neighbours has a good one left. */
+static int check_pairs(struct survey *survey, struct error *err)
+{
+    const struct rankup_job *job = &survey->identity.job;
+    struct error problem = {0};
+    struct round round = {.purpose = "back from an all-reduce of two nodes",
+                          .problem = &problem,
+                          .judge = judge_network};
+    double best = 0;
+
+    for (int pass = 0; pass < PAIR_PASSES; pass++) {
+        struct work work = {.survey = survey,
+                            .gpu = survey->gpus,
+                            .group = judge_pair_of(job->node_rank, job->nodes, pass)};
+        attempt(time_group, &work, "stuck in an all-reduce of two nodes; check ibstat on both",
+                &problem);
+        if (meet(survey, round.purpose, &problem, err) < 0)
+            return -1;
+        if (work.timings[0].speed > best)
+            best = work.timings[0].speed;
+    }
+    round.report = json_array();
+    if (job->local_rank == 0)
+        add_figure(round.report, "the node all-reduces with the better of two other nodes", "",
+                   best, &problem);
+    return survey_agree(survey, round, err);
+}
+
+static int verify_job(void *state, struct error *err)
+{
+    const struct work *work = state;
+
+    return gpu_select(work->gpu, err) < 0 ? -1
+                                          : gpu_verify_sums(work->gpu, work->survey->comm, err);
+}
+
+static int time_job(void *state, struct error *err)
+{
+    struct work *work = state;
+    const struct survey *survey = work->survey;
+
+    if (gpu_select(work->gpu, err) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(message_sizes); i++) {
+        if (gpu_time_all_reduce(work->gpu, survey->comm, message_sizes[i], &work->timings[i], err))
+            return -1;
+    }
+    return nccl_check(&survey->toolkit.nccl, "ncclCommDestroy",
+                      survey->toolkit.destroy(survey->comm), err);
+}
+
+/* A report has a pair of seconds and GB/s for each size. */
+static json_t *show_bandwidth(const struct party *party, const json_t *reports, void *survey,
+                              struct error *err)
+{
+    struct text table = {0};
+
+    text_add(&table, "all-reduce of %d rank%s:\n%12s %14s %10s\n", party->identity->job.world_size,
+             plural(party->identity->job.world_size), "bytes", "microseconds", "bus GB/s");
+    for (size_t i = 0; i < COUNT_OF(message_sizes); i++) {
+        struct timing slowest = {0};
+        for (size_t rank = 0; rank < json_array_size(reports); rank++) {
+            const json_t *pair = json_array_get(json_array_get(reports, rank), i);
+            struct timing timing = {.seconds = json_number_value(json_array_get(pair, 0)),
+                                    .speed = json_number_value(json_array_get(pair, 1))};
+            if (timing.seconds > slowest.seconds)
+                slowest = timing;
+        }
+        text_add(&table, "%12zu %14.1f %10.2f\n", message_sizes[i], slowest.seconds * 1e6,
+                 slowest.speed);
+    }
+    return survey_show(survey, &table, err);
+}
+
+static int check_job(struct survey *survey, struct error *err)
+{
+    static const char stuck[] = "stuck in an all-reduce of all ranks; run with NCCL_DEBUG=INFO";
+    struct work work = {.survey = survey, .gpu = survey->gpus};
+    struct error problem = {0};
+    struct round round = {.purpose = "back from an all-reduce of all ranks",
+                          .problem = &problem,
+                          .judge = show_bandwidth};
+
+    attempt(verify_job, &work, stuck, &problem);
+    if (meet(survey, round.purpose, &problem, err) < 0)
+        return -1;
+    attempt(time_job, &work, stuck, &problem);
+    round.report = json_array();
+    for (size_t i = 0; !problem.status && i < COUNT_OF(message_sizes); i++) {
+        json_t *pair = json_pack("[ff]", work.timings[i].seconds, work.timings[i].speed);
+        if (json_array_append_new(round.report, pair) < 0)
+            error_no_memory(&problem);
+    }
+    return survey_agree(survey, round, err);
+}
+
+int survey_gpus(struct survey *survey, struct error *err)
+{
+    int nodes = survey->identity.job.nodes;
+
+    if (check_start(survey, err) < 0 || check_copies(survey, err) < 0 ||
+        check_communicator(survey, err) < 0)
+        return -1;
+    /* By now all ranks are known to have one version of NCCL. */
+    bool in_parts = survey->toolkit.split != NULL;
+    if (in_parts && nodes > 1 && survey->shape.most_local_ranks > 1 &&
+        check_each_node(survey, err) < 0)
+        return -1;
+    if (in_parts && nodes > 2 && survey->shape.alike && check_pairs(survey, err) < 0)
+        return -1;
+    return check_job(survey, err);
+}

@@ -1,0 +1,137 @@
+/* The functions of rankup.h. */
+#include "config.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/communicator.h"
+#include "rankup.h"
+#include "util/clock.h"
+#include "util/number.h"
+
+_Static_assert(RANKUP_STATUS_DEADLINE == STATUS_DEADLINE, "a status passes through unchanged");
+_Static_assert(RANKUP_STATUS_FAILED == STATUS_FAILED, "a status passes through unchanged");
+
+enum { USUAL_TIMEOUT = 10 * MINUTE };
+
+static int hand_over(const struct error *err, struct rankup_error *error)
+{
+    if (error) {
+        error->status = err->status;
+        (void)format_into(error->message, sizeof(error->message), "%s", err->text);
+    }
+    return -1;
+}
+
+/* The first reading that succeeds is kept. */
+static const struct identity *own_identity(struct error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct identity identity;
+    static bool known;
+    struct strlist env = {0};
+
+    (void)pthread_mutex_lock(&lock);
+    if (!known) {
+        strlist_add_all(&env, environ);
+        known = strlist_check(&env, err) == 0 && identity_read(&identity, &env, err) == 0;
+        strlist_free(&env);
+    }
+    const struct identity *result = known ? &identity : NULL;
+    (void)pthread_mutex_unlock(&lock);
+    return result;
+}
+
+const char *rankup_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+const struct rankup_job *rankup_get_job(struct rankup_error *error)
+{
+    struct error err;
+    const struct identity *identity = own_identity(&err);
+
+    if (identity)
+        return &identity->job;
+    (void)hand_over(&err, error);
+    return NULL;
+}
+
+static void draft_request(struct request *request, unsigned timeout_seconds, bool with_cuda)
+{
+    int64_t timeout = timeout_seconds ? (int64_t)timeout_seconds * SECOND : USUAL_TIMEOUT;
+    struct error err;
+
+    *request = (struct request){.keepers_id = getenv("RANKUP_NCCL_ID"),
+                                .deadline = clock_now() + timeout,
+                                .init_limit = timeout};
+    if (!parse_number(getenv("RANKUP_NCCL_VERSION"), 1, INT32_MAX, &request->keepers_version))
+        request->keepers_id = NULL;
+    if (nccl_bind_loaded(&request->nccl, &err) < 0 ||
+        (with_cuda && cuda_bind_loaded(&request->cuda, &err) < 0))
+        request->problem = err;
+}
+
+/* Gives an id if comm is NULL. */
+static int serve(struct nccl_id *id, struct ncclComm **comm, unsigned timeout_seconds,
+                 struct error *err)
+{
+    const struct identity *identity = own_identity(err);
+    struct request request;
+    struct party party;
+    bool alone = false;
+
+    if (!identity)
+        return -1;
+    draft_request(&request, timeout_seconds, comm != NULL);
+    int result = party_open(&party, identity, "nccl", err);
+    if (result == 0)
+        result = comm ? communicator_open(&party, &request, comm, &alone, err)
+                      : communicator_agree_on_id(&party, &request, id, err);
+    if (result < 0 && (alone || party.board.lost))
+        error_set(err, err->status, "rank %d on %s: %s", identity->job.rank, party.host, err->text);
+    party_close(&party);
+    return result;
+}
+
+int rankup_nccl_comm(struct ncclComm **comm, unsigned timeout_seconds, struct rankup_error *error)
+{
+    struct error err;
+
+    if (!comm) {
+        error_set(&err, STATUS_FAILED, "rankup_nccl_comm needs a place for the communicator");
+        return hand_over(&err, error);
+    }
+    *comm = NULL;
+    return serve(NULL, comm, timeout_seconds, &err) < 0 ? hand_over(&err, error) : 0;
+}
+
+int rankup_nccl_id(void *id, unsigned timeout_seconds, struct rankup_error *error)
+{
+    struct error err;
+
+    if (!id) {
+        error_set(&err, STATUS_FAILED, "rankup_nccl_id needs a place for the id");
+        return hand_over(&err, error);
+    }
+    return serve(id, NULL, timeout_seconds, &err) < 0 ? hand_over(&err, error) : 0;
+}
+
+int rankup_heartbeat(struct rankup_error *error)
+{
+    const char *path = getenv("RANKUP_HEARTBEAT_FILE");
+    struct error err;
+
+    if (!path || !path[0] || utimensat(AT_FDCWD, path, NULL, 0) == 0)
+        return 0;
+    error_set(&err, STATUS_FAILED,
+              "cannot touch RANKUP_HEARTBEAT_FILE, %s: %s; a container must see that folder", path,
+              strerror(errno));
+    return hand_over(&err, error);
+}

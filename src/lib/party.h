@@ -1,0 +1,48 @@
+/*
+ * Agreement among a job's ranks, in rounds: each reports, rank 0 judges, and all get one verdict.
+ * The board counts each rank's rounds, so that a later program never sees an earlier one's keys.
+ */
+#ifndef RANKUP_LIB_PARTY_H
+#define RANKUP_LIB_PARTY_H
+
+#include "lib/board.h"
+#include "lib/identity.h"
+#include "util/text.h"
+
+struct party {
+    const struct identity *identity;
+    const char *scope; /* keeps apart the rounds of different uses */
+    /* If set, it is called with a failed round's reason: on one rank, before the others hear. */
+    void (*announce)(const struct error *reason);
+    struct board board;
+    char host[256];
+    long round;    /* the number of the latest round in this scope; -1 without a keeper */
+    json_t *hosts; /* rank 0's: the host of each rank that has ever reported, else null */
+};
+
+struct round {
+    const char *purpose;         /* ends the words "did not come" */
+    json_t *report;              /* the round takes the reference */
+    const struct error *problem; /* if it has a status, the round fails on all ranks */
+    /* Runs on rank 0, with the reports by rank. Without one, the verdict is an empty object. */
+    json_t *(*judge)(const struct party *party, const json_t *reports, void *context,
+                     struct error *err);
+    void *context;
+    int64_t deadline; /* for the reports; the verdict gets a few seconds more */
+};
+
+int party_open(struct party *party, const struct identity *identity, const char *scope,
+               struct error *err);
+void party_close(struct party *party);
+/* Sets party->round. */
+int party_begin_round(struct party *party, struct error *err);
+/* Gives the verdict. */
+json_t *party_finish_round(struct party *party, const struct round *round, struct error *err);
+
+/*
+ * Adds a line for each distinct string in notes, which is by rank: "ranks 0-3 on n1: NOTE". Entries
+ * that are not strings are left out. Gives the number of distinct strings.
+ */
+int party_list_notes(const json_t *hosts, const json_t *notes, struct text *lines);
+
+#endif

@@ -1,0 +1,14 @@
+/* --check: runs rankup-check in this rank, before the engine. */
+#ifndef RANKUP_SHIM_CHECK_H
+#define RANKUP_SHIM_CHECK_H
+
+#include "shim/start.h"
+
+/*
+ * Call it in every rank, after binding. Gives 0 if the job is sound; an exit status if it is not,
+ * and some rank has said why; or -1. A SIGTERM that is held back ends it with 128 + SIGTERM, and
+ * stays pending.
+ */
+int check_run(const struct start *start, struct error *err);
+
+#endif
