@@ -2,7 +2,7 @@
 AM_CPPFLAGS += -I$(srcdir)/include
 
 engine_sources = \
-	src/lib/board.c src/lib/board.h \
+	src/lib/board_client.c src/lib/board_client.h \
 	src/lib/bounded.c src/lib/bounded.h \
 	src/lib/communicator.c src/lib/communicator.h \
 	src/lib/cuda.c src/lib/cuda.h \

@@ -48,7 +48,7 @@ int party_open(struct party *party, const struct identity *identity, const char 
     if (!(party->hosts = allocated(json_array(), err)))
         return -1;
     if (identity->keeper[0])
-        return board_open(&party->board, identity->keeper, err);
+        return board_client_open(&party->board, identity->keeper, err);
     if (identity->job.world_size > 1)
         return fail(err,
                     "RANKUP_KEEPER is not set, so the %d ranks cannot meet; start the program "
@@ -59,7 +59,7 @@ int party_open(struct party *party, const struct identity *identity, const char 
 
 void party_close(struct party *party)
 {
-    board_close(&party->board);
+    board_client_close(&party->board);
     json_decref(party->hosts);
     party->hosts = NULL;
 }
@@ -129,17 +129,17 @@ static json_t *entry_of(const struct party *party, json_t *report, const struct 
 /* Gives null for a rank that has not come. */
 static json_t *fetch_entry(struct party *party, int rank, int64_t deadline, struct error *err)
 {
-    struct board *board = &party->board;
+    struct board_client *board = &party->board;
 
     if (clock_now() < deadline) {
-        json_t *entry = board_get(board, key_of(party, "entry", rank).text, deadline, err);
+        json_t *entry = board_client_get(board, key_of(party, "entry", rank).text, deadline, err);
         if (entry || board->lost || clock_now() < deadline)
             return entry;
     }
-    long came = board_count(board, key_of(party, "came", rank).text, promptly(), err);
+    long came = board_client_count(board, key_of(party, "came", rank).text, promptly(), err);
     if (came <= 0)
         return came < 0 ? NULL : json_null();
-    return board_get(board, key_of(party, "entry", rank).text, promptly(), err);
+    return board_client_get(board, key_of(party, "entry", rank).text, promptly(), err);
 }
 
 /* Fills entries and hosts. */
@@ -205,13 +205,14 @@ static int publish(struct party *party, const json_t *entries, const json_t *out
 
     if (party->identity->job.world_size == 1)
         return 0;
-    if (board_put(&party->board, key_of(party, "outcome", 0).text, outcome, promptly(), err) < 0)
+    if (board_client_put(&party->board, key_of(party, "outcome", 0).text, outcome, promptly(),
+                         err) < 0)
         return -1;
     for (size_t rank = 1; rank < json_array_size(entries); rank++) {
         if (json_is_null(json_array_get(entries, rank)))
             continue;
-        json_t *receipt = board_get(&party->board, key_of(party, "receipt", (int)rank).text,
-                                    clock_now() + RECEIPT_PATIENCE, &ignored);
+        json_t *receipt = board_client_get(&party->board, key_of(party, "receipt", (int)rank).text,
+                                           clock_now() + RECEIPT_PATIENCE, &ignored);
         if (!receipt)
             break;
         json_decref(receipt);
@@ -251,11 +252,11 @@ static int submit(struct party *party, json_t *report, const struct error *probl
     int rank = party->identity->job.rank;
     json_t *entry = entry_of(party, report, problem);
     int result =
-        board_put(&party->board, key_of(party, "entry", rank).text, entry, promptly(), err);
+        board_client_put(&party->board, key_of(party, "entry", rank).text, entry, promptly(), err);
 
     json_decref(entry);
     if (result < 0 ||
-        board_count(&party->board, key_of(party, "came", rank).text, promptly(), err) < 0)
+        board_client_count(&party->board, key_of(party, "came", rank).text, promptly(), err) < 0)
         return -1;
     return 0;
 }
@@ -268,7 +269,8 @@ static void give_up_on_rank_0(struct party *party, const struct round *round, st
     error_set(err, STATUS_DEADLINE, "rank 0 did not come %s in time; look for errors on its node",
               round->purpose);
     if (submit(party, NULL, err, &ignored) < 0 ||
-        board_count(&party->board, key_of(party, "speaker", 0).text, promptly(), &ignored) <= 0)
+        board_client_count(&party->board, key_of(party, "speaker", 0).text, promptly(), &ignored) <=
+            0)
         announce(party, err);
 }
 
@@ -288,8 +290,8 @@ static json_t *follow(struct party *party, const struct round *round, struct err
 
     if (submit(party, round->report, round->problem, err) < 0)
         return fail_alone(party, err);
-    json_t *outcome = board_get(&party->board, key_of(party, "outcome", 0).text,
-                                later(round->deadline, clock_now()) + VERDICT_SLACK, err);
+    json_t *outcome = board_client_get(&party->board, key_of(party, "outcome", 0).text,
+                                       later(round->deadline, clock_now()) + VERDICT_SLACK, err);
     if (!outcome && party->board.lost)
         return fail_alone(party, err);
     if (!outcome) {
@@ -297,8 +299,8 @@ static json_t *follow(struct party *party, const struct round *round, struct err
         return NULL;
     }
     json_t *receipt = json_object();
-    (void)board_put(&party->board, key_of(party, "receipt", party->identity->job.rank).text,
-                    receipt, promptly(), &ignored);
+    (void)board_client_put(&party->board, key_of(party, "receipt", party->identity->job.rank).text,
+                           receipt, promptly(), &ignored);
     json_t *verdict = json_incref(json_object_get(outcome, "verdict"));
     if (!verdict &&
         message_unpack(outcome, err, "{sssi}", "problem", &problem, "status", &status) == 0)
@@ -316,7 +318,7 @@ int party_begin_round(struct party *party, struct error *err)
         return 0;
     (void)format_into(key.text, sizeof(key.text), "%s/rounds/%d", party->scope,
                       party->identity->job.rank);
-    if ((party->round = board_count(&party->board, key.text, promptly(), err)) >= 0)
+    if ((party->round = board_client_count(&party->board, key.text, promptly(), err)) >= 0)
         return 0;
     (void)fail_alone(party, err);
     return -1;

@@ -5,7 +5,7 @@
 #ifndef RANKUP_LIB_PARTY_H
 #define RANKUP_LIB_PARTY_H
 
-#include "lib/board.h"
+#include "lib/board_client.h"
 #include "lib/identity.h"
 #include "util/text.h"
 
@@ -14,7 +14,7 @@ struct party {
     const char *scope; /* keeps apart the rounds of different uses */
     /* If set, it is called with a failed round's reason: on one rank, before the others hear. */
     void (*announce)(const struct error *reason);
-    struct board board;
+    struct board_client board;
     char host[256];
     long round;    /* the number of the latest round in this scope; -1 without a keeper */
     json_t *hosts; /* rank 0's: the host of each rank that has ever reported, else null */

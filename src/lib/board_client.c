@@ -1,4 +1,4 @@
-#include "lib/board.h"
+#include "lib/board_client.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +10,12 @@
 
 enum { SECRET_HALF = BOARD_SECRET_DIGITS / 2 };
 
-int board_open(struct board *board, const char *keeper, struct error *err)
+int board_client_open(struct board_client *board, const char *keeper, struct error *err)
 {
     struct strlist words = {0};
     long port = 0;
 
-    *board = (struct board){.channel = channel_on(-1)};
+    *board = (struct board_client){.channel = channel_on(-1)};
     strlist_add_split(&words, keeper, ' ');
     bool valid = words.count == 3 && strlen(words.items[2]) == BOARD_SECRET_DIGITS &&
                  format_into(board->address, sizeof(board->address), "%s", words.items[0]) &&
@@ -29,13 +29,14 @@ int board_open(struct board *board, const char *keeper, struct error *err)
     return result;
 }
 
-void board_close(struct board *board)
+void board_client_close(struct board_client *board)
 {
     channel_close(&board->channel);
 }
 
 /* Takes the reference to request. */
-static json_t *converse(struct board *board, json_t *request, int64_t deadline, struct error *err)
+static json_t *converse(struct board_client *board, json_t *request, int64_t deadline,
+                        struct error *err)
 {
     json_t *answer = NULL;
 
@@ -58,7 +59,7 @@ static json_t *converse(struct board *board, json_t *request, int64_t deadline, 
     return NULL;
 }
 
-static int greet(struct board *board, int64_t deadline, struct error *err)
+static int greet(struct board_client *board, int64_t deadline, struct error *err)
 {
     board->channel = channel_on(dial_begin(board->address, board->port, err));
     if (board->channel.fd < 0 || dial_finish(board->channel.fd, deadline, err) < 0)
@@ -74,7 +75,7 @@ static int greet(struct board *board, int64_t deadline, struct error *err)
 }
 
 /* Takes the reference to request. */
-static json_t *ask(struct board *board, json_t *request, int64_t deadline, struct error *err)
+static json_t *ask(struct board_client *board, json_t *request, int64_t deadline, struct error *err)
 {
     json_t *answer = NULL;
 
@@ -86,7 +87,7 @@ static json_t *ask(struct board *board, json_t *request, int64_t deadline, struc
         board->lost = false;
         return answer;
     }
-    board_close(board);
+    board_client_close(board);
     error_set(err, err->status,
               "cannot use the job's keeper at %s port %d: %s; it ends with the last rank of the "
               "first node, so look for errors there",
@@ -94,8 +95,8 @@ static json_t *ask(struct board *board, json_t *request, int64_t deadline, struc
     return NULL;
 }
 
-int board_put(struct board *board, const char *key, const json_t *value, int64_t deadline,
-              struct error *err)
+int board_client_put(struct board_client *board, const char *key, const json_t *value,
+                     int64_t deadline, struct error *err)
 {
     char *text = allocated(json_dumps(value, JSON_COMPACT), err);
     json_t *answer =
@@ -107,7 +108,8 @@ int board_put(struct board *board, const char *key, const json_t *value, int64_t
     return result;
 }
 
-json_t *board_get(struct board *board, const char *key, int64_t deadline, struct error *err)
+json_t *board_client_get(struct board_client *board, const char *key, int64_t deadline,
+                         struct error *err)
 {
     json_t *answer = ask(board, json_pack("{ss}", "get", key), deadline, err);
     json_t *value = NULL;
@@ -121,7 +123,8 @@ json_t *board_get(struct board *board, const char *key, int64_t deadline, struct
     return value;
 }
 
-long board_count(struct board *board, const char *key, int64_t deadline, struct error *err)
+long board_client_count(struct board_client *board, const char *key, int64_t deadline,
+                        struct error *err)
 {
     json_t *answer = ask(board, json_pack("{ss}", "count", key), deadline, err);
     int count = -1;
