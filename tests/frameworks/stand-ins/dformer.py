@@ -1,0 +1,30 @@
+"""A stand-in for DFormer's utils/train.py; see common.py. A run trains one more epoch."""
+
+import argparse
+import os
+from pathlib import Path
+
+import torch.distributed as dist
+from common import finish, require, select
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--config", required=True)
+parser.add_argument("--gpus", type=int, default=2)
+parser.add_argument("-c", "--continue", dest="checkpoint", type=Path)
+parser.add_argument("--local_rank", "--local-rank", help="ignored")
+parser.add_argument("-p", "--port", help="ignored")
+arguments = parser.parse_args()
+require(not arguments.checkpoint or arguments.checkpoint.is_file(), "--continue names no file")
+
+local_rank, world_size = int(os.environ["LOCAL_RANK"]), int(os.environ.get("WORLD_SIZE", 1))
+require(arguments.gpus >= world_size, "the validation batch, --gpus / WORLD_SIZE, is empty")
+gpu = select([local_rank])
+if world_size > 1:
+    os.environ["MASTER_ADDR"] = "127.0.0.1"
+    dist.init_process_group("gloo")
+
+epoch = int(arguments.checkpoint.read_text()) + 1 if arguments.checkpoint else 1
+if local_rank == 0:
+    Path("checkpoints").mkdir(exist_ok=True)
+    Path("checkpoints", f"epoch-{epoch}_miou_50.0.pth").write_text(str(epoch))
+finish(f"gpu {gpu} epoch {epoch}")
