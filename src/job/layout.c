@@ -30,28 +30,43 @@ int layout_add(struct layout *layout, const char *host, struct error *err)
     return 0;
 }
 
-void layout_describe(const struct layout *layout, const bool *marked, struct text *text)
+void layout_describe(const struct layout *layout, const json_t *nodes, struct text *text)
 {
     int *ranks = calloc((size_t)layout->ranks, sizeof(*ranks));
-    int named = 0;
 
     text->failed |= !ranks;
-    for (int node = 0; ranks && node < layout->nodes; node++) {
+    for (size_t i = 0; ranks && i < json_array_size(nodes) && i < NODES_NAMED_MAX; i++) {
+        json_int_t node = json_integer_value(json_array_get(nodes, i));
         int count = 0;
-        if (!marked[node] || ++named > NODES_NAMED_MAX)
-            continue;
         for (int rank = 0; rank < layout->ranks; rank++) {
             if (layout->node_of[rank] == node)
                 ranks[count++] = rank;
         }
-        text_add(text, "%s%s (rank%s ", named > 1 ? ", " : "", layout->hosts.items[node],
+        text_add(text, "%s%s (rank%s ", i ? ", " : "", count ? layout->hosts.items[node] : "?",
                  plural(count));
         text_add_ranges(text, ranks, count);
         text_add(text, ")");
     }
-    if (named > NODES_NAMED_MAX)
-        text_add(text, " and %d more", named - NODES_NAMED_MAX);
+    if (json_array_size(nodes) > NODES_NAMED_MAX)
+        text_add(text, " and %zu more", json_array_size(nodes) - NODES_NAMED_MAX);
     free(ranks);
+}
+
+int layout_count_extremes(const struct layout *layout, int *fewest, int *most, struct error *err)
+{
+    int *counts = allocated(calloc((size_t)layout->nodes + 1, sizeof(*counts)), err);
+
+    if (!counts)
+        return -1;
+    for (int rank = 0; rank < layout->ranks; rank++)
+        counts[layout->node_of[rank]]++;
+    *fewest = *most = counts[0];
+    for (int node = 1; node < layout->nodes; node++) {
+        *fewest = counts[node] < *fewest ? counts[node] : *fewest;
+        *most = counts[node] > *most ? counts[node] : *most;
+    }
+    free(counts);
+    return 0;
 }
 
 void layout_free(struct layout *layout)

@@ -22,8 +22,10 @@ struct layout {
 int layout_init(struct layout *layout, int size, struct error *err);
 /* Records the host of the next rank, from 0 up. */
 int layout_add(struct layout *layout, const char *host, struct error *err);
-/* Adds, for the nodes that are marked, "n2 (ranks 2-3), n4 (rank 6)". A long list is cut short. */
-void layout_describe(const struct layout *layout, const bool *marked, struct text *text);
+/* Adds "n2 (ranks 2-3), n4 (rank 6)" for an array of node numbers. A long list is cut short. */
+void layout_describe(const struct layout *layout, const json_t *nodes, struct text *text);
+/* The fewest and the most ranks that a node has. */
+int layout_count_extremes(const struct layout *layout, int *fewest, int *most, struct error *err);
 void layout_free(struct layout *layout);
 
 #endif

@@ -3,17 +3,14 @@
 
 #include <string.h>
 
+#include "keeper/traits.h"
 #include "net/channel.h"
+#include "util/json.h"
 #include "util/text.h"
-
-static json_int_t number_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
 
 static const char *host_of(const json_t *object)
 {
-    const char *host = json_string_value(json_object_get(object, "host"));
+    const char *host = string_in(object, "host");
 
     return host ? host : "";
 }
@@ -66,10 +63,7 @@ static int merge_fault(json_t *findings, const json_t *fault)
 
 static int merge_warning(json_t *findings, const char *text, const json_t *warning)
 {
-    if (!json_object_get(findings, "warnings") &&
-        json_object_set_new(findings, "warnings", json_object()) < 0)
-        return -1;
-    json_t *warnings = json_object_get(findings, "warnings");
+    json_t *warnings = object_in(findings, "warnings");
     const json_t *known = json_object_get(warnings, text);
     int order = known ? strverscmp(host_of(known), host_of(warning)) : 1;
     if (order == 0)
@@ -97,7 +91,8 @@ int findings_merge(json_t *findings, const json_t *more, struct error *err)
     json_t *warnings = json_object_get(more, "warnings");
     json_t *rows = json_object_get(more, "rows");
 
-    if ((fault && merge_fault(findings, fault) < 0) || (rows && merge_rows(findings, rows) < 0))
+    if ((fault && merge_fault(findings, fault) < 0) || (rows && merge_rows(findings, rows) < 0) ||
+        traits_merge(findings, more) < 0)
         return fail_no_memory(err);
     for (void *at = json_object_iter(warnings); at; at = json_object_iter_next(warnings, at)) {
         if (merge_warning(findings, json_object_iter_key(at), json_object_iter_value(at)) < 0)
@@ -130,6 +125,8 @@ int findings_check(const json_t *findings, struct error *err)
     if (message_unpack(fault, err, "{sssisisssi}", "host", &host, "rank", &rank, "status", &status,
                        "text", &text, "ranks", &ranks) < 0)
         return -1;
+    if (rank == FINDINGS_WHOLE_JOB)
+        return fail_with(err, status, "%s", text);
     if (ranks == 1)
         return fail_with(err, status, "rank %d on %s cannot start: %s", rank, host, text);
     return fail_with(err, status, "%d ranks cannot start; the first is rank %d on %s: %s", ranks,
@@ -146,7 +143,7 @@ void findings_list_warnings(const json_t *findings, const char *speaker, struct 
         if (others > 0)
             strlist_add(lines, "on %s and %ld more node%s: %s", host_of(warning), others,
                         plural(others), json_object_iter_key(at));
-        else if (strcmp(host_of(warning), speaker) == 0)
+        else if (!*host_of(warning) || strcmp(host_of(warning), speaker) == 0)
             strlist_add(lines, "%s", json_object_iter_key(at));
         else
             strlist_add(lines, "on %s: %s", host_of(warning), json_object_iter_key(at));

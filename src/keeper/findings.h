@@ -10,6 +10,11 @@
 #include "util/error.h"
 #include "util/strlist.h"
 
+/* In place of a rank, for what no single one is to blame for. Its host is "". */
+enum { FINDINGS_WHOLE_JOB = -1 };
+
+#define STRICT_PREFIX "--strict makes this warning an error: "
+
 int findings_add_fault(json_t *findings, const char *host, int rank, const struct error *fault,
                        struct error *err);
 int findings_add_warning(json_t *findings, const char *host, const char *warning,

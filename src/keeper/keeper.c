@@ -9,46 +9,46 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "keeper/serve.h"
+#include "keeper/head.h"
+#include "keeper/relay.h"
+#include "net/local.h"
 #include "net/port.h"
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
 #include "util/say.h"
 
-struct belongings {
-    struct reservation reservation;
-    int listener;
-    int to_rank;
-};
-
-static void close_unless_owned(int fd, void *context)
-{
-    const struct belongings *own = context;
-
-    for (size_t i = 0; i < COUNT_OF(own->reservation.fds); i++) {
-        if (own->reservation.fds[i] == fd)
-            return;
-    }
-    if (fd > STDERR_FILENO && fd != own->listener && fd != own->to_rank)
-        fd_close(&fd);
-}
-
 /* Lets go of the job's pipes but stderr, and of the signals that are meant for the engine. */
-static int detach(struct belongings *own, struct error *err)
+static int detach(const struct post *post, const struct reservation *ports, struct error *err)
 {
-    sigset_t all;
+    int kept[3 + COUNT_OF(ports->fds)] = {post->to_rank.fd, post->watchers_listener,
+                                          post->control_listener};
     int null = open("/dev/null", O_RDWR);
+    sigset_t all;
 
+    memcpy(kept + 3, ports->fds, sizeof(ports->fds));
     sigfillset(&all);
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
-        fd_for_each(close_unless_owned, own) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
-        setsid() < 0 || prctl(PR_SET_NAME, "rankup-keeper") < 0)
+        fd_close_others(kept, COUNT_OF(kept)) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
+        signal(SIGCHLD, SIG_DFL) == SIG_ERR || setsid() < 0 ||
+        prctl(PR_SET_NAME, "rankup-keeper") < 0)
         return fail(err, "cannot detach: %s", strerror(errno));
     return 0;
 }
 
+static int serve(struct post *post, struct error *err)
+{
+    /* Without a brief the rank has ended, which its own deadline sees to, or needs no keeper. */
+    if (channel_await(&post->to_rank, &post->brief, NEVER, err) <= 0)
+        return 0;
+    say_as_host();
+    int result = post->settings->head ? head_serve(post, err) : relay_serve(post, err);
+    json_decref(post->brief);
+    return result;
+}
+
 /* Forks once more, so that the keeper is not the engine's child. Gives the exit status. */
-static int keeper_main(struct belongings *own, const char *secret)
+static int keeper_main(struct post *post, const struct reservation *ports)
 {
     struct error err;
     pid_t pid = fork();
@@ -57,24 +57,41 @@ static int keeper_main(struct belongings *own, const char *secret)
         return 0;
     if (pid < 0)
         error_set(&err, STATUS_FAILED, "cannot fork: %s; check ulimit -u", strerror(errno));
-    else if (detach(own, &err) == 0 && keeper_serve(own->to_rank, own->listener, secret, &err) == 0)
+    else if (detach(post, ports, &err) == 0 && serve(post, &err) == 0)
         return 0;
     say("the keeper failed: %s", err.text);
     return err.status;
 }
 
-int keeper_start(struct keeper *keeper, int port, struct error *err)
+static int open_sockets(struct keeper *keeper, struct post *post, struct reservation *ports,
+                        struct error *err)
 {
-    struct belongings own = {.listener = -1};
+    if (post->settings->watch && (random_hex(keeper->name, sizeof(keeper->name), err) < 0 ||
+                                  (post->watchers_listener = local_claim(keeper->name, err)) < 0))
+        return -1;
+    if (!post->settings->head)
+        return 0;
+    if (random_hex(keeper->secret, sizeof(keeper->secret), err) < 0 ||
+        port_reserve(post->settings->port, ports, err) < 0)
+        return -1;
+    keeper->master_port = ports->port;
+    keeper->busy_neighbour = ports->busy_neighbour;
+    post->master_socket = ports->fds[0];
+    post->control_listener = port_listen(&keeper->control_port, err);
+    return post->control_listener < 0 ? -1 : 0;
+}
+
+int keeper_start(struct keeper *keeper, const struct keeper_settings *settings, struct error *err)
+{
+    struct post post = {.settings = settings,
+                        .watchers_listener = -1,
+                        .control_listener = -1,
+                        .secret = keeper->secret};
+    struct reservation ports = port_no_reservation();
     int pair[2] = {-1, -1};
     int result = -1;
 
-    if (random_hex(keeper->secret, sizeof(keeper->secret), err) < 0 ||
-        port_reserve(port, &own.reservation, err) < 0)
-        return -1;
-    keeper->master_port = own.reservation.port;
-    keeper->busy_neighbour = own.reservation.busy_neighbour;
-    if ((own.listener = port_listen(&keeper->control_port, err)) < 0)
+    if (open_sockets(keeper, &post, &ports, err) < 0)
         goto out;
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
     if (pid < 0) {
@@ -83,8 +100,8 @@ int keeper_start(struct keeper *keeper, int port, struct error *err)
         goto out;
     }
     if (pid == 0) {
-        own.to_rank = pair[1];
-        _exit(keeper_main(&own, keeper->secret));
+        post.to_rank = channel_on(pair[1]);
+        _exit(keeper_main(&post, &ports));
     }
     /* That child only forks. If the keeper fails, the channel closes. */
     while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
@@ -95,19 +112,14 @@ int keeper_start(struct keeper *keeper, int port, struct error *err)
 out:
     fd_close(&pair[0]);
     fd_close(&pair[1]);
-    fd_close(&own.listener);
-    port_release(&own.reservation);
+    fd_close(&post.watchers_listener);
+    fd_close(&post.control_listener);
+    port_release(&ports);
     return result;
 }
 
-int keeper_brief(struct keeper *keeper, int nodes, json_t *processes,
-                 const struct strlist *libraries, const struct strlist *nccl_env, int64_t deadline,
-                 struct error *err)
+int keeper_brief(struct keeper *keeper, json_t *brief, int64_t deadline, struct error *err)
 {
-    json_t *brief =
-        json_pack("{sisOsoso}", "nodes", nodes, "processes", processes, "libraries",
-                  message_from_strlist(libraries), "env", message_from_strlist(nccl_env));
-
     if (channel_send(&keeper->channel, brief, deadline, err) < 0)
         return fail_with(err, err->status, "the keeper is gone: %s", err->text);
     return 0;

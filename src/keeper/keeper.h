@@ -1,36 +1,46 @@
 /*
- * The keeper, as rank 0 sees it: a process that outlives rank 0's exec, to hold the NCCL root
- * and the ports, and to call the roll of the nodes. It ends with the last rank of its node.
+ * The keeper, as the rank that starts it sees it: a process that outlives the rank's exec, and ends
+ * with the last rank of its node. Rank 0's is the job's head. Other nodes have one only when an
+ * option needs it, and theirs relay to the head.
  */
 #ifndef RANKUP_KEEPER_KEEPER_H
 #define RANKUP_KEEPER_KEEPER_H
 
 #include <jansson.h>
 
+#include "keeper/gate.h"
 #include "net/channel.h"
 #include "util/error.h"
-#include "util/strlist.h"
+#include "watch/options.h"
 
-/* A node shows the first half of the secret, and the keeper answers with the second. */
-enum { SECRET_HALF = 32 };
+struct keeper_settings {
+    bool head;
+    int port; /* to reserve; 0 for any */
+    bool store;
+    bool loopback;
+    bool strict;
+    const struct watch_options *watch; /* NULL unless the job is watched */
+    int64_t grace;
+    const char *resume_marker;
+};
 
 struct keeper {
     struct channel channel;
+    char name[33]; /* of the node's socket for its watchers */
+
+    /* The head's only. */
     int master_port;
     int busy_neighbour; /* see struct reservation */
     int control_port;
-    char secret[2 * SECRET_HALF + 1];
+    char secret[SECRET_LENGTH + 1];
 };
 
-/* Reserves the ports (any, for 0) and forks. Call it before any thread exists. */
-int keeper_start(struct keeper *keeper, int port, struct error *err);
+/* Reserves the ports and forks. Call it before any thread exists. */
+int keeper_start(struct keeper *keeper, const struct keeper_settings *settings, struct error *err);
 /*
- * Tells the keeper of the job. processes holds [pid, born] for each local rank. Unless libraries
- * is empty, it makes an NCCL id in nccl_env. It answers on the channel with {id, version, library},
- * with {problem}, or with {} if no library exists.
+ * Sets the keeper to work, and takes the reference to brief. The keeper answers once, on the
+ * channel. head.h and relay.h describe both messages.
  */
-int keeper_brief(struct keeper *keeper, int nodes, json_t *processes,
-                 const struct strlist *libraries, const struct strlist *nccl_env, int64_t deadline,
-                 struct error *err);
+int keeper_brief(struct keeper *keeper, json_t *brief, int64_t deadline, struct error *err);
 
 #endif

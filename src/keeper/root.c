@@ -1,77 +1,83 @@
 #include "keeper/root.h"
 
-#include "config.h"
-
-#if HAVE_NCCL
-
-#include <dlfcn.h>
-#include <nccl.h>
-#include <stdlib.h>
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "util/library.h"
-#include "util/text.h"
+#include "keeper/nccl.h"
+#include "util/clock.h"
+#include "util/file.h"
 
-_Static_assert(sizeof(ncclUniqueId) == NCCL_ID_BYTES, "RANKUP_NCCL_ID has 256 hex digits");
-
-struct nccl_calls {
-    __typeof__(ncclGetVersion) *get_version;
-    __typeof__(ncclGetUniqueId) *get_unique_id;
-    __typeof__(ncclGetErrorString) *get_error_string;
-};
-
-static int make_id(void *library, struct nccl_root *root, struct error *err)
+static void stop(struct root *root)
 {
-    struct nccl_calls nccl;
-    ncclUniqueId id;
-
-    if (!library_find_call(library, "ncclGetVersion", &nccl.get_version) ||
-        !library_find_call(library, "ncclGetUniqueId", &nccl.get_unique_id) ||
-        !library_find_call(library, "ncclGetErrorString", &nccl.get_error_string))
-        return fail(err, "%s is not an NCCL library", root->library);
-    ncclResult_t result = nccl.get_version(&root->version);
-    if (result == ncclSuccess)
-        result = nccl.get_unique_id(&id);
-    if (result != ncclSuccess)
-        return fail(err, "%s cannot make an id: %s", root->library, nccl.get_error_string(result));
-    /* NCCL copies its configuration files into the environment. */
-    if (getenv("NCCL_COMM_ID"))
-        return fail(err, "NCCL_COMM_ID is set, by --env or in nccl.conf, so an id would have no "
-                         "root; remove that setting");
-    hex_encode(root->id, &id, sizeof(id));
-    return 0;
+    /* One that is stuck in a file system is reaped another time, or by init. */
+    if (root->pid > 0)
+        (void)kill(root->pid, SIGKILL);
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+    root->pid = 0;
+    channel_close(&root->channel);
+    json_decref(root->answer);
+    root->answer = NULL;
 }
 
-int nccl_start_root(const struct strlist *libraries, const struct strlist *env,
-                    struct nccl_root *root, struct error *err)
+static void become_root(struct root *root, pid_t keeper, int to_keeper)
 {
-    *root = (struct nccl_root){0};
-    environ = env->items;
-    for (size_t i = 0; i < libraries->count; i++) {
-        const char *path = libraries->items[i];
-        bool is_path = strchr(path, '/') != NULL;
-        if (is_path && access(path, F_OK) < 0)
-            continue;
-        /* Never closed: the root's thread runs in it. */
-        void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-        copy_printable(root->library, sizeof(root->library), path);
-        if (library)
-            return make_id(library, root, err);
-        if (is_path)
-            return fail(err, "cannot load %s", dlerror());
+    struct channel channel = channel_on(to_keeper);
+    struct error gone;
+
+    environ = root->env.items;
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == keeper &&
+        prctl(PR_SET_NAME, "rankup-nccl") == 0 && fd_close_others(&to_keeper, 1) == 0 &&
+        channel_send(&channel, nccl_make_id(root->libraries.items), NEVER, &gone) == 0)
+        sleep_until(NEVER);
+}
+
+int root_start(struct root *root, const struct address *address, struct error *err)
+{
+    pid_t keeper = getpid();
+    int pair[2] = {-1, -1};
+
+    stop(root);
+    if (!root->libraries.count)
+        return allocated(root->answer = json_object(), err) ? 0 : -1;
+    env_set(&root->env, "NCCL_SOCKET_FAMILY",
+            address_is_ipv6(address->number) ? "AF_INET6" : "AF_INET");
+    env_set(&root->env, "NCCL_SOCKET_IFNAME", NULL);
+    strlist_add(&root->env, "NCCL_SOCKET_IFNAME==%s", address->interface);
+    if (strlist_check(&root->env, err) < 0)
+        return -1;
+    root->pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
+    if (root->pid == 0) {
+        become_root(root, keeper, pair[1]);
+        _exit(STATUS_FAILED);
     }
-    return 0;
+    if (root->pid < 0)
+        error_set(err, STATUS_FAILED, "cannot start NCCL's root: %s; check ulimit -n and -u",
+                  strerror(errno));
+    root->channel = channel_on(pair[0]);
+    fd_close(&pair[1]);
+    return root->pid < 0 ? -1 : 0;
 }
 
-#else
-
-int nccl_start_root(const struct strlist *libraries, const struct strlist *env,
-                    struct nccl_root *root, struct error *err)
+int root_serve(struct root *root, struct error *err)
 {
-    (void)libraries, (void)env;
-    *root = (struct nccl_root){0};
-    return fail(err, "this rankup was built without NCCL's headers; configure it --with-nccl");
+    int got = channel_read(&root->channel, &root->answer, err);
+
+    if (got < 0)
+        root->answer = json_pack("{ss}", "problem", "the process that loaded libnccl died");
+    if (got != 0)
+        channel_close(&root->channel);
+    return got != 0 && !root->answer ? fail_no_memory(err) : 0;
 }
 
-#endif
+void root_close(struct root *root)
+{
+    stop(root);
+    strlist_free(&root->libraries);
+    strlist_free(&root->env);
+}

@@ -193,24 +193,73 @@ static void explain_no_choice(const struct addresses *addresses, const struct ad
     text_free(&have);
 }
 
-const struct address *addresses_choose(const struct addresses *addresses,
-                                       const struct address_wish *wish, struct error *err)
+int addresses_choose(const struct addresses *addresses, const struct address_wish *wish,
+                     struct address *best, struct error *err)
 {
-    const struct address *best = NULL;
-    int best_score = 2 * UNUSABLE;
+    int scores[ADDRESSES_MAX];
+    int count = 0;
 
-    for (int i = 0; i < addresses->count; i++) {
-        /* IPv4 wins a tie: many programs put MASTER_ADDR in a URL without brackets. */
-        const struct address *address = &addresses->items[i];
-        int score = 2 * (int)merit_of(address, wish) + address_is_ipv6(address->number);
-        if (score < best_score) {
-            best = address;
-            best_score = score;
+    /* IPv4 wins a tie: many programs put MASTER_ADDR in a URL without brackets. */
+    for (int i = 0; i < addresses->count; i++)
+        scores[i] = 2 * (int)merit_of(&addresses->items[i], wish) +
+                    address_is_ipv6(addresses->items[i].number);
+    for (int score = 0; score < 2 * UNUSABLE; score++) {
+        for (int i = 0; i < addresses->count && count < ROUTES_MAX; i++) {
+            if (scores[i] == score)
+                best[count++] = addresses->items[i];
         }
     }
-    if (!best)
+    if (!count)
         explain_no_choice(addresses, wish, err);
-    return best;
+    return count ? count : -1;
+}
+
+static const struct address *first_nccl_match(const struct addresses *addresses,
+                                              const char *setting, const char *family)
+{
+    for (int i = 0; i < addresses->count; i++) {
+        const struct address *address = &addresses->items[i];
+        const char *other_family = address_is_ipv6(address->number) ? "AF_INET" : "AF_INET6";
+        if (nccl_would_use(setting, address->interface) && strcmp(address->number, "::1") != 0 &&
+            !(family && strcmp(family, other_family) == 0))
+            return address;
+    }
+    return NULL;
+}
+
+const struct address *addresses_nccl_choice(const struct addresses *addresses, const char *ifname,
+                                            const char *family)
+{
+    static const char *const defaults[] = {"ib", "^docker,lo,virbr", "docker", "lo", "virbr"};
+    const struct address *choice = NULL;
+
+    if (has_nccl_ifname(&(struct address_wish){.nccl_ifname = ifname}))
+        return first_nccl_match(addresses, ifname, family);
+    for (size_t i = 0; !choice && i < COUNT_OF(defaults); i++)
+        choice = first_nccl_match(addresses, defaults[i], family);
+    return choice;
+}
+
+const struct address *addresses_find(const struct addresses *addresses, const char *name)
+{
+    for (int i = 0; i < addresses->count; i++) {
+        const struct address *address = &addresses->items[i];
+        if (strcmp(address->number, name) == 0 || strcmp(address->interface, name) == 0)
+            return address;
+    }
+    return NULL;
+}
+
+bool address_of_peer(int fd, char number[INET6_ADDRSTRLEN])
+{
+    union socket_address peer = {0};
+    socklen_t size = sizeof(peer);
+
+    if (getpeername(fd, &peer.any, &size) < 0)
+        return false;
+    if (peer.any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&peer.v6.sin6_addr))
+        return inet_ntop(AF_INET, bytes_of(&peer) + 12, number, INET6_ADDRSTRLEN) != NULL;
+    return write_number(&peer.any, number);
 }
 
 int address_toward(const char *number, struct address *own, struct error *err)
@@ -230,12 +279,10 @@ int address_toward(const char *number, struct address *own, struct error *err)
     fd_close(&fd);
     if (!routed || addresses_list(&addresses, err) < 0)
         return -1;
-    for (int i = 0; i < addresses.count; i++) {
-        if (strcmp(addresses.items[i].number, own->number) == 0) {
-            *own = addresses.items[i];
-            return 0;
-        }
-    }
-    return fail_with(err, STATUS_DEADLINE, "the route to %s starts at an interface that is down",
-                     number);
+    const struct address *found = addresses_find(&addresses, own->number);
+    if (!found)
+        return fail_with(err, STATUS_DEADLINE,
+                         "the route to %s starts at an interface that is down", number);
+    *own = *found;
+    return 0;
 }

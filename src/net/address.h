@@ -20,7 +20,8 @@ struct address {
     bool is_host_name; /* the host's name resolves to it */
 };
 
-enum { ADDRESSES_MAX = 1024 };
+/* Rank 0 offers the job its best ROUTES_MAX addresses. */
+enum { ADDRESSES_MAX = 1024, ROUTES_MAX = 16 };
 
 struct addresses {
     struct address items[ADDRESSES_MAX];
@@ -43,9 +44,17 @@ bool address_pattern_is_valid(const char *pattern);
 int addresses_list(struct addresses *addresses, struct error *err);
 /* Sets is_host_name. A resolver that fails or is slow only leaves it unset. Once a process. */
 void addresses_resolve_host_name(struct addresses *addresses);
-/* Pure. */
-const struct address *addresses_choose(const struct addresses *addresses,
-                                       const struct address_wish *wish, struct error *err);
+/* Pure. Fills best, which has room for ROUTES_MAX, best first. Gives their number, or -1 for none.
+ */
+int addresses_choose(const struct addresses *addresses, const struct address_wish *wish,
+                     struct address *best, struct error *err);
+/* Pure. The address that NCCL takes by itself, given its two variables, which may be NULL. */
+const struct address *addresses_nccl_choice(const struct addresses *addresses, const char *ifname,
+                                            const char *family);
+/* Pure. The entry with that numeric address or interface, or NULL. */
+const struct address *addresses_find(const struct addresses *addresses, const char *name);
+/* The numeric address of a connection's other end. */
+bool address_of_peer(int fd, char number[INET6_ADDRSTRLEN]);
 /* This node's own end of the route to a numeric address. Sends nothing. */
 int address_toward(const char *number, struct address *own, struct error *err);
 

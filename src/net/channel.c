@@ -9,6 +9,7 @@
 
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/json.h"
 #include "util/text.h"
 
 struct channel channel_on(int fd)
@@ -62,6 +63,20 @@ int channel_read(struct channel *channel, json_t **message, struct error *err)
     channel->body = NULL;
     channel->received = 0;
     return *message ? 1 : fail(err, "a message is not JSON: %s", problem.text);
+}
+
+int channel_await(struct channel *channel, json_t **message, int64_t deadline, struct error *err)
+{
+    int got;
+
+    while ((got = channel_read(channel, message, err)) == 0) {
+        int ready = poll_one(channel->fd, POLLIN, deadline, err);
+        if (ready == 0)
+            error_set(err, STATUS_DEADLINE, "no answer");
+        if (ready <= 0)
+            return ready;
+    }
+    return got;
 }
 
 static int send_all(int fd, const char *bytes, size_t count, int64_t deadline, struct error *err)
@@ -118,15 +133,10 @@ json_t *message_from_strlist(const struct strlist *list)
     json_t *array = json_array();
 
     for (size_t i = 0; array && i < list->count; i++) {
-        size_t length = strlen(list->items[i]);
-        char *hex = malloc(2 * length + 1);
-        if (hex)
-            hex_encode(hex, list->items[i], length);
-        if (json_array_append_new(array, json_string(hex)) < 0) {
+        if (json_array_append_new(array, hex_of_any_bytes(list->items[i])) < 0) {
             json_decref(array);
             array = NULL;
         }
-        free(hex);
     }
     return array;
 }

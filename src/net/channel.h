@@ -9,7 +9,7 @@
 #include "util/strlist.h"
 
 /* Raised whenever a message between two rankup processes changes its meaning. */
-enum { EXCHANGE_VERSION = 1 };
+enum { EXCHANGE_VERSION = 2 };
 enum { MESSAGE_MAX = 256 << 20 };
 
 struct channel {
@@ -25,6 +25,8 @@ struct channel channel_on(int fd);
 void channel_close(struct channel *channel);
 /* Never blocks, and never reads past one message. Gives 1 with a message, 0 without, or -1. */
 int channel_read(struct channel *channel, json_t **message, struct error *err);
+/* The same, but waits. At the deadline it gives 0, and sets the error too. */
+int channel_await(struct channel *channel, json_t **message, int64_t deadline, struct error *err);
 /* Takes the caller's reference to message, which may be the NULL of a failed json_pack. */
 int channel_send(struct channel *channel, json_t *message, int64_t deadline, struct error *err);
 

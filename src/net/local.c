@@ -27,12 +27,24 @@ static socklen_t address_of(const char *name, struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(path));
 }
 
-static bool peer_is_this_user(int fd)
+static struct ucred peer_of(int fd)
 {
     struct ucred peer;
     socklen_t size = sizeof(peer);
 
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return (struct ucred){.uid = (uid_t)-1};
+    return peer;
+}
+
+static bool peer_is_this_user(int fd)
+{
+    return peer_of(fd).uid == geteuid();
+}
+
+pid_t local_peer(int fd)
+{
+    return peer_of(fd).pid;
 }
 
 static int give_up(int fd, const char *action, struct error *err)

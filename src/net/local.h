@@ -2,6 +2,8 @@
 #ifndef RANKUP_NET_LOCAL_H
 #define RANKUP_NET_LOCAL_H
 
+#include <sys/types.h>
+
 #include "util/error.h"
 
 /* Gives a listener, or -1 with errno EADDRINUSE if the name is taken. It also serves as a lock. */
@@ -10,5 +12,7 @@ int local_claim(const char *name, struct error *err);
 int local_connect(const char *name, struct error *err);
 /* Gives a connection of this user's, or -1 with errno EAGAIN if none is waiting. */
 int local_accept(int listener, struct error *err);
+/* The process that made an accepted connection, or 0. */
+pid_t local_peer(int fd);
 
 #endif

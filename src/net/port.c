@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -62,14 +63,22 @@ static int hold(int *port, bool pinned)
     return fd;
 }
 
+struct reservation port_no_reservation(void)
+{
+    struct reservation none = {0};
+
+    for (size_t i = 0; i < COUNT_OF(none.fds); i++)
+        none.fds[i] = -1;
+    return none;
+}
+
 /* -1 with errno if the first port cannot be had. */
 static int hold_run(int wanted, struct reservation *reservation, struct error *err)
 {
     char lock[32];
 
-    *reservation = (struct reservation){.port = wanted};
-    for (size_t i = 0; i < COUNT_OF(reservation->fds); i++)
-        reservation->fds[i] = -1;
+    *reservation = port_no_reservation();
+    reservation->port = wanted;
     reservation->fds[0] = hold(&reservation->port, wanted != 0);
     if (reservation->fds[0] < 0)
         return -1;
@@ -118,17 +127,41 @@ void port_release(struct reservation *reservation)
         fd_close(&reservation->fds[i]);
 }
 
+int port_serve(int fd, struct error *err)
+{
+    /* The kernel cuts the backlog down to its own limit. */
+    if (fd < 0 || listen(fd, UINT16_MAX) < 0)
+        return fail(err, "cannot listen on a port: %s", strerror(errno));
+    return 0;
+}
+
 int port_listen(int *port, struct error *err)
 {
     *port = 0;
     int fd = bind_everywhere(port, false);
 
-    /* The kernel cuts the backlog down to its own limit. */
-    if (fd < 0 || listen(fd, UINT16_MAX) < 0) {
-        error_set(err, STATUS_FAILED, "cannot listen on a port: %s", strerror(errno));
+    if (port_serve(fd, err) < 0)
         fd_close(&fd);
-    }
     return fd;
+}
+
+void port_send_promptly(int fd)
+{
+    /* A failure costs only time. */
+    (void)set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
+int port_expect_life(int fd, int64_t timeout, struct error *err)
+{
+    /* The kernel takes whole seconds, and no more than nine hours. */
+    int interval = (int)earlier(later(timeout / SECOND / 6, 1), HOUR / SECOND);
+
+    if (set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) < 0 ||
+        set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, interval) < 0 ||
+        set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval) < 0 ||
+        set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)earlier(timeout, INT32_MAX)) < 0)
+        return fail(err, "cannot set a connection's time-out: %s", strerror(errno));
+    return 0;
 }
 
 int port_connect(const char *address, int port, struct error *err)
@@ -142,6 +175,7 @@ int port_connect(const char *address, int port, struct error *err)
         error_set(err, STATUS_DEADLINE, "%s", strerror(errno));
         fd_close(&fd);
     }
+    port_send_promptly(fd);
     return fd;
 }
 

@@ -2,6 +2,8 @@
 #ifndef RANKUP_NET_PORT_H
 #define RANKUP_NET_PORT_H
 
+#include <stdint.h>
+
 #include "util/error.h"
 
 /* MASTER_PORT, then two for Megatron's in-process restart, then one for JAX's coordinator. */
@@ -18,11 +20,18 @@ struct reservation {
  * outgoing connection, yet a server that sets SO_REUSEADDR, as PyTorch does, can listen on them.
  */
 int port_reserve(int wanted, struct reservation *reservation, struct error *err);
+struct reservation port_no_reservation(void);
 void port_release(struct reservation *reservation);
 /* Listens on a free port of every address. Gives the socket. */
 int port_listen(int *port, struct error *err);
 /* Starts to connect to a numeric address. Poll the socket for POLLOUT, then call port_connected. */
 int port_connect(const char *address, int port, struct error *err);
 int port_connected(int fd, struct error *err);
+/* Serves on a socket that holds a port. */
+int port_serve(int fd, struct error *err);
+/* Small messages leave at once. */
+void port_send_promptly(int fd);
+/* Has the kernel end the connection when the peer has been unreachable for about that long. */
+int port_expect_life(int fd, int64_t timeout, struct error *err);
 
 #endif

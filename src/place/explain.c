@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "place/svg.h"
+#include "util/json.h"
 
 enum { EXPLAIN_VERSION = 1, HOSTS_NAMED_MAX = 8 };
 enum column {
@@ -16,11 +17,6 @@ enum column {
     COLUMNS
 };
 
-static int number_in(const json_t *object, const char *key)
-{
-    return (int)json_integer_value(json_object_get(object, key));
-}
-
 static const char *text_in(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
@@ -32,7 +28,7 @@ static void add_gpu(struct text *cell, const json_t *gpu)
 {
     const char *pci = text_in(gpu, "pci");
 
-    text_add(cell, "%d=%s", number_in(gpu, "index"), pci[0] ? pci : "unknown");
+    text_add(cell, "%d=%s", int_in(gpu, "index"), pci[0] ? pci : "unknown");
 }
 
 static void add_list(struct text *cell, const json_t *list)
@@ -54,7 +50,7 @@ static void add_list(struct text *cell, const json_t *list)
 static void add_cell(struct text *cell, const json_t *row, enum column column)
 {
     if (column == COLUMN_RANK || column == COLUMN_CORES)
-        text_add(cell, "%d", number_in(row, column == COLUMN_RANK ? "local_rank" : "cores"));
+        text_add(cell, "%d", int_in(row, column == COLUMN_RANK ? "local_rank" : "cores"));
     if (column == COLUMN_CPUS)
         text_add(cell, "%s%s", text_in(row, "cpus"),
                  json_is_true(json_object_get(row, "bind")) ? "" : " (inherited)");
@@ -119,7 +115,7 @@ static void add_host(struct fold *fold, const json_t *const *rows, int count)
     int *ranks = calloc((size_t)count + 1, sizeof(*ranks));
     fold->hosts.failed |= !ranks;
     for (int i = 0; ranks && i < count; i++)
-        ranks[i] = number_in(rows[i], "rank");
+        ranks[i] = int_in(rows[i], "rank");
     text_add(&fold->hosts, "%s%s (rank%s ", fold->nodes > 1 ? ", " : "", text_in(rows[0], "host"),
              plural(count));
     text_add_ranges(&fold->hosts, ranks, ranks ? count : 0);
@@ -135,8 +131,7 @@ static int fold_nodes(const json_t *const *rows, int count, struct fold *folds)
     for (int first = 0, end = 0; first < count; first = end) {
         struct text table = {0};
         struct fold *fold = folds;
-        while (end < count &&
-               number_in(rows[end], "node_rank") == number_in(rows[first], "node_rank"))
+        while (end < count && int_in(rows[end], "node_rank") == int_in(rows[first], "node_rank"))
             end++;
         add_table(&table, rows + first, end - first);
         while (fold < folds + fold_count && strcmp(text_view(&fold->table), text_view(&table)) != 0)
@@ -199,9 +194,9 @@ static int compare_rows(const void *left, const void *right, void *by_node)
 {
     const json_t *a = *(const json_t *const *)left;
     const json_t *b = *(const json_t *const *)right;
-    int order = *(const bool *)by_node ? number_in(a, "node_rank") - number_in(b, "node_rank") : 0;
+    int order = *(const bool *)by_node ? int_in(a, "node_rank") - int_in(b, "node_rank") : 0;
 
-    return order ? order : number_in(a, "rank") - number_in(b, "rank");
+    return order ? order : int_in(a, "rank") - int_in(b, "rank");
 }
 
 int explain_render(int format, const json_t *rows, const struct strlist *warnings,

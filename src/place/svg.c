@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "place/sketch.h"
+#include "util/json.h"
 
 enum {
     MARGIN = 12,
@@ -36,11 +37,6 @@ static const char *colour_of(int rank)
     if (rank < 0)
         return rank == SKETCH_WITHHELD ? WITHHELD_COLOUR : UNUSED_COLOUR;
     return colours[(size_t)rank % COUNT_OF(colours)];
-}
-
-static int number_in(const json_t *object, const char *key)
-{
-    return (int)json_integer_value(json_object_get(object, key));
 }
 
 static int number_at(const json_t *array, size_t index)
@@ -130,7 +126,7 @@ static int draw_devices(struct text *svg, const struct node *node, const json_t 
                           name);
         label(svg, x + 6, y + 14, "", words);
         (void)format_into(words, sizeof(words), "rank %d",
-                          user < 0 ? 0 : number_in(node->rows[user], "rank"));
+                          user < 0 ? 0 : int_in(node->rows[user], "rank"));
         if (user >= 0)
             label(svg, x + COLUMNS * CELL - 8, y + 14, " text-anchor=\"end\"", words);
     }
@@ -148,7 +144,7 @@ static int draw_row(struct text *svg, const struct node *node, const json_t *box
         const json_t *box = json_array_get(boxes, i);
         int x = MARGIN + 2 * PAD + (int)(i - first) * (BOX_WIDTH + PAD);
         char title[32];
-        (void)format_into(title, sizeof(title), "NUMA node %d", number_in(box, "numa"));
+        (void)format_into(title, sizeof(title), "NUMA node %d", int_in(box, "numa"));
         label(&contents, x, y + 15, "", title);
         int below = draw_cores(&contents, json_object_get(box, "cores"), x, y + LINE + 2);
         below = draw_devices(&contents, node, box, "gpus", x, below);
@@ -177,7 +173,7 @@ static int draw_package(const struct node *node, const json_t *boxes, size_t fir
         bottom = draw_row(&contents, node, boxes, row,
                           row + BOXES_ACROSS < end ? row + BOXES_ACROSS : end, bottom);
     (void)format_into(title, sizeof(title), "package %d",
-                      number_in(json_array_get(boxes, first), "package"));
+                      int_in(json_array_get(boxes, first), "package"));
     rectangle(&picture->body, MARGIN, y, width, bottom - y, "#ececec");
     label(&picture->body, MARGIN + PAD, y + 15, "", title);
     text_add(&picture->body, "%s", text_view(&contents));
@@ -198,7 +194,7 @@ static int draw_legend(const struct node *node, int y)
                                           : SKETCH_WITHHELD;
         char words[32];
         if (rank >= 0)
-            (void)format_into(words, sizeof(words), "rank %d", number_in(node->rows[rank], "rank"));
+            (void)format_into(words, sizeof(words), "rank %d", int_in(node->rows[rank], "rank"));
         else
             (void)format_into(words, sizeof(words), "%s",
                               rank == SKETCH_UNUSED ? "unused" : "not granted");
@@ -222,9 +218,9 @@ void svg_add_node(struct picture *picture, const char *title, const json_t *cons
     picture->width = larger(picture->width, 2 * MARGIN + 9 * (int)strlen(title));
     y += LINE + 4;
     for (size_t first = 0, end = 0; first < json_array_size(boxes); first = end) {
-        int package = number_in(json_array_get(boxes, first), "package");
+        int package = int_in(json_array_get(boxes, first), "package");
         while (end < json_array_size(boxes) &&
-               number_in(json_array_get(boxes, end), "package") == package)
+               int_in(json_array_get(boxes, end), "package") == package)
             end++;
         y = draw_package(&node, boxes, first, end, y);
     }

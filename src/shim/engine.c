@@ -6,6 +6,7 @@
 
 #include "shim/environment.h"
 #include "shim/placeholders.h"
+#include "watch/child.h"
 
 int engine_prepare(struct engine *engine, const struct facts *facts, const struct options *options,
                    const struct strlist *inherited, struct error *err)
@@ -25,6 +26,8 @@ int engine_prepare(struct engine *engine, const struct facts *facts, const struc
         return -1;
     if (strlist_check(&engine->env, err) < 0 || strlist_check(&engine->argv, err) < 0)
         return -1;
+    if (!options->command[0])
+        return 0;
     const char *name = engine->argv.count ? engine->argv.items[0] : "";
     int found =
         command_find(name, &engine->env, &engine->command, options->explain ? &absent : err);
@@ -39,9 +42,7 @@ int engine_exec(const struct engine *engine, const struct inherited *inherited, 
         return fail(err, "cannot restore the inherited signals and files: %s", strerror(errno));
     execve(engine->command.path, engine->argv.items,
            engine->env.items ? engine->env.items : no_variables);
-    return fail_with(err, errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN,
-                     "cannot run '%s': %s; check that it was built for this node",
-                     engine->command.path, strerror(errno));
+    return child_explain_exec(engine->command.path, errno, err);
 }
 
 void engine_free(struct engine *engine)

@@ -6,7 +6,9 @@
 #include "net/port.h"
 #include "shim/launch.h"
 #include "shim/placeholders.h"
+#include "util/json.h"
 #include "util/text.h"
+#include "watch/mailbox.h"
 
 /* Lists the defaults that rankup set, as NAME=VALUE with a space between. */
 #define DEFAULTS_VARIABLE "RANKUP_INTERNAL_DEFAULTS"
@@ -44,8 +46,10 @@ static void set_default(struct editor *editor, const char *name, const char *val
 }
 
 /* A launcher sets the workers' own variables, and would take these for its own identity. */
-static void set_worker_identity(struct editor *editor, const struct facts *facts, bool own_gpu_only)
+static void set_worker_identity(struct editor *editor, const struct facts *facts,
+                                const struct options *options)
 {
+    bool own_gpu_only = options->place.visible == VISIBLE_OWN && facts_device(facts, 0) >= 0;
     const struct {
         const char *name;
         int value;
@@ -58,8 +62,8 @@ static void set_worker_identity(struct editor *editor, const struct facts *facts
         {"ROLE_RANK", facts->rank},
         {"ROLE_WORLD_SIZE", facts->world_size},
         {"RANKUP_LOCAL_RANK", facts->local_rank},
-        {"TORCHELASTIC_RESTART_COUNT", 0},
-        {"TORCHELASTIC_MAX_RESTARTS", 0},
+        {"TORCHELASTIC_RESTART_COUNT", facts->attempt},
+        {"TORCHELASTIC_MAX_RESTARTS", options->watch.restarts},
     };
     bool worker = !facts->per_node;
 
@@ -67,8 +71,33 @@ static void set_worker_identity(struct editor *editor, const struct facts *facts
         set_number(editor, numbers[i].name, worker ? numbers[i].value : -1);
     set_text(editor, "ROLE_NAME", worker ? "default" : NULL);
     set_text(editor, "TORCHELASTIC_RUN_ID", worker && !facts->hide_run_id ? facts->run_id : NULL);
-    set_text(editor, "TORCHELASTIC_USE_AGENT_STORE", worker ? "False" : NULL);
-    set_text(editor, "TORCHELASTIC_ERROR_FILE", NULL);
+    set_text(editor, "TORCHELASTIC_USE_AGENT_STORE",
+             !worker                          ? NULL
+             : options->store == STORE_RANKUP ? "True"
+                                              : "False");
+}
+
+static void set_mailbox_file(struct editor *editor, const char *name, const char *folder,
+                             const char *file)
+{
+    if (folder && folder[0])
+        strlist_add(editor->edits, "%s=%s%s", name, folder, file);
+    else
+        set_text(editor, name, NULL);
+}
+
+/* How the engine reaches the keeper and its watcher. */
+static void set_contact(struct editor *editor, const struct facts *facts)
+{
+    if (facts->secret)
+        strlist_add(editor->edits, KEEPER_VARIABLE "=%s %d %s", facts->master_addr,
+                    facts->keeper_port, facts->secret);
+    else
+        set_text(editor, KEEPER_VARIABLE, NULL);
+    set_number(editor, WATCHED_VARIABLE, facts->mailbox ? facts->rank : -1);
+    set_mailbox_file(editor, "RANKUP_HEARTBEAT_FILE", facts->mailbox, MAILBOX_HEARTBEAT);
+    set_mailbox_file(editor, "RANKUP_STACK_FILE", facts->mailbox, MAILBOX_STACK);
+    set_mailbox_file(editor, "TORCHELASTIC_ERROR_FILE", facts->mailbox, MAILBOX_ERROR);
 }
 
 static void set_rendezvous(struct editor *editor, const struct facts *facts,
@@ -87,7 +116,10 @@ static void set_rendezvous(struct editor *editor, const struct facts *facts,
     set_text(editor, "PMIX_MCA_gds", "hash");
     set_text(editor, "RANKUP_NCCL_ID", facts->nccl_id);
     set_number(editor, "RANKUP_NCCL_VERSION", facts->nccl_id ? facts->nccl_version : -1);
-    set_text(editor, "RANKUP_SEED", NULL);
+    set_text(editor, "RANKUP_SEED", facts->seed);
+    if (facts->seed)
+        set_text(editor, "PYTHONHASHSEED", facts->seed);
+    set_text(editor, "RANKUP_RESUME", facts->resume);
     /* With it, NCCL ignores every id and meets at that address. */
     set_text(editor, "NCCL_COMM_ID", NULL);
     if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", facts->master_addr,
@@ -96,8 +128,12 @@ static void set_rendezvous(struct editor *editor, const struct facts *facts,
     /* A launcher on a lone node may have peers that rankup has not heard of. */
     if (!facts->per_node || !address_is_loopback(facts->master_addr))
         set_default(editor, "GLOO_SOCKET_IFNAME", facts->interface);
-    if (options->interface && format_into(value, sizeof(value), "=%s", facts->interface))
+    if ((!options->interface && !facts->nccl_astray) ||
+        env_get(editor->inherited, "NCCL_SOCKET_IFNAME"))
+        return;
+    if (format_into(value, sizeof(value), "=%s", facts->interface))
         set_default(editor, "NCCL_SOCKET_IFNAME", value);
+    set_default(editor, "NCCL_SOCKET_FAMILY", ipv6 ? "AF_INET6" : NULL);
 }
 
 static void set_threads(struct editor *editor, const struct facts *facts, int wanted)
@@ -115,19 +151,24 @@ static void set_threads(struct editor *editor, const struct facts *facts, int wa
 
 static void set_placement(struct editor *editor, const struct facts *facts)
 {
-
+    const json_t *gpus = json_object_get(facts->placement, "gpus");
     const json_t *nic_names = json_object_get(facts->placement, "nics");
-    struct text devices = {0}, nics = {0};
+    struct text devices = {0}, addresses = {0}, nics = {0};
 
-    for (size_t nth = 0; facts_device(facts, nth) >= 0; nth++)
+    for (size_t nth = 0; facts_device(facts, nth) >= 0; nth++) {
+        const char *pci = string_in(json_array_get(gpus, nth), "pci");
         text_add(&devices, "%s%d", nth ? "," : "", facts_device(facts, nth));
+        text_add(&addresses, "%s%s", nth ? "," : "", pci ? pci : "");
+    }
     for (size_t nth = 0; nth < json_array_size(nic_names); nth++)
         text_add(&nics, "%s%s", nth ? "," : "", json_string_value(json_array_get(nic_names, nth)));
     set_text(editor, "RANKUP_CPUS", json_string_value(json_object_get(facts->placement, "cpus")));
     set_text(editor, "RANKUP_DEVICES", devices.data);
+    set_text(editor, "RANKUP_GPUS", addresses.data);
     set_text(editor, "RANKUP_NICS", nics.data);
     set_default(editor, "JAX_LOCAL_DEVICE_IDS", facts->per_node ? NULL : devices.data);
-    editor->edits->failed |= devices.failed || nics.failed;
+    editor->edits->failed |= devices.failed || addresses.failed || nics.failed;
+    text_free(&addresses);
     text_free(&devices);
     text_free(&nics);
 }
@@ -186,11 +227,11 @@ int environment_list_edits(const struct facts *facts, const struct options *opti
                            struct error *err)
 {
     struct editor editor = {.inherited = inherited, .edits = edits};
-    bool own_gpu_only = options->place.visible == VISIBLE_OWN && facts_device(facts, 0) >= 0;
 
     set_text(&editor, HOSTED_VARIABLE, NULL);
     if (!options->place.bind_only) {
-        set_worker_identity(&editor, facts, own_gpu_only);
+        set_worker_identity(&editor, facts, options);
+        set_contact(&editor, facts);
         set_rendezvous(&editor, facts, options);
         set_placement(&editor, facts);
         set_threads(&editor, facts, options->threads);

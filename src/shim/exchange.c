@@ -36,13 +36,13 @@ static int await(struct start *start, const struct pending *pending, struct erro
         if (pending->speaks && patience_notice_due(patience))
             patience_notice(patience, pending->awaited);
         int64_t until = pending->speaks ? earlier(give_up, patience->next_notice) : give_up;
-        if (report_wait(start, start->job.news, until, err) < 0)
+        if (roll_call_wait(start, start->job.news, until, err) < 0)
             return -1;
     }
     if (outcome > 0)
         return 0;
     if (start->facts.node_rank > 0 || !pending->speaks)
-        report_take_turn(start);
+        roll_call_take_turn(start);
     if (outcome == 0)
         return patience_give_up(patience, pending->awaited, pending->advice, err);
     return fail_with(err, err->status, "while waiting for %s, %s", pending->awaited, err->text);
@@ -73,16 +73,13 @@ static int fence(struct start *start, bool collect, const struct pending *pendin
 /* Adds "node n1 (ranks 0-3)": either that node alone, or all but it. Only a leader can. */
 static void name_nodes(const struct start *start, int node, bool all_but, struct text *text)
 {
-    int nodes = start->layout.nodes;
-    bool *marked = calloc((size_t)nodes, sizeof(*marked));
+    json_t *nodes = json_array();
 
-    text->failed |= !marked;
-    for (int i = 0; marked && i < nodes; i++)
-        marked[i] = (i == node) != all_but;
-    text_add(text, "%s ", all_but && nodes > 2 ? "one or more of the nodes" : "node");
-    if (marked)
-        layout_describe(&start->layout, marked, text);
-    free(marked);
+    for (int i = 0; i < start->layout.nodes; i++)
+        text->failed |= (i == node) != all_but && json_array_append_new(nodes, json_integer(i)) < 0;
+    text_add(text, "%s ", json_array_size(nodes) > 1 ? "one or more of the nodes" : "node");
+    layout_describe(&start->layout, nodes, text);
+    json_decref(nodes);
 }
 
 /* Nobody knows who is missing from this fence, so two nodes speak in case one of them is. */
@@ -137,20 +134,24 @@ static int fetch_contact(struct start *start, struct error *err)
     const struct pending pending = {job_contact_result, text_view(&first), LATE_ADVICE,
                                     speaks_without_rank_0(start->facts.node_rank)};
     int result = job_contact_start(&start->job, err) < 0 ? -1 : await(start, &pending, err);
-    /* report_connect complains of a contact that does not parse. */
+    /* network_settle complains of a contact that does not parse. */
     start->contact = result == 0 ? json_loads(start->job.contact, 0, NULL) : NULL;
     text_free(&first);
     return result;
 }
 
+/* Sets settled, in every rank. */
 static int check_in(struct start *start, struct error *err)
 {
-    if ((start->facts.node_rank != 0 && fetch_contact(start, err) < 0) ||
-        report_connect(start, err) < 0)
+    bool leads = start->meeting.leads;
+
+    if (leads && ((start->facts.node_rank != 0 && fetch_contact(start, err) < 0) ||
+                  !(start->settled = network_settle(start, err))))
         return -1;
-    json_t *all_here = report_round(start, json_object(), err);
-    json_decref(all_here);
-    return all_here ? 0 : -1;
+    if (leads)
+        return meeting_announce(&start->meeting, start->settled, err);
+    start->settled = meeting_hear(&start->meeting, err);
+    return start->settled ? 0 : -1;
 }
 
 static int read_offer(struct start *start, struct error *err)
@@ -165,15 +166,25 @@ static int read_offer(struct start *start, struct error *err)
         return fail_with(err, STATUS_DEADLINE,
                          "the PMIx fence ended without rank 0, which must have "
                          "died; look for its error above");
-    return offer_accept(start, err);
+    return offer_amend(start, err);
+}
+
+static int get_ready(struct start *start, struct error *err)
+{
+    if (read_offer(start, err) < 0 || alike_describe(start, err) < 0 ||
+        summary_add_row(start, err) < 0)
+        return -1;
+    return watched_enlist(start, err);
 }
 
 static json_t *report_ready(const json_t *messages, void *context, struct error *err)
 {
     struct start *start = context;
     json_t *node = findings_merge_all(messages, err);
-    json_t *verdict = node ? report_round(start, node, err) : NULL;
+    json_t *answer = node ? roll_call_round(start, json_pack("{so}", "findings", node), err) : NULL;
+    json_t *verdict = json_incref(json_object_get(answer, "findings"));
 
+    json_decref(answer);
     if (verdict && (findings_check(verdict, err) < 0 || summary_explain(start, verdict, err) < 0)) {
         json_decref(verdict);
         return NULL;
@@ -195,12 +206,10 @@ int exchange_run(struct start *start, struct error *err)
     /* A server that has an earlier run's records does not wait for a new one to be committed. */
     bool direct =
         start->facts.nodes == 1 || (start->launch->direct_get_works && !start->job.earlier_runs);
-    if ((!direct && fence_first(start, err) < 0) ||
-        (start->meeting.leads && check_in(start, err) < 0) ||
+    if ((!direct && fence_first(start, err) < 0) || check_in(start, err) < 0 ||
         (direct && fence_after_roll(start, err) < 0))
         return -1;
-    if (!start->fault.status &&
-        (read_offer(start, &fault) < 0 || summary_add_row(start, &fault) < 0))
+    if (!start->fault.status && get_ready(start, &fault) < 0)
         start_fault(start, &fault);
     if (start->fault.status && findings_add_fault(start->findings, start->job.host, start->job.rank,
                                                   &start->fault, err) < 0)

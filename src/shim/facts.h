@@ -14,6 +14,9 @@ struct facts {
     int node_rank;
     int nodes;
     bool per_node;
+    bool hosted; /* by `rankup -n` */
+    int attempt;
+    const char *mailbox;     /* its folder if the rank is watched, which may be ""; else NULL */
     const json_t *placement; /* this rank's part of the plan; see place_plan_node */
     const char *interface;   /* this node's end of the route to master_addr */
 
@@ -26,6 +29,11 @@ struct facts {
     const char *nccl_id; /* NULL if there is none */
     int nccl_version;
     int hide_run_id;
+    int nccl_astray; /* by itself, NCCL would pick an interface that does not reach all nodes */
+    int keeper_port;
+    const char *secret;
+    const char *seed;   /* NULL if there is none */
+    const char *resume; /* the same */
 };
 
 /* The index for cudaSetDevice of the rank's nth GPU, or -1. */

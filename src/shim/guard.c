@@ -117,6 +117,12 @@ static void leave_job(void *argument)
     (void)job_leave(&work->start->job, &work->err);
 }
 
+static void speak(const struct start *start, const struct error *reason)
+{
+    say("%s", reason->text);
+    watched_report_failure(start, start->misused ? "usage" : "startup", reason);
+}
+
 void guard_end_job(struct start *start, const struct error *reason)
 {
     static struct work work;
@@ -124,12 +130,12 @@ void guard_end_job(struct start *start, const struct error *reason)
     struct error ignored;
 
     if (!start->job.was_joined) {
-        guard_refuse(start->launch, reason, false);
+        guard_refuse(start, reason, false);
         return;
     }
     work = (struct work){.start = start, .result = reason->status};
     if (first_to_speak(start->launch, "failure"))
-        say("%s", reason->text);
+        speak(start, reason);
     else
         sleep_until(clock_now() + ABORT_PATIENCE);
     /* A lone task's status is the step's anyway, and an abort would only add Slurm's noise. */
@@ -140,10 +146,12 @@ void guard_end_job(struct start *start, const struct error *reason)
         sleep_until(until);
 }
 
-void guard_refuse(const struct launch *launch, const struct error *reason, bool shared)
+void guard_refuse(const struct start *start, const struct error *reason, bool shared)
 {
+    const struct launch *launch = start->launch;
+
     if (shared ? launch->rank == 0 : first_to_speak(launch, "failure"))
-        say("%s", reason->text);
+        speak(start, reason);
     if (launch->tasks != 1)
         sleep_until(clock_now() + EXIT_DELAY);
 }

@@ -16,7 +16,7 @@ int guard_run(struct start *start, int (*steps)(struct start *, struct error *),
 void guard_end_job(struct start *start, const struct error *reason);
 /* Prints the reason where the job is not to be ended by PMIx: once a node, or once if all tasks are
  * sure to have it. */
-void guard_refuse(const struct launch *launch, const struct error *reason, bool shared);
+void guard_refuse(const struct start *start, const struct error *reason, bool shared);
 /* Under --bind-only a failure is a warning, printed once a node. */
 void guard_warn_unbound(const struct start *start, const struct error *reason);
 

@@ -1,6 +1,7 @@
 #include "shim/host.h"
 
 #include "job/server.h"
+#include "keeper/findings.h"
 #include "shim/environment.h"
 #include "util/say.h"
 #include "watch/ranks.h"
@@ -34,7 +35,7 @@ static int warn_if_no_srun(const struct options *options, const struct launch *l
 
     launch_warn_if_no_srun(launch, size, options->command, &inherited->env, &warnings);
     if (warnings.count && options->strict)
-        result = fail(err, "--strict makes this warning an error: %s", warnings.items[0]);
+        result = fail(err, STRICT_PREFIX "%s", warnings.items[0]);
     else if (warnings.count)
         say("warning: %s", warnings.items[0]);
     strlist_free(&warnings);
@@ -51,7 +52,8 @@ static int start_ranks(struct ranks *ranks, char *const *argv, struct error *err
         env_set(&env, HOSTED_VARIABLE, "1");
         result = server_prepare_rank(rank, &env, err);
         if (result == 0)
-            result = ranks_start(ranks, rank, "/proc/self/exe", argv, env.items, err);
+            result =
+                ranks_start(ranks, rank, &(struct program){"/proc/self/exe", argv, env.items}, err);
         strlist_free(&env);
     }
     return result;
@@ -62,7 +64,8 @@ static void end_on_abort(struct ranks *ranks)
     struct abort_request request;
     char reason[96];
 
-    if (!server_take_abort(&request))
+    /* An engine exits after MPI_Abort, and then its watcher takes over. */
+    if (!server_take_abort(&request) || (ranks->watched && !request.explained))
         return;
     (void)format_into(reason, sizeof(reason), "rank %d aborted with status %d", request.rank,
                       request.status);
@@ -83,13 +86,13 @@ int host_run(const struct options *options, const struct launch *launch,
 
     if (size < 0 || warn_if_no_srun(options, launch, size, inherited, err) < 0)
         return -1;
-    if (ranks_open(&ranks, size, options->grace, inherited, err) == 0 &&
+    if (ranks_open(&ranks, size, options_watch(options), options->grace, inherited, err) == 0 &&
         server_start(size, launch->host, err) == 0 && start_ranks(&ranks, argv, err) == 0) {
         while ((outcome = ranks_wait(&ranks, server_abort_flag(), err)) > 0)
             end_on_abort(&ranks);
     }
     ranks_close(&ranks);
     server_stop();
-    *ended_by = ranks.ended_by;
+    *ended_by = ranks.status == 128 + ranks.asked_by ? ranks.asked_by : 0;
     return outcome < 0 ? -1 : ranks.status;
 }

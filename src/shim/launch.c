@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "job/server.h"
 #include "util/text.h"
@@ -12,6 +13,20 @@ static int int_or(const struct strlist *env, const char *name, int fallback)
     long number = env_number(env, name);
 
     return number < 0 || number > INT_MAX ? fallback : (int)number;
+}
+
+struct job_ids launch_job_ids(const struct strlist *env)
+{
+    long job = env_number(env, "SLURM_JOB_ID"), step = env_number(env, "SLURM_STEP_ID");
+    struct job_ids ids = {.step = "0"};
+
+    (void)format_into(ids.job, sizeof(ids.job), "%ld", job >= 0 ? job : (long)getpid());
+    if (job >= 0 && step >= 0 && step < FIRST_SPECIAL_STEP)
+        (void)format_into(ids.step, sizeof(ids.step), "%ld", step);
+    else if (job >= 0)
+        (void)format_into(ids.step, sizeof(ids.step), "batch");
+    (void)format_into(ids.both, sizeof(ids.both), "%s.%s", ids.job, ids.step);
+    return ids;
 }
 
 static bool in_srun_step(const struct strlist *env)

@@ -36,6 +36,13 @@ struct launch {
     char host[HOST_MAX];
 };
 
+struct job_ids {
+    char job[24];  /* Slurm's; outside Slurm, this process's pid */
+    char step[24]; /* "batch" without srun, and 0 outside Slurm */
+    char both[48];
+};
+
+struct job_ids launch_job_ids(const struct strlist *env);
 /* A batch script that was submitted from a step inherits all variables of that step. */
 void launch_detect(struct launch *launch, const struct strlist *env, const char *host_name,
                    bool in_batch_step);

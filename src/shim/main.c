@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "keeper/nccl.h"
+#include "shim/check.h"
 #include "shim/environment.h"
 #include "shim/guard.h"
 #include "shim/handover.h"
@@ -31,7 +33,7 @@ static int complain(const struct error *err)
 
 static int refuse(const struct error *err, bool shared)
 {
-    guard_refuse(&launch, err, shared);
+    guard_refuse(&start, err, shared);
     return err->status;
 }
 
@@ -45,6 +47,12 @@ static int die_of(int signal_number)
     if (sigprocmask(SIG_UNBLOCK, &only, NULL) == 0)
         (void)raise(signal_number);
     return 128 + signal_number;
+}
+
+/* QUIT would leave a core file of rankup's. */
+static int end_with(int status, int ended_by)
+{
+    return ended_by && ended_by != SIGQUIT ? die_of(ended_by) : status;
 }
 
 static int print_help_or_version(void)
@@ -64,9 +72,12 @@ static int print_help_or_version(void)
             "A duration is 90, 90s, 5m or 2h.\n\n"
             "In ARG and --env, these are replaced, and %%{ is a literal %{:\n"
             "  %{rank} %{world_size} %{local_rank} %{local_world_size} %{node_rank} %{nodes}\n"
-            "  %{device} %{master_addr} %{master_port} %{job} %{step} %{run_id} %{attempt}\n\n"
-            "Exit status: COMMAND's own; 124 if a rank was late or lost; 125 if rankup failed\n"
-            "or was misused; 126 if COMMAND cannot run; 127 if it is not found.\n");
+            "  %{device} %{master_addr} %{master_port} %{job} %{step} %{run_id} %{attempt}\n"
+            "  %{seed} %{resume}\n\n"
+            "Exit status: COMMAND's own, or when watching that of the first rank to fail; 75 for\n"
+            "a requeue; 124 if a rank was late, lost or hung; 125 if rankup failed or was "
+            "misused;\n"
+            "126 if COMMAND cannot run; 127 if it is not found.\n");
     } else {
         text_add(&text, "rankup %s\n", PACKAGE_VERSION);
     }
@@ -83,19 +94,33 @@ static int host_ranks(char *const *argv)
     int status = host_run(&options, &launch, &inherited, argv, &ended_by, &err);
 
     if (status < 0)
-        return complain(&err);
-    return ended_by && ended_by != SIGQUIT ? die_of(ended_by) : status;
+        return refuse(&err, false);
+    return end_with(status, ended_by);
 }
 
-/* Step 5. */
-static int become_engine(bool bind)
+static int become_engine(void)
 {
     struct error err;
 
-    if (bind)
-        start_bind(&start);
     (void)engine_exec(&start.engine, &inherited, &err);
     return refuse(&err, false);
+}
+
+/* Step 5. */
+static int run_engine(void)
+{
+    struct error err;
+    int ended_by = 0;
+
+    start_bind(&start);
+    if (options_watch(&options)) {
+        int status = watched_run(&start, &ended_by);
+        return end_with(status, ended_by);
+    }
+    int unsound = options.check ? check_run(&start, &err) : 0;
+    if (unsound < 0)
+        return refuse(&err, false);
+    return unsound || !options.command[0] ? unsound : become_engine();
 }
 
 static int run_bind_only(int term)
@@ -111,7 +136,9 @@ static int run_bind_only(int term)
         return refuse(&err, false);
     if (outcome < 0)
         guard_warn_unbound(&start, &err);
-    return become_engine(outcome == 0);
+    else
+        start_bind(&start);
+    return become_engine();
 }
 
 static int run_rank(const struct error *fault, bool shared)
@@ -121,6 +148,7 @@ static int run_rank(const struct error *fault, bool shared)
 
     if (term < 0)
         return complain(&err);
+    start.misused = fault->status != 0;
     /* A mistake in a helper that an engine starts must not abort the training. */
     if (fault->status && (!launch.has_pmix || launch.nested))
         return refuse(fault, shared && !launch.nested);
@@ -135,7 +163,7 @@ static int run_rank(const struct error *fault, bool shared)
         guard_end_job(&start, &err);
         return err.status;
     }
-    return options.explain ? 0 : become_engine(true);
+    return options.explain ? 0 : run_engine();
 }
 
 static int run(char *const *argv)
@@ -148,6 +176,8 @@ static int run(char *const *argv)
         return complain(&fault);
     if (argv[1] && strcmp(argv[1], PLACE_HELPER_OPTION) == 0)
         return place_print_first_gpu(argv + 2) < 0;
+    if (argv[1] && strcmp(argv[1], NCCL_HELPER_OPTION) == 0)
+        return nccl_print_version(argv + 2) < 0;
     if (inherited_capture(&inherited, &fault) < 0 || place_prepare_process(&fault) < 0)
         return complain(&fault);
     launch_detect(&launch, &inherited.env, gethostname(host, sizeof(host) - 1) == 0 ? host : "?",

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "net/address.h"
 #include "net/local.h"
 #include "shim/siblings.h"
 #include "util/file.h"
@@ -217,21 +218,16 @@ static json_t *hear_leader(struct meeting *meeting, struct channel *channel, str
 {
     int64_t give_up = patience_begin(meeting->patience, SLACK_FOLLOWER);
     json_t *message;
-    int got;
+    int got = channel_await(channel, &message, give_up, err);
 
-    while ((got = channel_read(channel, &message, err)) == 0) {
-        int ready = poll_one(channel->fd, POLLIN, give_up, err);
-        if (ready == 0) {
-            char awaited[HOST_MAX + 64];
-            (void)format_into(awaited, sizeof(awaited), "the first rank to arrive on %s",
-                              meeting->job->host);
-            if (meeting->leader >= 0)
-                (void)format_into(awaited, sizeof(awaited), "rank %d on %s",
-                                  meeting->job->local_ranks[meeting->leader], meeting->job->host);
-            (void)patience_give_up(meeting->patience, awaited, "it is stopped or stuck", err);
-        }
-        if (ready <= 0)
-            return NULL;
+    if (got == 0) {
+        char awaited[HOST_MAX + 64];
+        (void)format_into(awaited, sizeof(awaited), "the first rank to arrive on %s",
+                          meeting->job->host);
+        if (meeting->leader >= 0)
+            (void)format_into(awaited, sizeof(awaited), "rank %d on %s",
+                              meeting->job->local_ranks[meeting->leader], meeting->job->host);
+        (void)patience_give_up(meeting->patience, awaited, "it is stopped or stuck", err);
     }
     if (got < 0)
         (void)lost(meeting, meeting->leader, err);
@@ -284,7 +280,7 @@ int meeting_open(struct meeting *meeting, const struct job *job, struct patience
                                 .leads = size == 1,
                                 .leader = -1,
                                 .listener = -1};
-    meeting->fds = calloc(2 * size + 1, sizeof(*meeting->fds));
+    meeting->fds = calloc(2 * size + ROUTES_MAX, sizeof(*meeting->fds));
     meeting->peers = meeting->fds ? calloc(2 * size, sizeof(*meeting->peers)) : NULL;
     if (!meeting->peers)
         return fail_no_memory(err);
@@ -320,6 +316,22 @@ static int gather(struct meeting *meeting, json_t *messages, const char *purpose
     return 0;
 }
 
+int meeting_announce(struct meeting *meeting, json_t *news, struct error *err)
+{
+    for (int local = 0; local < meeting->job->local_size; local++) {
+        struct channel *peer = &meeting->peers[local];
+        if (peer->fd >= 0 &&
+            channel_send(peer, json_incref(news), clock_now() + SEND_PATIENCE, err) < 0)
+            return lost(meeting, local, err);
+    }
+    return 0;
+}
+
+json_t *meeting_hear(struct meeting *meeting, struct error *err)
+{
+    return hear_leader(meeting, &meeting->peers[meeting->leader], err);
+}
+
 static json_t *lead_round(struct meeting *meeting, json_t *message, const char *purpose,
                           meeting_decide *decide, void *context, struct error *err)
 {
@@ -331,12 +343,7 @@ static json_t *lead_round(struct meeting *meeting, json_t *message, const char *
         result = json_array_append(messages, message) < 0 ? fail_no_memory(err) : 0;
     if (result == 0 && gather(meeting, messages, purpose, err) == 0)
         answer = decide(messages, context, err);
-    for (int local = 0; answer && local < meeting->job->local_size; local++) {
-        struct channel *peer = &meeting->peers[local];
-        if (peer->fd < 0 ||
-            channel_send(peer, json_incref(answer), clock_now() + SEND_PATIENCE, err) == 0)
-            continue;
-        (void)lost(meeting, local, err);
+    if (answer && meeting_announce(meeting, answer, err) < 0) {
         json_decref(answer);
         answer = NULL;
     }

@@ -33,7 +33,10 @@ int meeting_open(struct meeting *meeting, const struct job *job, struct patience
 /* Takes the reference to message. purpose completes "waiting for rank 3 on n2 ...". */
 json_t *meeting_round(struct meeting *meeting, json_t *message, const char *purpose,
                       meeting_decide *decide, void *context, struct error *err);
-/* Like poll_until for up to two entries, but fails as soon as a local rank is lost. */
+/* A round without the ranks' messages: the leader announces, and the others hear. */
+int meeting_announce(struct meeting *meeting, json_t *news, struct error *err);
+json_t *meeting_hear(struct meeting *meeting, struct error *err);
+/* Like poll_until for up to ROUTES_MAX entries, but fails as soon as a local rank is lost. */
 int meeting_poll(struct meeting *meeting, struct pollfd *fds, int count, int64_t until,
                  struct error *err);
 int meeting_wait(struct meeting *meeting, int fd, short events, int64_t until, struct error *err);

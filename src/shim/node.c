@@ -4,6 +4,7 @@
 
 #include "shim/python.h"
 #include "shim/start.h"
+#include "util/json.h"
 #include "util/process.h"
 
 /* The leader plans with its own options, so the others' must be the same. */
@@ -42,9 +43,10 @@ static json_t *introduce(const struct start *start, struct error *err)
     json_t *task = place_describe_task(&start->env, start->launch->launcher == LAUNCHER_SRUN, err);
     if (!task)
         return NULL;
-    return allocated(json_pack("{s[iI]sososO?}", "process", self.pid, (json_int_t)self.born, "task",
-                               task, "options", pack_plan_options(start), "contact",
-                               start->contact),
+    return allocated(json_pack("{s[iI]sososO?ss?}", "process", self.pid, (json_int_t)self.born,
+                               "task", task, "options", pack_plan_options(start), "contact",
+                               start->contact, "keeper",
+                               start->keeper.channel.fd >= 0 ? start->keeper.name : NULL),
                      err);
 }
 
@@ -102,13 +104,25 @@ static json_t *plan_node(struct start *start, const json_t *messages, struct err
     return plan;
 }
 
+/* Where the launcher does not tell the local rank, each rank has started a keeper. */
+static int find_keeper_owner(const json_t *messages)
+{
+    for (size_t local = 0; local < json_array_size(messages); local++) {
+        if (string_in(json_array_get(messages, local), "keeper"))
+            return (int)local;
+    }
+    return 0;
+}
+
 static json_t *decide(const json_t *messages, void *context, struct error *err)
 {
     struct start *start = context;
     struct error fault = {0};
+    int owner = find_keeper_owner(messages), fewest = 0, most = 0;
 
     patience_block(&start->patience, "the PMIx server to give the node map", PMIX_ADVICE);
-    if (!start->node_only && job_read_layout(&start->job, &start->layout, err) < 0)
+    if (!start->node_only && (job_read_layout(&start->job, &start->layout, err) < 0 ||
+                              layout_count_extremes(&start->layout, &fewest, &most, err) < 0))
         return NULL;
     int node = start->node_only ? 0 : start->layout.node_of[start->job.rank];
     int runs = start->layout.nodes > 1
@@ -118,9 +132,12 @@ static json_t *decide(const json_t *messages, void *context, struct error *err)
         start->contact = json_incref(json_object_get(json_array_get(messages, 0), "contact"));
     json_t *placement =
         check_plan_options(start, messages, &fault) < 0 ? NULL : plan_node(start, messages, &fault);
-    return allocated(json_pack("{sisisisoso?ss}", "node_rank", node, "nodes", start->layout.nodes,
-                               "earlier_runs", runs, "processes", pluck(messages, "process"),
-                               "placement", placement, "fault", placement ? "" : fault.text),
+    return allocated(json_pack("{sisisiss?sisisisoso?ss}", "fewest", fewest, "most", most,
+                               "keeper_owner", owner, "keeper_name",
+                               string_in(json_array_get(messages, (size_t)owner), "keeper"),
+                               "node_rank", node, "nodes", start->layout.nodes, "earlier_runs",
+                               runs, "processes", pluck(messages, "process"), "placement",
+                               placement, "fault", placement ? "" : fault.text),
                      err);
 }
 

@@ -1,101 +1,146 @@
 /* What rank 0 decides for the whole job, and puts into the fence. */
 #include "config.h"
 
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "net/address.h"
+#include "net/routes.h"
 #include "shim/environment.h"
 #include "shim/launchers.h"
-#include "shim/python.h"
+#include "shim/placeholders.h"
 #include "shim/start.h"
+#include "util/json.h"
 #include "util/number.h"
-
-int offer_choose_contact(struct start *start, struct error *err)
-{
-    struct addresses addresses;
-    struct address_wish wish = {.one_node = start->job.local_size == start->job.size};
-
-    /* Settings for the compute nodes' networks say nothing about a login node's. */
-    if (!wish.one_node || !launch_is_offline(start->launch, start->options)) {
-        wish.interface = start->options->interface;
-        wish.nccl_ifname = env_get(&start->env, "NCCL_SOCKET_IFNAME");
-    }
-    if (addresses_list(&addresses, err) < 0)
-        return -1;
-    if (!wish.one_node)
-        addresses_resolve_host_name(&addresses);
-    const struct address *best = addresses_choose(&addresses, &wish, err);
-    /* One node needs no network, and its engine may need no NCCL. */
-    if (!best && wish.one_node && !wish.interface) {
-        start_warn(start, err->text);
-        wish.nccl_ifname = NULL;
-        best = addresses_choose(&addresses, &wish, err);
-    }
-    if (best)
-        start->contact =
-            allocated(json_pack("{sisssiss}", "version", EXCHANGE_VERSION, "address", best->number,
-                                "port", start->keeper.control_port, "secret", start->keeper.secret),
-                      err);
-    return start->contact ? 0 : -1;
-}
+#include "watch/report.h"
+#include "watch/resume.h"
 
 static json_t *draft_offer(const struct start *start, struct error *err)
 {
-    long job_id = env_number(&start->inherited->env, "SLURM_JOB_ID");
-    long step_id = env_number(&start->inherited->env, "SLURM_STEP_ID");
-    char job[24], step[24] = "0", token[9], run_id[64];
+    const struct job_ids ids = launch_job_ids(&start->inherited->env);
+    int64_t seed = start->options->seed;
+    char token[9], entropy[9];
+    struct routes routes;
 
-    (void)format_into(job, sizeof(job), "%ld", job_id >= 0 ? job_id : (long)getpid());
-    if (job_id >= 0 && step_id >= 0 && step_id < FIRST_SPECIAL_STEP)
-        (void)format_into(step, sizeof(step), "%ld", step_id);
-    else if (job_id >= 0)
-        (void)format_into(step, sizeof(step), "batch");
     /* A requeued job has the same job and step ids again. */
-    if (random_hex(token, sizeof(token), err) < 0)
+    if (random_hex(token, sizeof(token), err) < 0 ||
+        random_hex(entropy, sizeof(entropy), err) < 0 ||
+        routes_unpack(json_object_get(start->contact, "routes"), &routes, err) < 0)
         return NULL;
-    (void)format_into(run_id, sizeof(run_id), "%s.%s-%s", job, step, token);
-    return allocated(json_pack("{sOsisssssssb}", "address",
-                               json_object_get(start->contact, "address"), "port",
-                               start->keeper.master_port, "job", job, "step", step, "run_id",
-                               run_id, "hide_run_id", false),
+    seed = seed == SEED_RANDOM ? strtoll(entropy, NULL, 16) : seed;
+    return allocated(json_pack("{sssssisisssssssosbsbso}", "host", start->job.host, "address",
+                               routes.items[0].number, "port", start->keeper.master_port,
+                               "keeper_port", start->keeper.control_port, "secret",
+                               start->keeper.secret, "job", ids.job, "step", ids.step, "run_id",
+                               json_sprintf("%s-%s", ids.both, token), "hide_run_id", false,
+                               "watched", options_watch(start->options), "seed",
+                               seed < 0 ? json_null() : json_sprintf("%lld", (long long)seed)),
                      err);
+}
+
+static int read_facts(struct start *start, struct error *err)
+{
+    struct facts *facts = &start->facts;
+    const json_t *nccl = json_object_get(start->offer, "nccl");
+    struct address own;
+
+    if (message_unpack(start->offer, err, "{sssisisssssssssbs?b}", "address", &facts->master_addr,
+                       "port", &facts->master_port, "keeper_port", &facts->keeper_port, "secret",
+                       &facts->secret, "job", &facts->job, "step", &facts->step, "run_id",
+                       &facts->run_id, "hide_run_id", &facts->hide_run_id, "astray",
+                       &facts->nccl_astray) < 0 ||
+        any_bytes_of_hex(json_object_get(start->offer, "resume"), &start->resume, err) < 0 ||
+        any_bytes_of_hex(json_object_get(start->offer, "report"), &start->report, err) < 0 ||
+        address_toward(facts->master_addr, &own, err) < 0)
+        return -1;
+    (void)format_into(start->interface, sizeof(start->interface), "%s", own.interface);
+    facts->interface = start->interface;
+    facts->nccl_id = string_in(nccl, "id");
+    facts->nccl_version = int_in(nccl, "version");
+    facts->seed = string_in(start->offer, "seed");
+    facts->resume = start->resume;
+    return 0;
+}
+
+/* The keeper's store has no TLS, and a client that wants it would retry until its time-out. */
+static int check_store(const struct start *start, struct error *err)
+{
+    static const char *const names[] = {"CERT", "KEY", "CA", "PSK", "PSK_FILE", "REQUIRE"};
+
+    for (size_t i = 0;
+         i < COUNT_OF(names) && start->options->store == STORE_RANKUP && !start->facts.per_node;
+         i++) {
+        char name[64];
+        (void)format_into(name, sizeof(name), "TORCH_TCPSTORE_TLS_%s", names[i]);
+        const char *value = env_get(&start->engine.env, name);
+        if (value && value[0] && strcmp(value, "0") != 0)
+            return fail(err, "%s asks for TLS, which rankup's store lacks; use --store=engine",
+                        name);
+    }
+    return 0;
+}
+
+static int accept_offer(struct start *start, struct error *err)
+{
+    const struct options *options = start->options;
+
+    if (read_facts(start, err) < 0)
+        return -1;
+    patience_block(&start->patience, "the file system to show the command and any checkpoint",
+                   FILE_ADVICE);
+    bool ready =
+        engine_prepare(&start->engine, &start->facts, options, &start->inherited->env, err) == 0 &&
+        (!start->resume || resume_check(start->resume, options->resume_marker, err) == 0);
+    patience_unblock(&start->patience);
+    return ready ? check_store(start, err) : -1;
+}
+
+static int set_bytes(json_t *object, const char *key, const char *bytes, struct error *err)
+{
+    return json_object_set_new(object, key, hex_of_any_bytes(bytes)) < 0 ? fail_no_memory(err) : 0;
+}
+
+/* A report that is left from an earlier run must not pass for this one's. */
+static int begin_report(struct start *start, struct error *err)
+{
+    const struct facts *facts = &start->facts;
+    const struct ledger ledger = {
+        .job = facts->job, .step = facts->step, .run_id = facts->run_id, .first.rank = -1};
+
+    if (!options_watch(start->options) || !start->options->watch.report)
+        return 0;
+    patience_block(&start->patience, "the file system to take the report", FILE_ADVICE);
+    if (placeholders_expand_one(facts, start->options->watch.report, &start->report, err) < 0 ||
+        set_bytes(start->offer, "report", start->report, err) < 0)
+        return -1;
+    return report_write(start->report, report_of_job(&ledger), err);
+}
+
+static int pick_checkpoint(struct start *start, struct error *err)
+{
+    const struct options *options = start->options;
+    char *pattern = NULL;
+
+    patience_block(&start->patience, "the file system to list the checkpoints", FILE_ADVICE);
+    bool picked =
+        placeholders_expand_one(&start->facts, options->resume, &pattern, err) == 0 &&
+        (!pattern || resume_pick(pattern, options->resume_marker, &start->resume, err) == 0) &&
+        set_bytes(start->offer, "resume_pattern", pattern, err) == 0 &&
+        set_bytes(start->offer, "resume", start->resume, err) == 0;
+    free(pattern);
+    if (picked && options->resume && !start->resume &&
+        env_number(&start->inherited->env, "SLURM_RESTART_COUNT") > 0)
+        start_warn(start, "the job was requeued, but nothing matches --resume, so it starts from "
+                          "the beginning; check the pattern, and save checkpoints sooner");
+    return picked ? 0 : -1;
 }
 
 /* Lightning installs its requeue handler only if it does not take the launcher for torchrun. */
 static bool lightning_would_requeue(const struct start *start, const struct python *python)
 {
-    return start->launch->launcher == LAUNCHER_SRUN &&
+    return start->launch->launcher == LAUNCHER_SRUN && !start->options->watch.requeue_signal &&
            env_get(&start->engine.env, "SLURM_NTASKS_PER_NODE") &&
            (python_has_package(python, "lightning") ||
             python_has_package(python, "pytorch_lightning"));
-}
-
-static json_t *await_keeper(struct start *start, struct error *err)
-{
-    static const char awaited[] = "the keeper to load libnccl and make an id";
-    struct channel *channel = &start->keeper.channel;
-    int64_t give_up = patience_begin(&start->patience, SLACK_NODE);
-    json_t *answer;
-    int got;
-
-    while ((got = channel_read(channel, &answer, err)) == 0) {
-        if (clock_now() >= give_up) {
-            (void)patience_give_up(&start->patience, awaited, "--nccl off does without one", err);
-            return NULL;
-        }
-        if (patience_notice_due(&start->patience))
-            patience_notice(&start->patience, awaited);
-        if (meeting_wait(&start->meeting, channel->fd, POLLIN,
-                         earlier(give_up, start->patience.next_notice), err) < 0)
-            return NULL;
-    }
-    if (got < 0)
-        error_set(err, STATUS_FAILED,
-                  "the keeper died; if no message above says why, libnccl may "
-                  "have crashed it, and --nccl off does without that");
-    channel_close(channel);
-    return answer;
 }
 
 static bool nccl_is(const struct options *options, const char *word)
@@ -103,28 +148,33 @@ static bool nccl_is(const struct options *options, const char *word)
     return strcmp(options->nccl ? options->nccl : "auto", word) == 0;
 }
 
-static json_t *ask_for_nccl_id(struct start *start, const struct python *python, struct error *err)
+void offer_list_libnccl(const struct start *start, const struct python *python,
+                        struct strlist *libraries)
 {
     const struct options *options = start->options;
-    struct strlist libraries = {0}, env = {0};
-    json_t *answer = NULL;
 
     if (nccl_is(options, "on") || (nccl_is(options, "auto") && HAVE_NCCL))
-        python_list_nccl(python, &start->engine.env, &libraries);
+        python_list_nccl(python, &start->engine.env, libraries);
     else if (!nccl_is(options, "off") && !nccl_is(options, "auto"))
-        strlist_add(&libraries, "%s", options->nccl);
-    /* The root must listen where the nodes prove that they reach this one. */
-    strlist_add_all(&env, start->engine.env.items);
-    env_set(&env, "NCCL_SOCKET_FAMILY",
-            address_is_ipv6(start->facts.master_addr) ? "AF_INET6" : "AF_INET");
-    env_set(&env, "NCCL_SOCKET_IFNAME", NULL);
-    strlist_add(&env, "NCCL_SOCKET_IFNAME==%s", start->interface);
-    if (strlist_check(&libraries, err) == 0 && strlist_check(&env, err) == 0 &&
-        keeper_brief(&start->keeper, start->facts.nodes, json_object_get(start->plan, "processes"),
-                     &libraries, &env, patience_begin(&start->patience, SLACK_NODE), err) == 0)
-        answer = await_keeper(start, err);
+        strlist_add(libraries, "%s", options->nccl);
+}
+
+static json_t *ask_for_nccl_id(struct start *start, const struct python *python, struct error *err)
+{
+    struct strlist libraries = {0};
+    json_t *answer = NULL;
+
+    offer_list_libnccl(start, python, &libraries);
+    if (strlist_check(&libraries, err) == 0)
+        answer = start_ask_keeper(
+            start,
+            json_pack("{sisisOsOsososO}", "nodes", start->facts.nodes, "ranks", start->job.size,
+                      "processes", json_object_get(start->plan, "processes"), "routes",
+                      json_object_get(start->contact, "routes"), "libraries",
+                      message_from_strlist(&libraries), "env",
+                      message_from_strlist(&start->engine.env), "job", start->offer),
+            "the keeper to load libnccl and make an id", "--nccl off does without one", err);
     strlist_free(&libraries);
-    strlist_free(&env);
     return answer;
 }
 
@@ -176,13 +226,14 @@ static void warn_of_job(struct start *start)
 
 int offer_make(struct start *start, struct error *err)
 {
-
     struct python python = {0};
     json_t *answer = NULL;
     int result = -1;
 
     /* The engine is drafted first, since NCCL is to be loaded in its environment. */
-    if (!(start->offer = draft_offer(start, err)) || offer_accept(start, err) < 0)
+    if (!(start->offer = draft_offer(start, err)) || read_facts(start, err) < 0 ||
+        begin_report(start, err) < 0 || pick_checkpoint(start, err) < 0 ||
+        accept_offer(start, err) < 0)
         return -1;
     warn_of_job(start);
     patience_block(&start->patience, "the file system to show the command's Python environment",
@@ -202,21 +253,17 @@ out:
     return result;
 }
 
-int offer_accept(struct start *start, struct error *err)
+int offer_amend(struct start *start, struct error *err)
 {
-    struct facts *facts = &start->facts;
-    struct address own;
+    json_t *new_id = json_object_get(start->settled, "nccl");
+    /* The first id's root was on the best address, and is gone if the nodes settled on another. */
+    bool renewed = json_is_object(new_id) && json_object_get(start->offer, "nccl");
 
-    if (message_unpack(start->offer, err, "{sssisssssssbs?{sssi}}", "address", &facts->master_addr,
-                       "port", &facts->master_port, "job", &facts->job, "step", &facts->step,
-                       "run_id", &facts->run_id, "hide_run_id", &facts->hide_run_id, "nccl", "id",
-                       &facts->nccl_id, "version", &facts->nccl_version) < 0 ||
-        address_toward(facts->master_addr, &own, err) < 0)
+    if (json_object_set(start->offer, "address", json_object_get(start->settled, "address")) < 0 ||
+        json_object_set(start->offer, "astray", json_object_get(start->settled, "astray")) < 0 ||
+        (renewed && json_object_set(start->offer, "nccl", new_id) < 0))
+        return fail_no_memory(err);
+    if (renewed && start->job.rank == 0 && take_nccl_answer(start, new_id, err) < 0)
         return -1;
-    (void)format_into(start->interface, sizeof(start->interface), "%s", own.interface);
-    facts->interface = start->interface;
-    patience_block(&start->patience, "the file system to show the command", FILE_ADVICE);
-    int result = engine_prepare(&start->engine, facts, start->options, &start->inherited->env, err);
-    patience_unblock(&start->patience);
-    return result;
+    return accept_offer(start, err);
 }

@@ -456,6 +456,45 @@ bool options_watch(const struct options *options)
            !options->place.bind_only;
 }
 
+static void list_text(struct strlist *list, const char *name, const char *value)
+{
+    if (value)
+        strlist_add(list, "--%s %s", name, value);
+}
+
+static void list_switch(struct strlist *list, const char *name, bool on)
+{
+    if (on)
+        strlist_add(list, "--%s", name);
+}
+
+void options_list_shared(const struct options *options, struct strlist *list)
+{
+    const struct watch_options *watch = &options->watch;
+
+    list_switch(list, "explain", options->explain);
+    list_switch(list, "check", options->check);
+    list_switch(list, "loopback", options->loopback);
+    list_switch(list, "watch", options_watch(options));
+    list_text(list, "store", options->store == STORE_RANKUP ? "rankup" : NULL);
+    list_text(list, "resume", options->resume);
+    list_text(list, "resume-marker", options->resume_marker);
+    list_text(list, "seed", options->seed == SEED_RANDOM ? "random" : NULL);
+    if (options->seed >= 0)
+        strlist_add(list, "--seed %lld", (long long)options->seed);
+    if (options->port)
+        strlist_add(list, "--port %d", options->port);
+    if (!options_watch(options))
+        return;
+    strlist_add(list, "--restarts %d", watch->restarts);
+    list_text(list, "grace", format_duration(options->grace).text);
+    list_text(list, "hang-timeout", format_duration(watch->hang_timeout).text);
+    list_text(list, "checkpoint-timeout", format_duration(watch_checkpoint_timeout(watch)).text);
+    list_text(list, "requeue-on",
+              watch->requeue_signal ? signal_name(watch->requeue_signal).text : NULL);
+    list_text(list, "report", watch->report);
+}
+
 void options_describe(struct text *help)
 {
     for (const struct option *option = table; option < table + COUNT_OF(table); option++) {

@@ -54,6 +54,8 @@ int options_parse(struct options *options, char *const *words, struct error *err
 int options_check(const struct options *options, struct error *err);
 /* Whether each task stays as the parent of its engine. */
 bool options_watch(const struct options *options);
+/* Adds the options that all ranks of a job must share, as a user would write them. */
+void options_list_shared(const struct options *options, struct strlist *list);
 void options_describe(struct text *help);
 void options_free(struct options *options);
 

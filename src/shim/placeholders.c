@@ -1,5 +1,6 @@
 #include "shim/placeholders.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "util/text.h"
@@ -75,9 +76,9 @@ int placeholders_expand(const struct facts *facts, char *const *words, bool may_
         {"job", .text = facts->job},
         {"step", .text = facts->step},
         {"run_id", .text = facts->run_id},
-        {"attempt", .number = 0},
-        {"seed", .number = -1, .why_none = "the job has no seed"},
-        {"resume", .number = -1, .why_none = "the job resumes from nothing"},
+        {"attempt", .number = facts->attempt},
+        {"seed", .text = facts->seed, .number = -1, .why_none = "the job has no --seed"},
+        {"resume", .text = facts->resume, .number = -1, .why_none = "the job resumes from nothing"},
         {.name = NULL},
     };
 
@@ -91,4 +92,17 @@ int placeholders_expand(const struct facts *facts, char *const *words, bool may_
             return -1;
     }
     return strlist_check(out, err);
+}
+
+int placeholders_expand_one(const struct facts *facts, char *word, char **out, struct error *err)
+{
+    struct strlist words = {0};
+    int result = placeholders_expand(facts, (char *[]){word, NULL}, false, &words, err);
+
+    free(*out);
+    *out = NULL;
+    if (result == 0 && words.count && !(*out = strdup(words.items[0])))
+        result = fail_no_memory(err);
+    strlist_free(&words);
+    return result;
 }

@@ -12,5 +12,7 @@
  */
 int placeholders_expand(const struct facts *facts, char *const *words, bool may_drop,
                         struct strlist *out, struct error *err);
+/* Replaces *out, which the caller frees. A NULL word gives NULL. */
+int placeholders_expand_one(const struct facts *facts, char *word, char **out, struct error *err);
 
 #endif

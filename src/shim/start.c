@@ -1,5 +1,7 @@
 #include "shim/start.h"
 
+#include <signal.h>
+
 #include "keeper/findings.h"
 #include "shim/environment.h"
 #include "shim/launchers.h"
@@ -16,7 +18,7 @@ void start_warn(struct start *start, const char *warning)
     struct error fault;
 
     if (start->options->strict)
-        error_set(&fault, STATUS_FAILED, "--strict makes this warning an error: %s", warning);
+        error_set(&fault, STATUS_FAILED, STRICT_PREFIX "%s", warning);
     else if (findings_add_warning(start->findings, start->job.host, warning, &fault) == 0)
         return;
     start_fault(start, &fault);
@@ -33,22 +35,82 @@ void start_warn_all(struct start *start, struct strlist *warnings)
     strlist_free(warnings);
 }
 
+static int start_keeper(struct start *start, struct error *err)
+{
+    const struct options *options = start->options;
+    const struct keeper_settings settings = {
+        .head = start->launch->rank == 0,
+        .port = options->port,
+        /* A launcher opens a store of its own on the port. */
+        .store = options->store == STORE_RANKUP && !start->facts.per_node && !options->explain,
+        .loopback = options->loopback && !options->explain,
+        .strict = options->strict,
+        .watch = options_watch(options) ? &options->watch : NULL,
+        .grace = options->grace,
+        .resume_marker = options->resume_marker,
+    };
+    bool relays = start->launch->local_rank == 0 && !start->launch->hosted &&
+                  (settings.loopback || settings.watch);
+
+    return settings.head || relays ? keeper_start(&start->keeper, &settings, err) : 0;
+}
+
+/* A warning that comes during start-up waits for the watcher. */
+static void hold_warning(const struct options *options)
+{
+    sigset_t warning;
+
+    sigemptyset(&warning);
+    if (options_watch(options) && options->watch.requeue_signal)
+        sigaddset(&warning, options->watch.requeue_signal);
+    (void)sigprocmask(SIG_BLOCK, &warning, NULL);
+}
+
 int start_prepare(struct start *start, const struct error *fault, struct error *err)
 {
     const struct options *options = start->options;
 
     patience_init(&start->patience, options->start_timeout);
     start->fault = *fault;
-    start->keeper.channel = start->to_keeper = channel_on(-1);
+    start->keeper.channel = start->to_keeper = start->to_watch = channel_on(-1);
+    start->facts.hosted = start->launch->hosted;
+    hold_warning(options);
     start->facts.per_node = launchers_per_node(options) && !options->place.bind_only;
     if (!(start->findings = allocated(json_object(), err)) ||
         environment_preview(options, &start->inherited->env, &start->env, err) < 0)
         return -1;
     start->node_only = options->place.bind_only && !options->explain && !fault->status;
-    bool needs_keeper = start->launch->rank == 0 && !start->node_only;
-    if (needs_keeper && !fault->status && keeper_start(&start->keeper, options->port, err) < 0)
+    if (!start->node_only && !fault->status && start_keeper(start, err) < 0)
         start_fault(start, err);
     return 0;
+}
+
+json_t *start_ask_keeper(struct start *start, json_t *brief, const char *awaited,
+                         const char *advice, struct error *err)
+{
+    struct channel *channel = &start->keeper.channel;
+    int64_t give_up = patience_begin(&start->patience, SLACK_NODE);
+    json_t *answer;
+    int got;
+
+    if (keeper_brief(&start->keeper, brief, give_up, err) < 0)
+        return NULL;
+    while ((got = channel_read(channel, &answer, err)) == 0) {
+        if (clock_now() >= give_up) {
+            (void)patience_give_up(&start->patience, awaited, advice, err);
+            return NULL;
+        }
+        if (patience_notice_due(&start->patience))
+            patience_notice(&start->patience, awaited);
+        if (meeting_wait(&start->meeting, channel->fd, POLLIN,
+                         earlier(give_up, start->patience.next_notice), err) < 0)
+            return NULL;
+    }
+    if (got < 0)
+        error_set(err, STATUS_FAILED,
+                  "the keeper died; look for its error above, or for an out-of-memory kill");
+    channel_close(channel);
+    return answer;
 }
 
 int start_check_rank_0(const struct start *start, struct error *err)
@@ -81,7 +143,7 @@ static int meet(struct start *start, struct error *err)
 {
     struct error fault;
 
-    if ((start->job.rank == 0 && offer_choose_contact(start, err) < 0) || node_meet(start, err) < 0)
+    if ((start->job.rank == 0 && network_offer(start, err) < 0) || node_meet(start, err) < 0)
         return -1;
     if (start->facts.per_node && start->job.local_size > 1) {
         /* It explains any complaint of the plan's too. */

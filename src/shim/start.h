@@ -12,7 +12,9 @@
 #include "shim/meeting.h"
 #include "shim/options.h"
 #include "shim/patience.h"
+#include "shim/python.h"
 #include "util/inherited.h"
+#include "watch/watcher.h"
 
 struct start {
     const struct options *options;
@@ -31,17 +33,27 @@ struct start {
 
     struct job job;
     struct meeting meeting;
-    struct layout layout;             /* a leader's only */
-    struct keeper keeper;             /* rank 0's only */
-    struct channel to_keeper;         /* a leader's only */
+    struct layout layout;     /* a leader's only */
+    struct keeper keeper;     /* rank 0's, and where an option needs it a node's first rank's */
+    struct channel to_keeper; /* a leader's only */
     char keeper_name[HOST_MAX + 128]; /* for messages */
     json_t *plan;                     /* the leader's answer to the first round */
     json_t *contact;                  /* how to reach the keeper; rank 0 and the leaders have it */
     json_t *offer;                    /* rank 0's record in the fence */
+    json_t *settled; /* the address that all nodes reach, and what follows from it */
     char interface[32];
+    char *resume;
+    char *report;
     struct facts facts;
     struct engine engine;
     bool binding_refused; /* and warned of */
+    bool misused;         /* the fault was there before start-up began */
+
+    /* A watched rank's only. */
+    struct channel to_watch; /* to the node's keeper */
+    struct mailbox mailbox;
+    json_t *restart;
+    struct text log_folder;
 };
 
 /* Before any thread exists. fault, which may have no status, is what has gone wrong so far. */
@@ -59,29 +71,50 @@ int start_check_rank_0(const struct start *start, struct error *err);
 void start_warn(struct start *start, const char *warning);
 void start_warn_all(struct start *start, struct strlist *warnings);
 
+/* Briefs this rank's keeper, and gives its answer. Takes the reference to brief. */
+json_t *start_ask_keeper(struct start *start, json_t *brief, const char *awaited,
+                         const char *advice, struct error *err);
+
 /* node.c: meets the node's ranks, and sets plan and the facts that come from it. */
 int node_meet(struct start *start, struct error *err);
 /* Tries the plan's binding on the calling thread, and warns of what the kernel refuses. */
 void node_try_binding(struct start *start);
 
-/* offer.c: rank 0 picks the job's address, and sets contact. */
-int offer_choose_contact(struct start *start, struct error *err);
-/* Rank 0 has the keeper make the NCCL id, and sets offer. */
+/* network.c: rank 0 lists its addresses, and sets contact. */
+int network_offer(struct start *start, struct error *err);
+/* A leader connects to the keeper, and gives what the nodes settle on. */
+json_t *network_settle(struct start *start, struct error *err);
+
+/* offer.c: rank 0 has the keeper make the NCCL id, and sets offer. */
 int offer_make(struct start *start, struct error *err);
-/* Sets the facts that come from offer, and prepares the engine. */
-int offer_accept(struct start *start, struct error *err);
+/* Corrects offer by settled, sets the facts that come from it, and prepares the engine. */
+int offer_amend(struct start *start, struct error *err);
+/* Adds the libraries that --nccl allows, best first. */
+void offer_list_libnccl(const struct start *start, const struct python *python,
+                        struct strlist *libraries);
+
+/* alike.c: adds to the findings what this rank should have like the others. */
+int alike_describe(struct start *start, struct error *err);
+
+/* watched.c: sets the node's keeper to work, and if the job is watched, connects to it. */
+int watched_enlist(struct start *start, struct error *err);
+/* Stands in for exec. Gives the exit status; *ended_by is the signal that cancelled the job, or 0.
+ */
+int watched_run(struct start *start, int *ended_by);
+/* Writes --report for a failure that the referee cannot tell of. reason is a constant. */
+void watched_report_failure(const struct start *start, const char *reason,
+                            const struct error *error);
 
 /* exchange.c: step 3. Ends when every rank of the job is ready to start its engine. */
 int exchange_run(struct start *start, struct error *err);
 
-/* report.c: a leader's part in the keeper's roll calls. */
-int report_connect(struct start *start, struct error *err);
-/* Takes the reference to the node's findings, and gives the job's. */
-json_t *report_round(struct start *start, json_t *findings, struct error *err);
+/* roll_call.c: a leader's part. Takes the reference to its report, and gives the keeper's answer.
+ */
+json_t *roll_call_round(struct start *start, json_t *report, struct error *err);
 /* Like meeting_wait, but also fails as soon as the keeper or another node is lost. */
-int report_wait(struct start *start, int fd, int64_t until, struct error *err);
+int roll_call_wait(struct start *start, int fd, int64_t until, struct error *err);
 /* For a failure that many leaders may see: lets the lowest node speak first. */
-void report_take_turn(const struct start *start);
+void roll_call_take_turn(const struct start *start);
 
 /* summary.c: what a start prints when nothing has failed. */
 int summary_add_row(struct start *start, struct error *err);

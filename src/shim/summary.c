@@ -5,23 +5,10 @@
 #include <string.h>
 
 #include "keeper/findings.h"
+#include "keeper/nccl.h"
 #include "shim/start.h"
+#include "util/json.h"
 #include "util/say.h"
-
-/* JSON holds only UTF-8, so in a string that has other bytes they are shown as \xNN. */
-static json_t *string_of_any_bytes(const char *bytes)
-{
-    json_t *string = json_string(bytes);
-    size_t size = 4 * strlen(bytes) + 16;
-    char *printable = string ? NULL : malloc(size);
-
-    if (printable) {
-        copy_printable(printable, size, bytes);
-        string = json_string(printable);
-    }
-    free(printable);
-    return string;
-}
 
 static int add_engine(json_t *row, const struct engine *engine)
 {
@@ -34,7 +21,8 @@ static int add_engine(json_t *row, const struct engine *engine)
         size_t length = strcspn(edit, "=");
         (void)format_into(raw, sizeof(raw), "%.*s", (int)length, edit);
         copy_printable(name, sizeof(name), raw);
-        if (edit[length] && !starts_with(edit, "RANKUP_INTERNAL_"))
+        if (edit[length] && !starts_with(edit, "RANKUP_INTERNAL_") &&
+            !starts_with(edit, KEEPER_VARIABLE "="))
             failures |= json_object_set_new(env, name, string_of_any_bytes(edit + length + 1));
         else
             (void)json_object_del(env, name);
@@ -83,20 +71,27 @@ static void say_healthy(const struct start *start)
 {
     const struct facts *facts = &start->facts;
     const json_t *library = json_object_get(json_object_get(start->offer, "nccl"), "library");
-    int version = facts->nccl_version;
-    struct text nccl = {0};
+    int fewest = int_in(start->plan, "fewest"), most = int_in(start->plan, "most");
+    struct text rest = {0}, spread = {0};
 
     if (facts->nccl_id)
-        text_add(&nccl, "NCCL %d.%d.%d", version / 10000, version / 100 % 100, version % 100);
+        text_add(&rest, "NCCL %s", nccl_version_text(facts->nccl_version).text);
     else
-        text_add(&nccl, "no NCCL id");
+        text_add(&rest, "no NCCL id");
     if (library && start->options->verbosity == VERBOSITY_VERBOSE)
-        text_add(&nccl, " from %s", json_string_value(library));
-    say("starting %d %s%s on %d node%s; master %s port %d (%s); %s", facts->world_size,
+        text_add(&rest, " from %s", json_string_value(library));
+    if (facts->seed)
+        text_add(&rest, "; seed %s", facts->seed);
+    if (start->options->resume)
+        text_add(&rest, "; resuming from %s", facts->resume ? facts->resume : "nothing");
+    if (fewest != most)
+        text_add(&spread, " (%d to %d each)", fewest, most);
+    say("starting %d %s%s on %d node%s%s; master %s port %d (%s); %s", facts->world_size,
         facts->per_node ? "launcher" : "rank", plural(facts->world_size), facts->nodes,
-        plural(facts->nodes), facts->master_addr, facts->master_port, facts->interface,
-        text_view(&nccl));
-    text_free(&nccl);
+        plural(facts->nodes), text_view(&spread), facts->master_addr, facts->master_port,
+        facts->interface, text_view(&rest));
+    text_free(&rest);
+    text_free(&spread);
 }
 
 void summary_say(const struct start *start, const json_t *findings)

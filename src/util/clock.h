@@ -13,6 +13,8 @@ enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE };
 #define NEVER INT64_MAX
 
 int64_t clock_now(void);
+/* Milliseconds since 1970, for people to read. It can jump. */
+int64_t clock_wall(void);
 int64_t earlier(int64_t a, int64_t b);
 int64_t later(int64_t a, int64_t b);
 void sleep_until(int64_t deadline);

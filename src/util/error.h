@@ -6,6 +6,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum {
+    STATUS_REQUEUE = 75,
     STATUS_DEADLINE = 124, /* a deadline passed, or a peer was lost during start-up */
     STATUS_FAILED = 125,   /* rankup failed or was misused */
     STATUS_CANNOT_RUN = 126,

@@ -4,9 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,6 +31,22 @@ int file_read(const char *path, size_t limit, struct text *contents, struct erro
         error_set(err, STATUS_FAILED, "cannot read %s: %s", path, strerror(cause));
     errno = cause;
     return cause ? -1 : 0;
+}
+
+int make_parents(const char *path, struct error *err)
+{
+    char folder[PATH_MAX];
+
+    if (!format_into(folder, sizeof(folder), "%s", path))
+        return fail(err, "%s: %s", strerror(ENAMETOOLONG), path);
+    for (char *slash = strchr(folder + (*folder == '/'), '/'); slash;
+         slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (access(folder, F_OK) < 0 && mkdir(folder, 0777) < 0 && errno != EEXIST)
+            return fail(err, "cannot make the folder %s: %s", folder, strerror(errno));
+        *slash = '/';
+    }
+    return 0;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
@@ -70,6 +90,66 @@ int fd_for_each(void (*visit)(int fd, void *context), void *context)
     }
     fd_close(&folder);
     return got < 0 ? -1 : 0;
+}
+
+struct kept {
+    const int *fds;
+    size_t count;
+};
+
+static void close_unless_kept(int fd, void *context)
+{
+    const struct kept *kept = context;
+
+    for (size_t i = 0; i < kept->count; i++) {
+        if (kept->fds[i] == fd)
+            return;
+    }
+    if (fd > STDERR_FILENO)
+        fd_close(&fd);
+}
+
+int fd_close_others(const int *kept, size_t count)
+{
+    return fd_for_each(close_unless_kept, &(struct kept){kept, count});
+}
+
+int fd_write_all(int fd, const char *bytes, size_t count)
+{
+    while (count > 0) {
+        ssize_t written = write(fd, bytes, count);
+        if (written >= 0) {
+            bytes += written;
+            count -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int events_open(struct error *err)
+{
+    int events = epoll_create1(EPOLL_CLOEXEC);
+
+    return events < 0 ? fail(err, "cannot make an epoll set: %s", strerror(errno)) : events;
+}
+
+int events_add(int events, int fd, void *context, struct error *err)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = context};
+
+    if (epoll_ctl(events, EPOLL_CTL_ADD, fd, &event) < 0)
+        return fail(err, "cannot watch a socket: %s", strerror(errno));
+    return 0;
+}
+
+void events_remove(int events, int fd)
+{
+    /* Fails only if it is not in the set. */
+    (void)epoll_ctl(events, EPOLL_CTL_DEL, fd, NULL);
 }
 
 int flag_open(struct error *err)

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/file.h"
 #include "util/number.h"
@@ -33,7 +34,7 @@ static bool parse_stat(const char *stat, struct process *process)
     if (!name || !at || strlen(at) < 3)
         return false;
     (void)format_into(process->name, sizeof(process->name), "%.*s", (int)(at - name - 1), name + 1);
-    char state = at[2];
+    char state = process->state = at[2];
     at += 3;
     for (int field = FIELD_STATE + 1; field <= FIELD_BORN; field++) {
         char *end;
@@ -78,6 +79,26 @@ struct process *process_list(int *count, struct error *err)
     return (void *)text_take(&bytes, err);
 }
 
+struct process *process_list_descendants(int *count, struct error *err)
+{
+    int total = 0;
+    struct process *all = process_list(&total, err);
+
+    /* Moves them to the front, one generation after another. */
+    *count = 0;
+    for (int parent = -1; all && parent < *count; parent++) {
+        pid_t parent_pid = parent < 0 ? getpid() : all[parent].pid;
+        for (int i = *count; i < total; i++) {
+            struct process child = all[i];
+            if (child.parent != parent_pid)
+                continue;
+            all[i] = all[*count];
+            all[(*count)++] = child;
+        }
+    }
+    return all;
+}
+
 bool process_title_has(pid_t pid, const char *part)
 {
     struct text title = {0};
@@ -87,20 +108,23 @@ bool process_title_has(pid_t pid, const char *part)
     return has;
 }
 
-long process_env_number(pid_t pid, const char *name)
+void process_read_env(pid_t pid, struct strlist *env)
 {
     struct text block = {0};
-    long found = -1;
 
     if (read_proc_file(pid, "environ", &block)) {
-        for (size_t at = 0; at < block.length && found < 0; at += strlen(block.data + at) + 1) {
-            const char *entry = block.data + at;
-            long number;
-            if (starts_with(entry, name) && entry[strlen(name)] == '=' &&
-                parse_number(entry + strlen(name) + 1, 0, LONG_MAX, &number))
-                found = number;
-        }
+        for (size_t at = 0; at < block.length; at += strlen(block.data + at) + 1)
+            strlist_add(env, "%s", block.data + at);
     }
     text_free(&block);
-    return found;
+}
+
+long process_env_number(pid_t pid, const char *name)
+{
+    struct strlist env = {0};
+
+    process_read_env(pid, &env);
+    long number = env_number(&env, name);
+    strlist_free(&env);
+    return number;
 }

@@ -6,21 +6,27 @@
 #include <sys/types.h>
 
 #include "util/error.h"
+#include "util/strlist.h"
 
 struct process {
     pid_t pid;
     pid_t parent;
     long long born; /* clock ticks after boot: with the pid, a name that is never reused */
     char name[16];
+    char state; /* as in proc(5) */
 };
 
 /* Whether the process is alive and visible. A zombie is not alive. */
 bool process_find(pid_t pid, struct process *process);
 /* All living processes, in an array that the caller frees. */
 struct process *process_list(int *count, struct error *err);
+/* The same for the caller's descendants, parents first. */
+struct process *process_list_descendants(int *count, struct error *err);
 /* Whether the process's first argument, which a daemon may have rewritten, holds part. */
 bool process_title_has(pid_t pid, const char *part);
-/* A number in the environment that the process started with; -1 if absent or unreadable. */
+/* Adds the environment that the process started with, if it can be read. */
+void process_read_env(pid_t pid, struct strlist *env);
+/* A number in that environment; -1 if absent or unreadable. */
 long process_env_number(pid_t pid, const char *name);
 
 #endif

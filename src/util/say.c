@@ -10,16 +10,23 @@
 
 #include "util/file.h"
 
-static char speaker[320];
+static char speaker[320], speakers_host[256];
 static atomic_int real_stderr = STDERR_FILENO;
 static int capture = -1;
 
 void say_as(const char *host, long rank)
 {
+    if (host != speakers_host)
+        (void)format_into(speakers_host, sizeof(speakers_host), "%s", host);
     if (rank < 0)
         (void)format_into(speaker, sizeof(speaker), "%s: ", host);
     else
         (void)format_into(speaker, sizeof(speaker), "%s rank %ld: ", host, rank);
+}
+
+void say_as_host(void)
+{
+    say_as(speakers_host, -1);
 }
 
 void say(const char *format, ...)

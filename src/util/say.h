@@ -7,6 +7,8 @@
 
 /* Names the speaker. Call it before any thread exists. A negative rank is left out. */
 void say_as(const char *host, long rank);
+/* For a process that speaks for more than its rank. */
+void say_as_host(void);
 void say(const char *format, ...) PRINTF_LIKE(1);
 
 /* Between these, what libraries print to stderr is collected, if it can be. say still gets out. */

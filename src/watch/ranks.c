@@ -1,76 +1,44 @@
 #include "watch/ranks.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
-#include "util/process.h"
 #include "util/say.h"
-#include "util/text.h"
+#include "watch/protocol.h"
 
-enum { KILL_INTERVAL = SECOND / 10, KILL_PATIENCE = 10 * SECOND };
+enum {
+    KILL_INTERVAL = SECOND / 10,
+    /* Watchers keep the grace themselves, and then wait for whoever reads their output. */
+    WATCHER_PATIENCE = 15 * MINUTE,
+};
 
-static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-
-int ranks_open(struct ranks *ranks, int size, int64_t grace, const struct inherited *inherited,
-               struct error *err)
+int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
+               const struct inherited *inherited, struct error *err)
 {
-    sigset_t taken;
-
-    *ranks = (struct ranks){
-        .inherited = inherited, .size = size, .signals = -1, .grace = grace, .kill_at = NEVER};
+    *ranks = (struct ranks){.inherited = inherited,
+                            .watched = watched,
+                            .size = size,
+                            .tap = TAP_CLOSED,
+                            .grace = grace,
+                            .kill_at = NEVER};
     if (!(ranks->pids = allocated(calloc((size_t)size, sizeof(pid_t)), err)))
         return -1;
-    sigemptyset(&taken);
-    sigaddset(&taken, SIGCHLD);
-    sigaddset(&taken, SIGUSR1);
-    sigaddset(&taken, SIGUSR2);
-    for (size_t i = 0; i < COUNT_OF(ending_signals); i++) {
-        if (inherited_signal_is_fatal(inherited, ending_signals[i]))
-            sigaddset(&taken, ending_signals[i]);
-    }
-    /* As a subreaper, this process stays the ancestor of whatever the ranks leave behind. */
-    if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || signal(SIGPIPE, SIG_IGN) == SIG_ERR ||
-        sigprocmask(SIG_BLOCK, &taken, NULL) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
-        (ranks->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
-        return fail(err, "cannot take over the signals: %s", strerror(errno));
-    return 0;
+    return tap_open(&ranks->tap, inherited, err);
 }
 
-/* Runs between fork and exec in a process with threads: async-signal-safe calls only. */
-static void become_rank(const struct ranks *ranks, int rank, pid_t parent, const char *path,
-                        char *const *argv, char *const *env)
+int ranks_start(struct ranks *ranks, int rank, const struct program *program, struct error *err)
 {
-    static const char failure[] = "rankup: a rank cannot execute rankup itself\n";
-    int input = rank ? open("/dev/null", O_RDONLY | O_CLOEXEC) : STDIN_FILENO;
+    int input = rank ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
+    pid_t pid = rank && input < 0
+                    ? fail(err, "cannot open /dev/null")
+                    : child_start(program, (int[]){input, -1, -1}, ranks->inherited, err);
 
-    if (input >= 0 && dup2(input, STDIN_FILENO) >= 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-        getppid() == parent && inherited_restore(ranks->inherited) == 0)
-        execve(path, argv, env);
-    (void)!write(STDERR_FILENO, failure, sizeof(failure) - 1);
-}
-
-int ranks_start(struct ranks *ranks, int rank, const char *path, char *const *argv,
-                char *const *env, struct error *err)
-{
-    pid_t parent = getpid();
-    pid_t pid = fork();
-
+    fd_close(&input);
     if (pid < 0)
-        return fail(err, "cannot start rank %d: %s; lower -n, or raise ulimit -u", rank,
-                    strerror(errno));
-    if (pid == 0) {
-        become_rank(ranks, rank, parent, path, argv, env);
-        _exit(STATUS_FAILED);
-    }
+        return fail(err, "cannot start rank %d: %s", rank, err->text);
     ranks->pids[rank] = pid;
     ranks->running++;
     ranks->has_children = true;
@@ -79,10 +47,14 @@ int ranks_start(struct ranks *ranks, int rank, const char *path, char *const *ar
 
 static void signal_ranks(const struct ranks *ranks, int signal_number)
 {
+    /* As from a terminal, since a shell that gets INT waits for its child to die of it. */
+    if (signal_number == SIGINT && !ranks->watched) {
+        tap_signal_descendants(&ranks->tap, signal_number);
+        return;
+    }
     for (int rank = 0; rank < ranks->size; rank++) {
-        /* A child that is not yet reaped can always be signalled. */
         if (ranks->pids[rank])
-            (void)kill(ranks->pids[rank], signal_number);
+            tap_pass_on(ranks->pids[rank], signal_number);
     }
 }
 
@@ -95,31 +67,6 @@ static bool is_rank(const struct ranks *ranks, pid_t pid, int *rank)
     return false;
 }
 
-static void signal_descendants(const struct ranks *ranks, int signal_number)
-{
-    struct error ignored;
-    int count = 0;
-    struct process *all = process_list(&count, &ignored);
-
-    if (!all) {
-        signal_ranks(ranks, signal_number);
-        return;
-    }
-    /* Moves the descendants to the front, one generation after another. */
-    for (int parent = -1, found = 0; parent < found; parent++) {
-        pid_t parent_pid = parent < 0 ? getpid() : all[parent].pid;
-        for (int i = found; i < count; i++) {
-            struct process child = all[i];
-            if (child.parent != parent_pid)
-                continue;
-            all[i] = all[found];
-            all[found++] = child;
-            (void)kill(child.pid, signal_number);
-        }
-    }
-    free(all);
-}
-
 void ranks_end(struct ranks *ranks, int status, int signal_number, const char *reason)
 {
     if (ranks->kill_at != NEVER)
@@ -128,33 +75,37 @@ void ranks_end(struct ranks *ranks, int status, int signal_number, const char *r
         say("%s%s", reason, ranks->running ? "; ending the job" : "");
     ranks->status = status;
     ranks->in_grace = signal_number != SIGKILL;
-    ranks->kill_at = clock_now() + (ranks->in_grace ? ranks->grace : 0);
-    /* The ranks alone, so that a checkpoint on the way out still has its loader workers. */
-    if (signal_number && signal_number != SIGINT)
+    ranks->kill_at = clock_now();
+    if (ranks->in_grace)
+        ranks->kill_at += ranks->grace + (ranks->watched && ranks->running ? WATCHER_PATIENCE : 0);
+    if (signal_number)
         signal_ranks(ranks, signal_number);
-    /* But as from a terminal, since a shell that gets INT waits for its child to die of it. */
-    if (signal_number == SIGINT)
-        signal_descendants(ranks, signal_number);
 }
 
 static void note_exit(struct ranks *ranks, int rank, int wait_status)
 {
-    char reason[128];
+    int code = child_exit_code(wait_status);
+    bool as_asked = ranks->asked_by && code == 128 + ranks->asked_by;
+    struct text reason = {0};
 
     ranks->pids[rank] = 0;
     ranks->running--;
-    if (WIFSIGNALED(wait_status)) {
-        (void)format_into(reason, sizeof(reason), "rank %d was killed by signal %d (%s)", rank,
-                          WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)));
-        ranks_end(ranks, 128 + WTERMSIG(wait_status), SIGTERM, reason);
-    } else if (WEXITSTATUS(wait_status)) {
-        (void)format_into(reason, sizeof(reason), "rank %d exited with status %d", rank,
-                          WEXITSTATUS(wait_status));
-        ranks_end(ranks, WEXITSTATUS(wait_status), SIGTERM, reason);
-    }
+    text_add(&reason, "rank %d ", rank);
+    child_describe_end(wait_status, &reason);
+    /*
+     * A watcher that exits has said why, and its peers follow by themselves. So do those of a rank
+     * that exits during start-up, unless it had not met them yet.
+     */
+    bool explained = as_asked || (ranks->watched && WIFEXITED(wait_status));
+    bool unmet = code == STATUS_FAILED || !explained;
+    if (code)
+        ranks_end(ranks, code, unmet ? SIGTERM : 0, explained ? NULL : text_view(&reason));
+    text_free(&reason);
     if (ranks->running == 0) {
         ranks_end(ranks, 0, 0, NULL);
-        signal_descendants(ranks, SIGTERM);
+        /* A keeper may still have a verdict to give. */
+        ranks->kill_at = earlier(ranks->kill_at, clock_now() + later(ranks->grace, SECOND));
+        tap_signal_descendants(&ranks->tap, SIGTERM);
     }
 }
 
@@ -176,46 +127,62 @@ static void reap(struct ranks *ranks, pid_t first)
 static void take_signal(struct ranks *ranks, const struct signalfd_siginfo *info)
 {
     int number = (int)info->ssi_signo;
-    /* The terminal signals the whole process group, so the ranks have that one already. */
-    int pass_on = info->ssi_code == SI_KERNEL && number != SIGHUP ? 0 : number;
+    bool again = ranks->asked_by != 0;
 
-    if (number == SIGCHLD) {
+    if (number == SIGCHLD)
         reap(ranks, (pid_t)info->ssi_pid);
-    } else if (number == SIGUSR1 || number == SIGUSR2) {
-        signal_ranks(ranks, number);
-    } else if (ranks->kill_at == NEVER) {
-        ranks->ended_by = number;
-        ranks_end(ranks, 128 + number, pass_on, NULL);
-    } else if (number == SIGINT) {
+    if (!tap_is_ending(&ranks->tap, number))
+        return;
+    ranks->asked_by = again ? ranks->asked_by : number;
+    if (ranks->watched)
+        return;
+    ranks_end(ranks, 128 + number, 0, NULL);
+    if (again && number == SIGINT)
         ranks->kill_at = earlier(ranks->kill_at, clock_now());
+}
+
+static void forward_signals(struct ranks *ranks)
+{
+    bool missed;
+
+    /* A pid of 0 stands for this process, whose group the ranks share. */
+    for (int number; (number = tap_take_due(&ranks->tap, 0, &missed));) {
+        if (missed)
+            signal_ranks(ranks, number);
     }
+}
+
+static int kill_the_rest(struct ranks *ranks, int64_t now, struct error *err)
+{
+    if (now - ranks->kill_at > SIGKILL_PATIENCE)
+        return fail_with(err, ranks->status ? ranks->status : STATUS_FAILED,
+                         "some of the job's processes outlive SIGKILL; a file system or the GPU "
+                         "driver may be stuck");
+    if (ranks->running && ranks->in_grace)
+        say("killing %d rank%s that did not end when asked (--grace %s)", ranks->running,
+            plural(ranks->running), format_duration(ranks->grace).text);
+    ranks->in_grace = false;
+    tap_signal_descendants(&ranks->tap, SIGKILL);
+    return 0;
 }
 
 int ranks_wait(struct ranks *ranks, int fd, struct error *err)
 {
     while (ranks->has_children) {
         struct pollfd fds[] = {{.fd = fd, .events = POLLIN},
-                               {.fd = ranks->signals, .events = POLLIN}};
+                               {.fd = ranks->tap.fd, .events = POLLIN}};
         struct signalfd_siginfo info;
         int64_t now = clock_now();
-        if (now >= ranks->kill_at) {
-            if (now - ranks->kill_at > KILL_PATIENCE)
-                return fail_with(err, ranks->status ? ranks->status : STATUS_FAILED,
-                                 "some of the job's processes outlive SIGKILL; a file system or "
-                                 "the GPU driver may be stuck");
-            if (ranks->running && ranks->in_grace)
-                say("killing %d rank%s that did not end when asked (--grace %s)", ranks->running,
-                    plural(ranks->running), format_duration(ranks->grace).text);
-            ranks->in_grace = false;
-            signal_descendants(ranks, SIGKILL);
-        }
+        if (now >= ranks->kill_at && kill_the_rest(ranks, now, err) < 0)
+            return -1;
         int64_t wake = now >= ranks->kill_at ? now + KILL_INTERVAL : ranks->kill_at;
-        if (poll_until(fds, COUNT_OF(fds), wake, err) < 0)
+        if (poll_until(fds, COUNT_OF(fds), earlier(wake, tap_next_due(&ranks->tap)), err) < 0)
             return -1;
         if (fds[0].revents)
             return 1;
-        while (read(ranks->signals, &info, sizeof(info)) == sizeof(info))
+        while (tap_read(&ranks->tap, &info))
             take_signal(ranks, &info);
+        forward_signals(ranks);
     }
     return 0;
 }
@@ -223,8 +190,8 @@ int ranks_wait(struct ranks *ranks, int fd, struct error *err)
 void ranks_close(struct ranks *ranks)
 {
     if (ranks->has_children)
-        signal_descendants(ranks, SIGKILL);
-    fd_close(&ranks->signals);
+        tap_signal_descendants(&ranks->tap, SIGKILL);
+    tap_close(&ranks->tap);
     free(ranks->pids);
     ranks->pids = NULL;
 }

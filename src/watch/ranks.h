@@ -1,35 +1,36 @@
-/* Starts the ranks of `rankup -n` as children, and ends them all when one fails. */
+/* Starts the ranks of `rankup -n` as children, passes signals on, and ends all when one fails. */
 #ifndef RANKUP_WATCH_RANKS_H
 #define RANKUP_WATCH_RANKS_H
 
-#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 #include "util/error.h"
 #include "util/inherited.h"
+#include "watch/child.h"
+#include "watch/tap.h"
 
 struct ranks {
     const struct inherited *inherited;
-    pid_t *pids; /* by rank; 0 for one that is not running */
+    bool watched; /* the ranks become watchers, which end the job and name the cause themselves */
+    pid_t *pids;  /* by rank; 0 for one that is not running */
     int size;
     int running;
     bool has_children; /* orphans of the ranks count too */
-    int signals;
+    struct tap tap;
     int64_t grace;
     bool in_grace;
     int64_t kill_at; /* NEVER until the job is ending */
     int status;      /* of the first failure */
-    int ended_by;    /* the signal from outside that ended the job, or 0 */
+    int asked_by;    /* the first signal from outside that asked the job to end, or 0 */
 };
 
 /* Call it before any thread exists, and call ranks_close also after a failure. */
-int ranks_open(struct ranks *ranks, int size, int64_t grace, const struct inherited *inherited,
-               struct error *err);
+int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
+               const struct inherited *inherited, struct error *err);
 /* Only rank 0 gets stdin. */
-int ranks_start(struct ranks *ranks, int rank, const char *path, char *const *argv,
-                char *const *env, struct error *err);
+int ranks_start(struct ranks *ranks, int rank, const struct program *program, struct error *err);
 /* Gives 1 when fd is readable, 0 when the ranks and their descendants have ended, or -1. */
 int ranks_wait(struct ranks *ranks, int fd, struct error *err);
 /* Ends the job with status, unless it is ending already; says why if reason is not NULL. */

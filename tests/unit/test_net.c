@@ -3,32 +3,54 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "keeper/findings.h"
-#include "keeper/keeper.h"
-#include "keeper/roll.h"
 #include "net/address.h"
+#include "net/channel.h"
 #include "net/port.h"
 #include "util/clock.h"
 
-#define FIRST_HALF "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
-#define SECOND_HALF "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
-
 static struct error err;
+
+static struct addresses addresses = {.items = {{"lo", "127.0.0.1", true},
+                                               {"usb0", "169.254.3.1", false},
+                                               {"eth0", "fe80::1", false},
+                                               {"docker0", "172.17.0.1", false},
+                                               {"eth0", "fd00::1", false},
+                                               {"eth10", "10.0.0.1", false},
+                                               {"eth1", "10.1.0.1", true},
+                                               {"ib0", "10.2.0.1", false}}};
+static struct address best[ROUTES_MAX];
 
 static const char *choice(struct address_wish wish, int count)
 {
-    static struct addresses addresses = {.items = {{"lo", "127.0.0.1", true},
-                                                   {"usb0", "169.254.3.1", false},
-                                                   {"eth0", "fe80::1", false},
-                                                   {"docker0", "172.17.0.1", false},
-                                                   {"eth0", "fd00::1", false},
-                                                   {"eth10", "10.0.0.1", false},
-                                                   {"eth1", "10.1.0.1", true},
-                                                   {"ib0", "10.2.0.1", false}}};
-
     addresses.count = count;
-    const struct address *best = addresses_choose(&addresses, &wish, &err);
-    return best ? best->number : "none";
+    return addresses_choose(&addresses, &wish, best, &err) > 0 ? best[0].number : "none";
+}
+
+TEST(all_usable_addresses_are_offered_in_order)
+{
+    const char *const expected[] = {"10.2.0.1", "10.1.0.1", "10.0.0.1", "fd00::1", "172.17.0.1"};
+
+    addresses.count = 8;
+    assert_int_equal(addresses_choose(&addresses, &(struct address_wish){0}, best, &err), 5);
+    for (int i = 0; i < 5; i++)
+        assert_string_equal(best[i].number, expected[i]);
+}
+
+static const char *nccl_choice(int count, const char *ifname, const char *family)
+{
+    addresses.count = count;
+    const struct address *address = addresses_nccl_choice(&addresses, ifname, family);
+    return address ? address->number : "none";
+}
+
+TEST(the_choice_of_nccl_is_foreseen)
+{
+    assert_string_equal(nccl_choice(8, NULL, NULL), "10.2.0.1");
+    assert_string_equal(nccl_choice(7, NULL, NULL), "169.254.3.1");
+    assert_string_equal(nccl_choice(1, NULL, NULL), "127.0.0.1");
+    assert_string_equal(nccl_choice(8, "eth1,eth0", NULL), "fe80::1");
+    assert_string_equal(nccl_choice(8, "eth", "AF_INET"), "10.0.0.1");
+    assert_string_equal(nccl_choice(8, "=eth", NULL), "none");
 }
 
 TEST(the_best_address_is_chosen)
@@ -123,126 +145,6 @@ TEST(a_message_may_arrive_a_byte_at_a_time)
     close(pair[1]);
 }
 
-static struct roll roll;
-static int roll_port;
-
-static void open_roll(int nodes)
-{
-    assert_int_equal(
-        roll_open(&roll, port_listen(&roll_port, &err), FIRST_HALF SECOND_HALF, nodes, &err), 0);
-}
-
-static struct channel call(void)
-{
-    struct channel channel = channel_on(port_connect("127.0.0.1", roll_port, &err));
-
-    assert_int_equal(poll_one(channel.fd, POLLOUT, clock_now() + 10L * SECOND, &err), 1);
-    return channel;
-}
-
-static void send_text(struct channel *channel, const char *json)
-{
-    assert_int_equal(channel_send(channel, json_loads(json, 0, NULL), clock_now() + SECOND, &err),
-                     0);
-}
-
-/* Serves the roll until the channel has a message that holds part, or for NULL is closed. */
-static void expect(struct channel *channel, const char *part)
-{
-    int64_t deadline = clock_now() + 10L * SECOND;
-    json_t *message;
-    int got;
-
-    while ((got = channel_read(channel, &message, &err)) == 0) {
-        struct pollfd fds[] = {{.fd = roll.events, .events = POLLIN},
-                               {.fd = channel->fd, .events = POLLIN}};
-        assert_true(poll_until(fds, 2, deadline, &err) > 0);
-        if (fds[0].revents)
-            assert_int_equal(roll_serve(&roll, &err), 0);
-    }
-    assert_int_equal(got, part ? 1 : -1);
-    char *text = json_dumps(message, JSON_COMPACT);
-    if (part)
-        assert_contains(text, part);
-    free(text);
-    json_decref(message);
-}
-
-static struct channel call_as_node(void)
-{
-    struct channel channel = call();
-
-    send_text(&channel, "{\"secret\":\"" FIRST_HALF "\"}");
-    expect(&channel, SECOND_HALF);
-    return channel;
-}
-
-TEST(the_roll_names_the_missing_and_then_releases_all)
-{
-    open_roll(2);
-    struct channel first = call_as_node(), second = call_as_node();
-    for (int round = 0; round < 2; round++) {
-        send_text(&first, "{\"node\":0,\"findings\":{}}");
-        send_text(&first, "{\"ask\":true}");
-        expect(&first, "\"missing\":[1]");
-        send_text(&second,
-                  "{\"node\":1,\"findings\":{\"warnings\":{\"w\":{\"host\":\"b\",\"hosts\":1}}}}");
-        expect(&first, "\"warnings\"");
-        expect(&second, "{\"findings\":{}}");
-    }
-    assert_int_equal(roll.events, -1);
-    channel_close(&first);
-    channel_close(&second);
-}
-
-TEST(strangers_learn_nothing_and_delay_nobody)
-{
-    struct channel silent[300];
-
-    open_roll(2);
-    struct channel first = call_as_node(), wrong = call();
-    send_text(&wrong, "{\"secret\":\"" SECOND_HALF "\"}");
-    expect(&wrong, NULL);
-    for (size_t i = 0; i < COUNT_OF(silent); i++) {
-        silent[i] = call();
-        assert_int_equal(roll_serve(&roll, &err), 0);
-    }
-    struct channel second = call_as_node();
-    send_text(&first, "{\"node\":0,\"findings\":{}}");
-    send_text(&second, "{\"node\":1,\"findings\":{}}");
-    expect(&second, "findings");
-    expect(&first, "findings");
-    channel_close(&second);
-    expect(&first, "\"lost\":[1]");
-    for (size_t i = 0; i < COUNT_OF(silent); i++)
-        channel_close(&silent[i]);
-    channel_close(&first);
-    channel_close(&wrong);
-    roll_close(&roll);
-}
-
-TEST(findings_fold_equal_news)
-{
-    json_t *findings = json_object();
-    struct strlist lines = {0};
-    struct error fault;
-
-    for (char *const *host = WORDS("n10", "n9", "n9", "n11"); *host; host++)
-        assert_int_equal(findings_add_warning(findings, *host, "slow", &err), 0);
-    findings_list_warnings(findings, "n1", &lines);
-    assert_string_equal(lines.items[0], "on n9 and 2 more nodes: slow");
-    assert_int_equal(findings_check(findings, &err), 0);
-    for (int rank = 9; rank > 6; rank--) {
-        error_set(&fault, 120 + rank - 2, "fault %d", rank);
-        assert_int_equal(findings_add_fault(findings, "n2", rank, &fault, &err), 0);
-    }
-    assert_int_equal(findings_check(findings, &err), -1);
-    assert_string_equal(err.text, "3 ranks cannot start; the first is rank 7 on n2: fault 7");
-    assert_int_equal(err.status, 125);
-    strlist_free(&lines);
-    json_decref(findings);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -251,9 +153,8 @@ int main(void)
         cmocka_unit_test(reserved_ports_admit_only_a_server),
         cmocka_unit_test(a_pinned_port_may_be_in_time_wait),
         cmocka_unit_test(a_message_may_arrive_a_byte_at_a_time),
-        cmocka_unit_test(the_roll_names_the_missing_and_then_releases_all),
-        cmocka_unit_test(strangers_learn_nothing_and_delay_nobody),
-        cmocka_unit_test(findings_fold_equal_news),
+        cmocka_unit_test(all_usable_addresses_are_offered_in_order),
+        cmocka_unit_test(the_choice_of_nccl_is_foreseen),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,140 @@
+#include "keeper/relay.h"
+
+#include "keeper/lifeline.h"
+#include "keeper/watchers.h"
+#include "net/port.h"
+#include "store/forwarder.h"
+#include "util/clock.h"
+#include "util/json.h"
+
+enum { LINK_PATIENCE = 32 * SECOND, SEND_PATIENCE = SECOND };
+
+struct relay {
+    const struct keeper_settings *settings;
+    const char *address;
+    int master_port;
+    struct lifeline lifeline;
+    struct forwarder *forwarder;
+    struct channel link;
+    struct error broken; /* why the link is, if it has a status */
+    struct watchers watchers;
+};
+
+static int open_link(struct relay *relay, int port, const char *secret, int node, struct error *err)
+{
+    int64_t deadline = clock_now() + LINK_PATIENCE;
+    struct channel *link = &relay->link;
+    json_t *proof = NULL;
+
+    *link = channel_on(port_connect(relay->address, port, err));
+    /* A send waits for the connection, and fails with its error. */
+    bool linked =
+        link->fd >= 0 &&
+        port_expect_life(link->fd, watch_link_timeout(relay->settings->watch), err) == 0 &&
+        channel_send(link, gate_greeting(secret, "link", node), deadline, err) == 0 &&
+        channel_await(link, &proof, deadline, err) > 0;
+    if (linked && !gate_is_proof(secret, proof))
+        linked = fail(err, "something else answers") == 0;
+    json_decref(proof);
+    if (!linked)
+        return fail_with(err, STATUS_DEADLINE, "cannot link up with rank 0's keeper at %s: %s",
+                         relay->address, err->text);
+    return 0;
+}
+
+static int open_forwarder(struct relay *relay, struct error *err)
+{
+    if (!relay->settings->loopback)
+        return 0;
+    forwarder_close(relay->forwarder);
+    relay->forwarder = forwarder_open(relay->master_port, relay->address, err);
+    return relay->forwarder ? 0 : -1;
+}
+
+static int open_all(struct relay *relay, const struct post *post, struct error *err)
+{
+    json_t *processes;
+    const char *secret;
+    int node, port;
+
+    if (message_unpack(post->brief, err, "{sisosssisssi}", "node", &node, "processes", &processes,
+                       "address", &relay->address, "port", &port, "secret", &secret, "master_port",
+                       &relay->master_port) < 0 ||
+        open_forwarder(relay, err) < 0)
+        return -1;
+    lifeline_open(&relay->lifeline, processes);
+    if (!relay->settings->watch)
+        return 0;
+    if (watchers_open(&relay->watchers, post->watchers_listener, secret, err) < 0)
+        return -1;
+    return open_link(relay, port, secret, node, err);
+}
+
+static void pass_up(void *context, json_t *message)
+{
+    struct relay *relay = context;
+    int64_t deadline = clock_now() + watch_link_timeout(relay->settings->watch);
+
+    /* A failure is left in broken. */
+    if (!relay->broken.status)
+        (void)channel_send(&relay->link, json_incref(message), deadline, &relay->broken);
+}
+
+static int pass_down(struct relay *relay, struct error *err)
+{
+    json_t *message;
+
+    if (channel_read(&relay->link, &message, &relay->broken) <= 0)
+        return 0;
+    int result = json_object_get(message, "restart") ? open_forwarder(relay, err) : 0;
+    watchers_tell(&relay->watchers, message);
+    return result;
+}
+
+static int serve_once(struct relay *relay, struct error *err)
+{
+    enum { LIFELINE, FORWARDER, LINK, WATCHERS, SOURCES };
+    struct pollfd fds[SOURCES] = {
+        [LIFELINE] = {relay->lifeline.fd, POLLIN, 0},
+        [FORWARDER] = {relay->forwarder ? forwarder_events(relay->forwarder) : -1, POLLIN, 0},
+        [LINK] = {relay->link.fd, POLLIN, 0},
+        [WATCHERS] = {relay->watchers.events, POLLIN, 0},
+    };
+    int64_t wake = earlier(lifeline_next_look(&relay->lifeline), relay->watchers.kill_at);
+
+    if (poll_until(fds, SOURCES, wake, err) < 0 ||
+        (fds[FORWARDER].revents && forwarder_serve(relay->forwarder, err) < 0) ||
+        (fds[LINK].revents && pass_down(relay, err) < 0) ||
+        (fds[WATCHERS].revents && watchers_serve(&relay->watchers, pass_up, relay, err) < 0))
+        return -1;
+    if (relay->broken.status && relay->link.fd >= 0) {
+        channel_close(&relay->link);
+        watchers_tell(&relay->watchers, json_pack("{ss}", "cut_off", relay->broken.text));
+    }
+    watchers_mind_the_time(&relay->watchers);
+    return 0;
+}
+
+int relay_serve(struct post *post, struct error *err)
+{
+    struct relay relay = {.settings = post->settings,
+                          .lifeline.fd = -1,
+                          .link = channel_on(-1),
+                          .watchers = WATCHERS_CLOSED};
+    bool ready = open_all(&relay, post, err) == 0;
+    json_t *answer =
+        ready ? json_object() : json_pack("{sssi}", "problem", err->text, "status", err->status);
+    int result = 0;
+
+    /* The rank notices the closed channel, if it is still there to notice. */
+    (void)channel_send(&post->to_rank, answer, clock_now() + SEND_PATIENCE, err);
+    channel_close(&post->to_rank);
+    /* A watcher's end may show on the lifeline before it shows on its line. */
+    while (ready && result == 0 && (lifeline_holds(&relay.lifeline) || relay.watchers.lines.count))
+        result = serve_once(&relay, err);
+    watchers_close(&relay.watchers);
+    channel_close(&relay.link);
+    forwarder_close(relay.forwarder);
+    lifeline_close(&relay.lifeline);
+    return result;
+}

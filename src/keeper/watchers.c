@@ -1,0 +1,154 @@
+/* A line's note is its watcher's greeting, until the watcher says that it is leaving. */
+#include "keeper/watchers.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "net/local.h"
+#include "util/file.h"
+#include "util/json.h"
+#include "util/process.h"
+#include "watch/protocol.h"
+
+enum { LEAVE_PATIENCE = 20 * SECOND, SWEEPS_MAX = 20 };
+
+struct serving {
+    const struct watchers *watchers;
+    watchers_pass *pass;
+    void *context;
+};
+
+int watchers_open(struct watchers *watchers, int listener, const char *secret, struct error *err)
+{
+    *watchers = WATCHERS_CLOSED;
+    watchers->listener = listener;
+    watchers->secret = secret;
+    if ((watchers->events = events_open(err)) < 0 || lines_open(&watchers->lines, err) < 0 ||
+        events_add(watchers->events, listener, NULL, err) < 0)
+        return -1;
+    return events_add(watchers->events, watchers->lines.events, NULL, err);
+}
+
+void watchers_close(struct watchers *watchers)
+{
+    lines_close(&watchers->lines);
+    fd_close(&watchers->events);
+    fd_close(&watchers->listener);
+}
+
+static int accept_all(struct watchers *watchers, struct error *err)
+{
+    for (int fd; (fd = local_accept(watchers->listener, err)) >= 0;) {
+        if (!lines_add(&watchers->lines, fd, err))
+            return -1;
+    }
+    return errno == EAGAIN || errno == ECONNABORTED ? 0 : -1;
+}
+
+/* Whether the process comes from that rank's engine. A job that it submitted does not. */
+static bool is_of_rank(pid_t pid, const char *secret, int rank)
+{
+    struct strlist env = {0};
+    const char *own_job = getenv("SLURM_JOB_ID");
+
+    process_read_env(pid, &env);
+    const char *keeper = env_get(&env, KEEPER_VARIABLE), *job = env_get(&env, "SLURM_JOB_ID");
+    bool is = keeper && ends_with(keeper, secret) && env_number(&env, WATCHED_VARIABLE) == rank &&
+              (job && own_job ? strcmp(job, own_job) == 0 : job == own_job);
+    strlist_free(&env);
+    return is;
+}
+
+/* The kernel kills a dead watcher's engine, but the engine's descendants have lost their ancestor.
+ */
+static void kill_orphans(const char *secret, int rank)
+{
+    struct error ignored;
+
+    for (int sweep = 0, killed = 1; killed && sweep < SWEEPS_MAX; sweep++) {
+        int count = 0;
+        struct process *all = process_list(&count, &ignored);
+        killed = 0;
+        for (int i = 0; all && i < count; i++)
+            killed += is_of_rank(all[i].pid, secret, rank) && kill(all[i].pid, SIGKILL) == 0;
+        free(all);
+    }
+}
+
+static bool hear(void *context, struct line *line, json_t *message)
+{
+    const struct serving *serving = context;
+
+    if (line->number < 0) {
+        line->number = (int)number_in(message, "hello");
+        line->note = json_incref(message);
+    } else if (json_object_get(message, "leaving")) {
+        json_decref(line->note);
+        line->note = NULL;
+    } else if (json_object_set_new(message, "rank", json_integer(line->number)) == 0) {
+        serving->pass(serving->context, message);
+    }
+    return line->number >= 0;
+}
+
+static void lose(void *context, struct line *line, const char *why)
+{
+    const struct serving *serving = context;
+    struct error ignored;
+    char *folder = NULL;
+
+    (void)why;
+    if (line->number < 0)
+        return;
+    json_t *news = json_pack("{sisb}", "rank", line->number, "lost", true);
+    serving->pass(serving->context, news);
+    json_decref(news);
+    if (!line->note)
+        return;
+    kill_orphans(serving->watchers->secret, line->number);
+    if (any_bytes_of_hex(json_object_get(line->note, "folder"), &folder, &ignored) == 0 && folder)
+        remove_tree(folder);
+    free(folder);
+}
+
+int watchers_serve(struct watchers *watchers, watchers_pass *pass, void *context, struct error *err)
+{
+    struct serving serving = {watchers, pass, context};
+
+    if (accept_all(watchers, err) < 0)
+        return -1;
+    return lines_serve(&watchers->lines, &(struct lines_listener){hear, lose, &serving}, err);
+}
+
+static void signal_all(const struct watchers *watchers, int signal_number)
+{
+    for (int fd = 0; fd < watchers->lines.capacity; fd++) {
+        const struct line *line = lines_find(&watchers->lines, fd);
+        pid_t pid = line && line->note ? local_peer(fd) : 0;
+        if (pid > 0)
+            (void)kill(pid, signal_number);
+    }
+}
+
+void watchers_tell(struct watchers *watchers, json_t *message)
+{
+    bool last = json_object_get(message, "done") || json_object_get(message, "cut_off");
+    struct error told_later;
+
+    (void)accept_all(watchers, &told_later);
+    if (last || json_object_get(message, "end"))
+        signal_all(watchers, SIGCONT);
+    if (json_object_get(message, "done"))
+        watchers->kill_at = clock_now() + LEAVE_PATIENCE;
+    lines_tell_all(&watchers->lines, message);
+}
+
+void watchers_mind_the_time(struct watchers *watchers)
+{
+    if (clock_now() < watchers->kill_at)
+        return;
+    watchers->kill_at = NEVER;
+    signal_all(watchers, SIGKILL);
+}

@@ -1,0 +1,256 @@
+/* The job's network: what rank 0 offers, and how the leaders settle on what all of them reach. */
+#include <string.h>
+
+#include "keeper/findings.h"
+#include "shim/route.h"
+#include "shim/start.h"
+#include "util/json.h"
+
+#define ROUTE_ADVICE                                                                               \
+    "check for a firewall between the nodes, or choose a network that all share with --interface"
+
+static const struct address *nccl_choice(const struct start *start, const struct addresses *own)
+{
+    return addresses_nccl_choice(own, env_get(&start->env, "NCCL_SOCKET_IFNAME"),
+                                 env_get(&start->env, "NCCL_SOCKET_FAMILY"));
+}
+
+static struct address_wish users_wish(const struct start *start)
+{
+    struct address_wish wish = {.one_node = start->job.local_size == start->job.size};
+
+    /* Settings for the compute nodes' networks say nothing about a login node's. */
+    if (!wish.one_node || !launch_is_offline(start->launch, start->options)) {
+        wish.interface = start->options->interface;
+        wish.nccl_ifname = env_get(&start->env, "NCCL_SOCKET_IFNAME");
+    }
+    return wish;
+}
+
+int network_offer(struct start *start, struct error *err)
+{
+    struct address_wish wish = users_wish(start);
+    struct addresses own;
+    struct routes routes;
+
+    if (addresses_list(&own, err) < 0)
+        return -1;
+    if (!wish.one_node)
+        addresses_resolve_host_name(&own);
+    routes.count = addresses_choose(&own, &wish, routes.items, err);
+    /* One node needs no network, and its engine may need no NCCL. */
+    if (routes.count < 0 && wish.one_node && !wish.interface) {
+        start_warn(start, err->text);
+        wish.nccl_ifname = NULL;
+        routes.count = addresses_choose(&own, &wish, routes.items, err);
+    }
+    if (routes.count < 0)
+        return -1;
+    const struct address *of_nccl = nccl_choice(start, &own);
+    start->contact =
+        json_pack("{sisosisiss}", "version", EXCHANGE_VERSION, "routes", routes_pack(&routes),
+                  "nccl_route", of_nccl ? routes_find(&routes, of_nccl->number) : -1, "port",
+                  start->keeper.control_port, "secret", start->keeper.secret);
+    return allocated(start->contact, err) ? 0 : -1;
+}
+
+/* Rank 0 has done so for its own node. */
+static void check_users_settings(struct start *start, const struct addresses *own)
+{
+    const struct address_wish wish = users_wish(start);
+    struct address ignored[ROUTES_MAX];
+    struct error fault;
+
+    if (start->facts.node_rank > 0 && addresses_choose(own, &wish, ignored, &fault) < 0)
+        start_fault(start, &fault);
+}
+
+static void check_gloo_setting(struct start *start, const struct addresses *own)
+{
+    struct strlist names = {0}, warnings = {0};
+
+    strlist_add_split(&names, env_get(&start->env, "GLOO_SOCKET_IFNAME"), ',');
+    for (size_t i = 0; i < names.count; i++) {
+        if (names.items[i][0] && !addresses_find(own, names.items[i]))
+            strlist_add(&warnings,
+                        "GLOO_SOCKET_IFNAME names %s, which is not up here, so gloo would fail; "
+                        "unset it, and each node gets its own interface",
+                        names.items[i]);
+    }
+    start_warn_all(start, &warnings);
+    strlist_free(&names);
+}
+
+static int read_contact(struct start *start, struct search *search, struct error *err)
+{
+    json_t *routes;
+
+    if (number_in(start->contact, "version") != EXCHANGE_VERSION) {
+        roll_call_take_turn(start);
+        return fail(err,
+                    "rankup on this node speaks exchange version %d, and that on %s version %ld; "
+                    "use one rankup on all nodes",
+                    EXCHANGE_VERSION, start->layout.hosts.items[0],
+                    (long)number_in(start->contact, "version"));
+    }
+    if (message_unpack(start->contact, err, "{sosisiss}", "routes", &routes, "nccl_route",
+                       &search->nccl_route, "port", &search->port, "secret", &search->secret) < 0 ||
+        routes_unpack(routes, &search->routes, err) < 0)
+        return -1;
+    if (strlen(search->secret) != SECRET_LENGTH || search->nccl_route >= search->routes.count)
+        return fail(err, "rank 0's record makes no sense; use one rankup on all nodes");
+    return 0;
+}
+
+/* NCCL's ranks meet on the interface that each node picks for itself, so those must be joined. */
+static bool nccl_picks_route(const struct start *start, const struct addresses *own,
+                             const struct address *route)
+{
+    const struct address *choice = nccl_choice(start, own);
+    struct address toward;
+    struct error no_route;
+
+    return choice && address_toward(route->number, &toward, &no_route) == 0 &&
+           strcmp(toward.interface, choice->interface) == 0 &&
+           address_is_ipv6(choice->number) == address_is_ipv6(route->number);
+}
+
+static int fail_to_reach(struct start *start, const struct search *search, struct error *err)
+{
+    struct text tried = {0};
+
+    route_describe_failures(search, 0, search->routes.count, &tried);
+    error_set(
+        err, STATUS_DEADLINE,
+        "cannot reach the keeper on %s, port %d, at %s. Unless rank 0 has died, " ROUTE_ADVICE,
+        start->layout.hosts.items[0], search->port, text_view(&tried));
+    text_free(&tried);
+    /* A setting that matches nothing here is the likelier cause. */
+    if (start->fault.status)
+        *err = start->fault;
+    roll_call_take_turn(start);
+    return -1;
+}
+
+/* For a node that reaches the keeper, but not where the others do. */
+static json_t *findings_of_no_common_route(const struct start *start, const struct search *search,
+                                           const json_t *answer, struct error *err)
+{
+    int from = (int)number_in(answer, "retry_from");
+    size_t other = (size_t)number_in(answer, "because_of");
+    json_t *findings = allocated(json_object(), err);
+    struct text tried = {0}, better = {0};
+    struct error fault;
+
+    route_describe_failures(search, from, search->routes.count, &tried);
+    for (int i = 0; i < from; i++)
+        text_add(&better, "%s%s", i ? ", " : "", search->routes.items[i].number);
+    error_set(&fault, STATUS_DEADLINE,
+              "no network joins all nodes. This one cannot reach rank 0 at %s, and %s is one that "
+              "rules out %s; " ROUTE_ADVICE,
+              text_view(&tried),
+              other < start->layout.hosts.count ? start->layout.hosts.items[other] : "?",
+              text_view(&better));
+    text_free(&tried);
+    text_free(&better);
+    if (findings &&
+        findings_add_fault(findings, start->job.host, start->job.rank, &fault, err) < 0) {
+        json_decref(findings);
+        return NULL;
+    }
+    return findings;
+}
+
+/* The store admits a node at any of its addresses. */
+static json_t *list_own_addresses(const struct start *start, const struct addresses *own)
+{
+    struct routes usable = {.count = 0};
+    struct error none;
+
+    if (start->options->store == STORE_RANKUP)
+        usable.count = addresses_choose(own, &(struct address_wish){0}, usable.items, &none);
+    return routes_pack(&usable);
+}
+
+/* One round of the roll call, after that answer of the keeper's. */
+static json_t *propose(struct start *start, struct search *search, const struct addresses *own,
+                       const json_t *answer, struct error *err)
+{
+    int from = (int)earlier(later(number_in(answer, "retry_from"), 0), search->routes.count);
+    int route = route_find(search, from, err);
+
+    if (route == -1 || (route == ROUTE_NONE && !answer && fail_to_reach(start, search, err) < 0))
+        return NULL;
+    if (!answer) {
+        start->to_keeper = search->probes[route].channel;
+        search->probes[route].channel = channel_on(-1);
+        (void)format_into(start->keeper_name, sizeof(start->keeper_name),
+                          "the keeper on %s (%s port %d)", start->layout.hosts.items[0],
+                          search->routes.items[route].number, search->port);
+    }
+    bool astray =
+        start->facts.nodes > 1 &&
+        (search->nccl_route < 0 || search->probes[search->nccl_route].state != PROBE_PROVEN);
+    json_t *findings = route == ROUTE_NONE ? findings_of_no_common_route(start, search, answer, err)
+                                           : json_object();
+    return roll_call_round(start,
+                           json_pack("{sosisbso}", "findings", findings, "route",
+                                     route == ROUTE_NONE ? 0 : route, "astray", astray, "addresses",
+                                     answer ? json_array() : list_own_addresses(start, own)),
+                           err);
+}
+
+static void warn_of_detours(struct start *start, const struct search *search, int settled)
+{
+    struct strlist warnings = {0};
+    int nccl = search->nccl_route;
+
+    for (int i = 0; i < settled; i++) {
+        const struct probe *probe = &search->probes[i];
+        if (probe->state == PROBE_FAILED && !probe->is_own)
+            strlist_add(&warnings,
+                        "cannot reach rank 0 at %s (%s): %s; the job meets on another network. "
+                        "Mend this one, or name that with --interface",
+                        search->routes.items[i].number, search->routes.items[i].interface,
+                        probe->why);
+    }
+    if (nccl >= 0 && search->probes[nccl].state == PROBE_FAILED &&
+        env_get(&start->env, "NCCL_SOCKET_IFNAME"))
+        strlist_add(
+            &warnings,
+            "with your NCCL_SOCKET_IFNAME, NCCL meets at %s (%s), which is out of reach, so "
+            "it would hang; unset the variable",
+            search->routes.items[nccl].number, search->routes.items[nccl].interface);
+    start_warn_all(start, &warnings);
+}
+
+json_t *network_settle(struct start *start, struct error *err)
+{
+    struct search search = {.meeting = &start->meeting, .node = start->facts.node_rank};
+    struct addresses own;
+    json_t *answer = NULL, *settled = NULL;
+
+    if (read_contact(start, &search, err) < 0 || addresses_list(&own, err) < 0)
+        return NULL;
+    check_users_settings(start, &own);
+    check_gloo_setting(start, &own);
+    if (start->facts.nodes == 1 ||
+        (search.nccl_route >= 0 &&
+         !nccl_picks_route(start, &own, &search.routes.items[search.nccl_route])))
+        search.nccl_route = -1;
+    route_begin(&search, &own);
+    /* Each round rules out at least one route. */
+    for (int round = 0; round <= ROUTES_MAX && !settled; round++) {
+        json_t *next = propose(start, &search, &own, answer, err);
+        json_decref(answer);
+        if (!(answer = next) || findings_check(json_object_get(answer, "findings"), err) < 0)
+            break;
+        settled = json_incref(json_object_get(answer, "settled"));
+        error_set(err, STATUS_FAILED, "the nodes do not settle on an address; use --interface");
+    }
+    if (string_in(settled, "address"))
+        warn_of_detours(start, &search, routes_find(&search.routes, string_in(settled, "address")));
+    json_decref(answer);
+    route_end(&search);
+    return settled;
+}

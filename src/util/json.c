@@ -1,0 +1,50 @@
+#include "util/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/text.h"
+
+json_t *object_in(json_t *object, const char *key)
+{
+    /* A failure leaves the key absent. */
+    if (!json_object_get(object, key))
+        (void)json_object_set_new(object, key, json_object());
+    return json_object_get(object, key);
+}
+
+json_t *string_of_any_bytes(const char *bytes)
+{
+    json_t *string = bytes ? json_string(bytes) : json_null();
+    size_t size = bytes ? 4 * strlen(bytes) + 16 : 0;
+    char *printable = string || !bytes ? NULL : malloc(size);
+
+    if (printable) {
+        copy_printable(printable, size, bytes);
+        string = json_string(printable);
+    }
+    free(printable);
+    return string;
+}
+
+json_t *hex_of_any_bytes(const char *bytes)
+{
+    if (!bytes)
+        return json_null();
+    char *hex = malloc(2 * strlen(bytes) + 1);
+    if (hex)
+        hex_encode(hex, bytes, strlen(bytes));
+    json_t *string = json_string(hex);
+    free(hex);
+    return string;
+}
+
+int any_bytes_of_hex(const json_t *hex, char **bytes, struct error *err)
+{
+    free(*bytes);
+    *bytes = NULL;
+    if (!hex || json_is_null(hex))
+        return 0;
+    *bytes = hex_decode_string(json_string_value(hex), err);
+    return *bytes ? 0 : -1;
+}

@@ -1,0 +1,41 @@
+/* Short ways with jansson. All of them take NULL for a value. */
+#ifndef RANKUP_UTIL_JSON_H
+#define RANKUP_UTIL_JSON_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "util/error.h"
+
+/* Where the key is absent or of another type, these give 0, false and NULL. */
+static inline json_int_t number_in(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static inline int int_in(const json_t *object, const char *key)
+{
+    return (int)number_in(object, key);
+}
+
+static inline bool flag_in(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static inline const char *string_in(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+/* The object under key, which is added if it is absent. */
+json_t *object_in(json_t *object, const char *key);
+/* For readers: JSON holds only UTF-8, so in a string that has other bytes they are shown as \xNN.
+ */
+json_t *string_of_any_bytes(const char *bytes);
+/* For peers: any bytes, as hex. NULL gives null. */
+json_t *hex_of_any_bytes(const char *bytes);
+/* Replaces *bytes, which the caller frees, with what hex_of_any_bytes was given. */
+int any_bytes_of_hex(const json_t *hex, char **bytes, struct error *err);
+
+#endif

@@ -1,0 +1,15 @@
+/* How the referee makes a ledger known: messages, the report, and the request to requeue. */
+#ifndef RANKUP_WATCH_CLOSING_H
+#define RANKUP_WATCH_CLOSING_H
+
+#include "watch/ledger.h"
+
+/* For a job that may be killed before its summary. */
+void closing_say_provisional(const struct ledger *ledger);
+void closing_say_failure(const struct ledger *ledger, int restarts);
+/* path may be NULL. A failure is a warning. */
+void closing_write_report(const struct ledger *ledger, const char *path);
+/* All of it, for a job that is over. One that is too late to requeue becomes a cancelled one. */
+void closing_close(struct ledger *ledger, const char *report, int restarts);
+
+#endif

@@ -1,0 +1,59 @@
+/* All that the referee knows of a job. Times are of the referee's own clocks. */
+#ifndef RANKUP_WATCH_LEDGER_H
+#define RANKUP_WATCH_LEDGER_H
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "watch/protocol.h"
+
+enum job_status { JOB_RUNNING, JOB_OK, JOB_FAILED, JOB_HUNG, JOB_CANCELLED, JOB_REQUEUED };
+
+enum rank_stage { RANK_STARTING, RANK_RUNNING, RANK_EXITED, RANK_CLEAR, RANK_STAGES };
+
+/* A rank in the current attempt. */
+struct rank_record {
+    const json_t *row; /* rank, local_rank, node_rank, host and placement */
+    enum rank_stage stage;
+    bool lost;
+    enum blame blame;
+    int pid;
+    int exit_code; /* 128 + n for signal n */
+    int signal;
+    int64_t started, ended; /* see clock_wall; 0 for not yet */
+    int64_t peak_memory;
+    json_t *pulse; /* its answer to the last probe, or NULL */
+};
+
+struct failure {
+    int rank; /* -1 if there is no failure */
+    enum blame blame;
+    int64_t onset;      /* see clock_now */
+    const char *reason; /* a constant: the report's word for it */
+    int exit_code;
+    int signal;
+    char text[1024]; /* "rank 5 on n3 exited with status 1" */
+    char tail[TAIL_TEXT_MAX];
+};
+
+struct ledger {
+    const char *job, *step, *run_id;
+    struct rank_record *ranks;
+    int size;
+    int at_stage[RANK_STAGES];
+
+    int attempt;
+    int64_t attempt_started;
+    char *resume;
+    json_t *earlier_attempts;
+
+    struct failure first;
+    bool beyond_restart; /* a rank is lost, is stuck, or cannot start */
+    int outside_signal;  /* what has cancelled or warned the job, or 0 */
+    bool warned;
+    bool over;         /* the attempt is */
+    bool will_restart; /* as things stand */
+};
+
+#endif

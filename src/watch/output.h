@@ -1,0 +1,43 @@
+/* What becomes of an engine's stdout and stderr during one attempt. */
+#ifndef RANKUP_WATCH_OUTPUT_H
+#define RANKUP_WATCH_OUTPUT_H
+
+#include "util/strlist.h"
+#include "watch/options.h"
+#include "watch/stream.h"
+
+enum { OUTPUT_STDOUT, OUTPUT_STDERR, OUTPUT_STREAMS };
+
+/* Its threads point into it, so it must not move. */
+struct output {
+    struct stream streams[OUTPUT_STREAMS];
+    int engine_fds[OUTPUT_STREAMS]; /* -1 where the engine keeps the watcher's own */
+    char tag[TAG_MAX];
+    struct tail tail;
+    int news; /* a flag: output_list_warnings has something */
+    struct strlist warnings;
+};
+
+struct output_plan {
+    const struct watch_options *options;
+    const char *host;
+    int rank;
+    int size;
+    const char *log_folder; /* or NULL */
+};
+
+void output_init(struct output *output);
+/* A log that cannot be made is only a warning. Call output_close also after a failure. */
+int output_open(struct output *output, const struct output_plan *plan, struct error *err);
+/* Call it once the engine has its ends. */
+void output_release_engine_ends(struct output *output);
+/* When the engine last wrote, or 0. */
+int64_t output_active_at(const struct output *output);
+void output_resize(struct output *output);
+/* Hands over the warnings that have come up. */
+void output_take_warnings(struct output *output, struct strlist *warnings);
+/* Gives false, and leaves it open, if the console has not taken all by the deadline or fd's turn.
+ */
+bool output_close(struct output *output, int64_t deadline, int fd);
+
+#endif

@@ -1,0 +1,529 @@
+#include "watch/referee.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/json.h"
+#include "util/number.h"
+#include "util/say.h"
+#include "util/signals.h"
+#include "watch/closing.h"
+#include "watch/report.h"
+#include "watch/resume.h"
+#include "watch/verdict.h"
+
+enum {
+    /* How long a doubtful failure waits for its cause to show. */
+    GATHER_TIME = SECOND,
+    /* Slurm kills the step a second after an MPI engine has crashed. */
+    PROVISIONAL_DELAY = SECOND / 4,
+    PULSE_PATIENCE = 5 * SECOND,
+    /* Beyond the grace. */
+    CLEAR_PATIENCE = DYING_PATIENCE + SIGKILL_PATIENCE + 15 * SECOND,
+    NCCL_PATIENCE = 2 * MINUTE,
+    WARNINGS_MAX = 100,
+};
+
+enum phase { PHASE_RUNNING, PHASE_ENDING, PHASE_RESTARTING, PHASE_DONE };
+
+/* What is to happen next, unless something else happens first. */
+enum timer {
+    TIMER_END,
+    TIMER_PROVISIONAL,
+    TIMER_PROBE,
+    TIMER_PULSES,
+    TIMER_CLEAR,
+    TIMER_NCCL,
+    TIMERS
+};
+
+struct referee {
+    struct referee_rules rules;
+    struct ledger ledger;
+    json_t *rows;
+    char *report;
+    char *resume_pattern;
+    bool report_is_stale;
+    enum phase phase;
+    int64_t timers[TIMERS];
+    json_t *warnings_said;
+
+    int probe_serial;
+    bool examining;
+    int pulses;
+    int64_t probed_at;
+    int64_t last_life;
+};
+
+static void tell_all(const struct referee *referee, json_t *message)
+{
+    referee->rules.tell_all(referee->rules.context, message);
+}
+
+static int count_unfinished(const struct ledger *ledger)
+{
+    return ledger->at_stage[RANK_STARTING] + ledger->at_stage[RANK_RUNNING];
+}
+
+static void move_rank(struct ledger *ledger, struct rank_record *record, enum rank_stage stage)
+{
+    ledger->at_stage[record->stage]--;
+    ledger->at_stage[stage]++;
+    record->stage = stage;
+}
+
+static void enter(struct referee *referee, enum phase phase)
+{
+    referee->phase = phase;
+    for (int timer = 0; timer < TIMERS; timer++)
+        referee->timers[timer] = NEVER;
+}
+
+static void begin_attempt(struct referee *referee)
+{
+    struct ledger *ledger = &referee->ledger;
+
+    enter(referee, PHASE_RUNNING);
+    memset(ledger->at_stage, 0, sizeof(ledger->at_stage));
+    ledger->at_stage[RANK_STARTING] = ledger->size;
+    for (struct rank_record *record = ledger->ranks; record < ledger->ranks + ledger->size;
+         record++) {
+        json_decref(record->pulse);
+        *record = (struct rank_record){.row = record->row, .blame = BLAME_TOLD};
+    }
+    ledger->attempt_started = clock_wall();
+    ledger->first.rank = -1;
+    ledger->over = ledger->will_restart = false;
+    referee->examining = false;
+}
+
+struct referee *referee_open(const struct referee_rules *rules, const json_t *job, json_t *rows,
+                             struct error *err)
+{
+    struct referee *referee = allocated(calloc(1, sizeof(*referee)), err);
+
+    if (!referee)
+        return NULL;
+    struct ledger *ledger = &referee->ledger;
+    referee->rules = *rules;
+    referee->rows = json_incref(rows);
+    referee->warnings_said = json_object();
+    *ledger = (struct ledger){.job = string_in(job, "job"),
+                              .step = string_in(job, "step"),
+                              .run_id = string_in(job, "run_id"),
+                              .ranks = calloc(json_array_size(rows) + 1, sizeof(*ledger->ranks)),
+                              .earlier_attempts = json_array()};
+    int result = referee->warnings_said && ledger->ranks && ledger->earlier_attempts
+                     ? 0
+                     : fail_no_memory(err);
+    for (size_t i = 0; result == 0 && i < json_array_size(rows); i++, ledger->size++) {
+        const json_t *row = json_array_get(rows, i);
+        size_t rank = (size_t)number_in(row, "rank");
+        if (rank < json_array_size(rows) && !ledger->ranks[rank].row && string_in(row, "host"))
+            ledger->ranks[rank].row = row;
+        else
+            result = fail(err, "the ranks do not add up to a job; use one rankup on all nodes");
+    }
+    if (result < 0 || any_bytes_of_hex(json_object_get(job, "report"), &referee->report, err) < 0 ||
+        any_bytes_of_hex(json_object_get(job, "resume"), &ledger->resume, err) < 0 ||
+        any_bytes_of_hex(json_object_get(job, "resume_pattern"), &referee->resume_pattern, err) <
+            0) {
+        referee_close(referee);
+        return NULL;
+    }
+    begin_attempt(referee);
+    return referee;
+}
+
+void referee_close(struct referee *referee)
+{
+    if (!referee)
+        return;
+    for (int rank = 0; rank < referee->ledger.size; rank++)
+        json_decref(referee->ledger.ranks[rank].pulse);
+    free(referee->ledger.ranks);
+    free(referee->ledger.resume);
+    json_decref(referee->ledger.earlier_attempts);
+    json_decref(referee->rows);
+    json_decref(referee->warnings_said);
+    free(referee->report);
+    free(referee->resume_pattern);
+    free(referee);
+}
+
+static void end_ranks(struct referee *referee, int64_t now)
+{
+    if (referee->phase != PHASE_RUNNING)
+        return;
+    int64_t provisional = referee->timers[TIMER_PROVISIONAL];
+    enter(referee, PHASE_ENDING);
+    referee->timers[TIMER_PROVISIONAL] = provisional;
+    referee->timers[TIMER_CLEAR] = now + referee->rules.grace + CLEAR_PATIENCE;
+    tell_all(referee, json_pack("{sb}", "end", true));
+}
+
+static void consider(struct referee *referee, const struct failure *failure, int64_t now)
+{
+    struct ledger *ledger = &referee->ledger;
+    bool is_first = ledger->first.rank < 0;
+
+    /* After a signal from outside, an end is no failure. */
+    if ((ledger->outside_signal && is_first) || !verdict_outranks(failure, &ledger->first))
+        return;
+    ledger->first = *failure;
+    if (referee->phase == PHASE_RUNNING && verdict_is_doubtful(failure)) {
+        referee->timers[TIMER_END] = earlier(referee->timers[TIMER_END], now + GATHER_TIME);
+        referee->timers[TIMER_PROVISIONAL] = referee->timers[TIMER_END];
+    } else if (referee->phase == PHASE_RUNNING || is_first) {
+        referee->timers[TIMER_PROVISIONAL] = now + PROVISIONAL_DELAY;
+        end_ranks(referee, now);
+        referee->report_is_stale = true;
+    }
+    referee->report_is_stale |= is_first;
+}
+
+static void hear_exit(struct referee *referee, int rank, const json_t *exit, int64_t now)
+{
+    struct ledger *ledger = &referee->ledger;
+    struct rank_record *record = &ledger->ranks[rank];
+    const char *what = string_in(exit, "what"), *tail = string_in(exit, "tail");
+    json_int_t blame = number_in(exit, "blame");
+
+    move_rank(ledger, record, RANK_EXITED);
+    record->blame = blame >= BLAME_OWN && blame <= BLAME_NONE ? (enum blame)blame : BLAME_OWN;
+    record->exit_code = (int)(number_in(exit, "code") & 0xff);
+    record->signal = (int)(number_in(exit, "signal") & 0x7f);
+    record->peak_memory = number_in(exit, "memory");
+    record->ended = clock_wall();
+    if (record->blame >= BLAME_TOLD)
+        return;
+    bool unstarted = flag_in(exit, "unstarted");
+    struct failure failure = {.rank = rank,
+                              .blame = record->blame,
+                              .onset = now - earlier(later(number_in(exit, "age"), 0), HOUR),
+                              .reason = unstarted ? "startup" : "engine",
+                              .exit_code = record->exit_code,
+                              .signal = record->signal};
+    /* The watcher's own TERM is not the rank's failure, and Python ends with 1 after a traceback.
+     */
+    if (record->blame == BLAME_DYING || !failure.exit_code) {
+        failure.exit_code = 1;
+        failure.signal = 0;
+    }
+    ledger->beyond_restart |= unstarted;
+    (void)format_into(failure.text, sizeof(failure.text), "rank %d on %s %s", rank,
+                      string_in(record->row, "host"), what ? what : "failed");
+    copy_printable(failure.tail, sizeof(failure.tail), tail ? tail : "");
+    consider(referee, &failure, now);
+}
+
+/* what follows "rank 3 on n2". */
+static void lose_rank(struct referee *referee, int rank, int exit_code, const char *what,
+                      int64_t now)
+{
+    struct ledger *ledger = &referee->ledger;
+    struct rank_record *record = &ledger->ranks[rank];
+    struct failure failure = {.rank = rank,
+                              .blame = BLAME_OWN,
+                              .onset = now,
+                              .reason = "node_lost",
+                              .exit_code = exit_code};
+
+    if (record->lost || referee->phase == PHASE_DONE)
+        return;
+    record->lost = ledger->beyond_restart = true;
+    move_rank(ledger, record, RANK_CLEAR);
+    (void)format_into(failure.text, sizeof(failure.text), "rank %d on %s %s", rank,
+                      string_in(record->row, "host"), what);
+    consider(referee, &failure, now);
+}
+
+void referee_lose_node(struct referee *referee, int node, const char *why, int64_t now)
+{
+    char what[512];
+
+    (void)format_into(what, sizeof(what),
+                      "was lost with its node or the node's keeper (%s); check the node's network "
+                      "and kernel log",
+                      why);
+    for (int rank = 0; rank < referee->ledger.size; rank++) {
+        if (number_in(referee->ledger.ranks[rank].row, "node_rank") == node)
+            lose_rank(referee, rank, STATUS_DEADLINE, what, now);
+    }
+}
+
+static void hear_outside(struct referee *referee, int number, int64_t now)
+{
+    const struct watch_options *options = referee->rules.options;
+    struct ledger *ledger = &referee->ledger;
+    bool warns = number == options->requeue_signal;
+
+    /* Only a request to end comes on top of a warning. */
+    if (ledger->outside_signal && (warns || !ledger->warned))
+        return;
+    ledger->outside_signal = number;
+    ledger->warned = warns;
+    referee->report_is_stale = true;
+    if (referee->phase != PHASE_RUNNING)
+        return;
+    ledger->first.rank = -1;
+    enter(referee, PHASE_RUNNING);
+    referee->timers[TIMER_END] =
+        now + (warns ? watch_checkpoint_timeout(options)
+                     : watch_cancel_timeout(options, referee->rules.grace));
+    tell_all(referee, json_pack("{si}", "pass_on", number));
+    if (warns)
+        say("warned by %s; the ranks have %s to end (--checkpoint-timeout)",
+            signal_name(number).text, format_duration(watch_checkpoint_timeout(options)).text);
+}
+
+static void hear_pulse(struct referee *referee, struct rank_record *record, const json_t *pulse,
+                       int64_t now)
+{
+    if (number_in(pulse, "pulse") != referee->probe_serial || record->pulse ||
+        referee->timers[TIMER_PULSES] == NEVER)
+        return;
+    record->pulse = json_incref((json_t *)pulse);
+    referee->last_life = later(referee->last_life, now - later(number_in(pulse, "silent"), 0));
+    if (++referee->pulses == referee->ledger.size)
+        referee->timers[TIMER_PULSES] = now;
+}
+
+static void hear_warning(struct referee *referee, int rank, const char *text)
+{
+    if (json_object_get(referee->warnings_said, text) ||
+        json_object_size(referee->warnings_said) == WARNINGS_MAX)
+        return;
+    /* Without memory, it is said again. */
+    (void)json_object_set_new(referee->warnings_said, text, json_true());
+    say("warning: rank %d on %s, and perhaps others: %s", rank,
+        string_in(referee->ledger.ranks[rank].row, "host"), text);
+}
+
+void referee_hear(struct referee *referee, const json_t *message, int64_t now)
+{
+    struct ledger *ledger = &referee->ledger;
+    json_int_t rank = number_in(message, "rank");
+
+    if (rank < 0 || rank >= ledger->size || ledger->ranks[rank].lost ||
+        referee->phase == PHASE_DONE)
+        return;
+    struct rank_record *record = &ledger->ranks[rank];
+    if (json_object_get(message, "started") && record->stage == RANK_STARTING) {
+        move_rank(ledger, record, RANK_RUNNING);
+        record->pid = (int)number_in(message, "started");
+        record->started = clock_wall();
+        referee->last_life = now;
+        referee->report_is_stale |= ledger->at_stage[RANK_STARTING] == 0;
+        if (referee->rules.options->hang_timeout && referee->phase == PHASE_RUNNING &&
+            !ledger->outside_signal && referee->timers[TIMER_PULSES] == NEVER)
+            referee->timers[TIMER_PROBE] = now + referee->rules.options->hang_timeout;
+    } else if (json_object_get(message, "exited") && record->stage < RANK_EXITED) {
+        hear_exit(referee, (int)rank, json_object_get(message, "exited"), now);
+    } else if (json_object_get(message, "clear")) {
+        move_rank(ledger, record, RANK_CLEAR);
+        ledger->beyond_restart |= flag_in(message, "clear");
+    } else if (number_in(message, "outside") > 0) {
+        hear_outside(referee, (int)(number_in(message, "outside") & 0x7f), now);
+    } else if (json_object_get(message, "pulse")) {
+        hear_pulse(referee, record, message, now);
+    } else if (string_in(message, "warning")) {
+        hear_warning(referee, (int)rank, string_in(message, "warning"));
+    } else if (json_object_get(message, "lost")) {
+        lose_rank(referee, (int)rank, 128 + SIGKILL,
+                  "was lost: its watcher, the rankup process, was killed; look for an "
+                  "out-of-memory kill",
+                  now);
+    }
+}
+
+/* Asks the watchers how long they have heard nothing, so that none has to report while all is well.
+ */
+static void probe(struct referee *referee, bool examine, int64_t now)
+{
+    for (int rank = 0; rank < referee->ledger.size; rank++) {
+        json_decref(referee->ledger.ranks[rank].pulse);
+        referee->ledger.ranks[rank].pulse = NULL;
+    }
+    referee->pulses = 0;
+    referee->probed_at = now;
+    referee->examining = examine;
+    referee->timers[TIMER_PULSES] = now + PULSE_PATIENCE;
+    tell_all(referee, json_pack("{sisb}", "probe", ++referee->probe_serial, "examine", examine));
+}
+
+static void read_pulses(struct referee *referee, int64_t now)
+{
+    int64_t timeout = referee->rules.options->hang_timeout;
+    struct strlist stacks = {0};
+    struct failure hang;
+
+    /* Silence counts up to the probe, or the wait for a missing pulse would add to it. */
+    if (referee->last_life + timeout > referee->probed_at) {
+        referee->timers[TIMER_PROBE] = referee->last_life + timeout;
+    } else if (!referee->examining) {
+        probe(referee, true, now);
+    } else {
+        verdict_list_stacks(&referee->ledger, &stacks);
+        for (size_t i = 0; i < stacks.count; i++)
+            say("%s", stacks.items[i]);
+        strlist_free(&stacks);
+        verdict_diagnose_hang(&referee->ledger, timeout, &hang);
+        hang.onset = now;
+        consider(referee, &hang, now);
+    }
+}
+
+static void give_up_on_ranks(struct referee *referee, int64_t now)
+{
+    for (int rank = 0; rank < referee->ledger.size; rank++) {
+        if (referee->ledger.ranks[rank].stage != RANK_CLEAR)
+            lose_rank(referee, rank, STATUS_DEADLINE,
+                      "was lost: its node does not answer; check the node's network and kernel log",
+                      now);
+    }
+}
+
+static void fire(struct referee *referee, enum timer timer, int64_t now)
+{
+    const struct ledger *ledger = &referee->ledger;
+
+    referee->timers[timer] = NEVER;
+    switch (timer) {
+    case TIMER_END:
+        if (ledger->warned)
+            say("%d rank%s did not end in time (--checkpoint-timeout)", count_unfinished(ledger),
+                plural(count_unfinished(ledger)));
+        end_ranks(referee, now);
+        break;
+    case TIMER_PROVISIONAL:
+        closing_say_provisional(ledger);
+        break;
+    case TIMER_PROBE:
+        probe(referee, false, now);
+        break;
+    case TIMER_PULSES:
+        read_pulses(referee, now);
+        break;
+    case TIMER_CLEAR:
+        give_up_on_ranks(referee, now);
+        break;
+    default:
+        referee_restart(referee, NULL);
+    }
+}
+
+static bool may_restart(const struct referee *referee)
+{
+    const struct ledger *ledger = &referee->ledger;
+
+    return ledger->first.rank >= 0 && !ledger->beyond_restart &&
+           ledger->attempt < referee->rules.options->restarts;
+}
+
+/* Files the attempt among the earlier ones. */
+static void next_attempt(struct referee *referee)
+{
+    struct ledger *ledger = &referee->ledger;
+
+    /* Without memory, the report lacks it. */
+    (void)json_array_append_new(ledger->earlier_attempts, report_of_attempt(ledger));
+    ledger->attempt++;
+    begin_attempt(referee);
+}
+
+static void conclude(struct referee *referee)
+{
+    struct ledger *ledger = &referee->ledger;
+
+    /* A job that would have gone on has not failed: the signal ends it. */
+    if (ledger->outside_signal && may_restart(referee)) {
+        closing_say_failure(ledger, referee->rules.options->restarts);
+        ledger->first.rank = -1;
+    }
+    enter(referee, PHASE_DONE);
+    ledger->over = true;
+    ledger->will_restart = false;
+    closing_close(ledger, referee->report, referee->rules.options->restarts);
+    int ending_signal = verdict_status(ledger) == JOB_CANCELLED ? ledger->outside_signal : 0;
+    tell_all(referee,
+             json_pack("{sisi}", "done", verdict_exit_code(ledger), "signal", ending_signal));
+}
+
+void referee_tick(struct referee *referee, int64_t now)
+{
+    struct ledger *ledger = &referee->ledger;
+
+    /* A signal that has killed all engines may be about to reach the watchers too. */
+    if (count_unfinished(ledger) == 0 &&
+        !(ledger->first.rank >= 0 && ledger->first.signal && verdict_is_doubtful(&ledger->first)))
+        end_ranks(referee, now);
+    for (int timer = 0; timer < TIMERS; timer++) {
+        if (now >= referee->timers[timer])
+            fire(referee, timer, now);
+    }
+    if (referee->phase == PHASE_DONE)
+        return;
+    ledger->will_restart = may_restart(referee) && !ledger->outside_signal;
+    bool all_clear =
+        referee->phase != PHASE_RUNNING && ledger->at_stage[RANK_CLEAR] == ledger->size;
+    if (all_clear && !ledger->will_restart) {
+        conclude(referee);
+    } else if (all_clear && referee->phase == PHASE_ENDING) {
+        enter(referee, PHASE_RESTARTING);
+        referee->timers[TIMER_NCCL] = now + NCCL_PATIENCE;
+        ledger->over = true;
+    } else if (referee->report_is_stale) {
+        referee->report_is_stale = false;
+        closing_write_report(ledger, referee->report);
+    }
+}
+
+int64_t referee_next_tick(const struct referee *referee)
+{
+    int64_t next = NEVER;
+
+    for (int timer = 0; timer < TIMERS; timer++)
+        next = earlier(next, referee->timers[timer]);
+    return next;
+}
+
+bool referee_wants_restart(const struct referee *referee)
+{
+    return referee->phase == PHASE_RESTARTING;
+}
+
+bool referee_is_done(const struct referee *referee)
+{
+    return referee->phase == PHASE_DONE;
+}
+
+void referee_restart(struct referee *referee, json_t *nccl)
+{
+    struct ledger *ledger = &referee->ledger;
+    const char *problem = nccl ? string_in(nccl, "problem") : "libnccl does not load in time";
+    char *resume = NULL;
+    struct error err;
+
+    if (referee->resume_pattern &&
+        resume_pick(referee->resume_pattern, referee->rules.resume_marker, &resume, &err) < 0) {
+        say("cannot restart the job: %s", err.text);
+        conclude(referee);
+        return;
+    }
+    closing_say_failure(ledger, referee->rules.options->restarts);
+    next_attempt(referee);
+    free(ledger->resume);
+    ledger->resume = resume;
+    say("restarting (%d of %d)%s%s", ledger->attempt, referee->rules.options->restarts,
+        resume ? " from " : "", resume ? resume : "");
+    if (referee->resume_pattern && !resume)
+        say("warning: nothing matches --resume %s, so the job starts from the beginning; check "
+            "the pattern, and save checkpoints sooner",
+            referee->resume_pattern);
+    if (problem)
+        say("warning: this attempt gets no NCCL id: %s", problem);
+    tell_all(referee, json_pack("{sisO?so}", "restart", ledger->attempt, "nccl", nccl, "resume",
+                                hex_of_any_bytes(resume)));
+}

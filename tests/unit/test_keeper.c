@@ -1,0 +1,250 @@
+#include "unit.h"
+
+#include "keeper/board.h"
+#include "keeper/findings.h"
+#include "keeper/gate.h"
+#include "keeper/roll.h"
+#include "keeper/traits.h"
+#include "net/port.h"
+#include "util/clock.h"
+#include "util/json.h"
+
+#define FIRST_HALF "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
+#define SECOND_HALF "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
+
+static struct error err;
+static struct gate gate;
+static struct roll roll;
+static struct board board;
+static int port;
+
+static void open_keeper(int nodes)
+{
+    assert_int_equal(
+        gate_open(&gate, port_listen(&port, &err), FIRST_HALF SECOND_HALF, nodes, &err), 0);
+    assert_int_equal(roll_open(&roll, nodes, &err), 0);
+    assert_int_equal(board_open(&board, &err), 0);
+}
+
+static void close_keeper(void)
+{
+    gate_close(&gate);
+    roll_close(&roll);
+    board_close(&board);
+}
+
+static int admit(void *context, int fd, const json_t *greeting, struct error *error)
+{
+    (void)context;
+    if (strcmp(string_in(greeting, "role"), "board") == 0)
+        return board_admit(&board, fd, error);
+    return lines_add(&roll.lines, fd, error) ? 0 : -1;
+}
+
+static struct channel call(void)
+{
+    struct channel channel = channel_on(port_connect("127.0.0.1", port, &err));
+
+    assert_int_equal(poll_one(channel.fd, POLLOUT, clock_now() + 10L * SECOND, &err), 1);
+    return channel;
+}
+
+/* Single quotes stand for double ones. */
+static json_t *parse(const char *json)
+{
+    char text[1024];
+
+    assert_true(format_into(text, sizeof(text), "%s", json));
+    for (char *at = text; (at = strchr(at, '\''));)
+        *at = '"';
+    json_t *value = json_loads(text, 0, NULL);
+    assert_non_null(value);
+    return value;
+}
+
+static void send_text(struct channel *channel, const char *json)
+{
+    assert_int_equal(channel_send(channel, parse(json), clock_now() + SECOND, &err), 0);
+}
+
+/* Serves until the channel has a message that holds part, or for NULL is closed. */
+static void expect(struct channel *channel, const char *part)
+{
+    int64_t deadline = clock_now() + 10L * SECOND;
+    json_t *message;
+    int got;
+
+    while ((got = channel_read(channel, &message, &err)) == 0) {
+        struct pollfd fds[] = {{.fd = gate.events, .events = POLLIN},
+                               {.fd = roll.lines.events, .events = POLLIN},
+                               {.fd = board.lines.events, .events = POLLIN},
+                               {.fd = channel->fd, .events = POLLIN}};
+        assert_true(poll_until(fds, COUNT_OF(fds), deadline, &err) > 0);
+        assert_int_equal(gate_serve(&gate, admit, NULL, &err), 0);
+        assert_int_equal(roll_serve(&roll, &err), 0);
+        assert_int_equal(board_serve(&board, &err), 0);
+        if (roll_is_complete(&roll))
+            roll_answer(&roll, json_pack("{s[ii]}", "routes", roll.round.first_route,
+                                         roll.round.last_route));
+    }
+    assert_int_equal(got, part ? 1 : -1);
+    char *text = json_dumps(message, JSON_COMPACT);
+    if (part)
+        assert_contains(text, part);
+    free(text);
+    json_decref(message);
+}
+
+static struct channel call_as(const char *role)
+{
+    struct channel channel = call();
+
+    assert_int_equal(
+        channel_send(&channel, gate_greeting(FIRST_HALF SECOND_HALF, role, 0), 0, &err), 0);
+    expect(&channel, SECOND_HALF);
+    return channel;
+}
+
+TEST(the_roll_names_the_missing_and_then_releases_all)
+{
+    open_keeper(2);
+    struct channel first = call_as("roll"), second = call_as("roll");
+    for (int round = 0; round < 2; round++) {
+        send_text(&first, "{'node':0,'findings':{},'route':3}");
+        send_text(&first, "{'ask':true}");
+        expect(&first, "\"missing\":[1]");
+        send_text(&second,
+                  "{'node':1,'route':1,'findings':{'warnings':{'w':{'host':'b','hosts':1}}}}");
+        expect(&first, "\"warnings\"");
+        expect(&second, "{\"routes\":[1,3],\"findings\":{}}");
+    }
+    channel_close(&first);
+    channel_close(&second);
+    close_keeper();
+}
+
+TEST(strangers_learn_nothing_and_delay_nobody)
+{
+    struct channel silent[300];
+
+    open_keeper(2);
+    struct channel first = call_as("roll"), wrong = call();
+    send_text(&wrong, "{'secret':'" SECOND_HALF "'}");
+    expect(&wrong, NULL);
+    for (size_t i = 0; i < COUNT_OF(silent); i++) {
+        silent[i] = call();
+        assert_int_equal(gate_serve(&gate, admit, NULL, &err), 0);
+    }
+    struct channel second = call_as("roll");
+    send_text(&first, "{'node':0,'findings':{}}");
+    send_text(&second, "{'node':1,'findings':{}}");
+    expect(&second, "findings");
+    expect(&first, "findings");
+    channel_close(&second);
+    expect(&first, "\"lost\":[1]");
+    for (size_t i = 0; i < COUNT_OF(silent); i++)
+        channel_close(&silent[i]);
+    channel_close(&first);
+    channel_close(&wrong);
+    close_keeper();
+}
+
+TEST(the_board_answers_when_a_key_comes_and_counts)
+{
+    char long_key[300];
+
+    open_keeper(1);
+    struct channel reader = call_as("board"), gone = call_as("board"), writer = call_as("board");
+    send_text(&reader, "{'get':'id'}");
+    send_text(&gone, "{'get':'id'}");
+    channel_close(&gone);
+    send_text(&writer, "{'count':'id'}");
+    expect(&writer, "{\"count\":0}");
+    send_text(&writer, "{'put':'id','value':'abc'}");
+    expect(&writer, "{\"done\":true}");
+    expect(&reader, "{\"value\":\"abc\"}");
+    send_text(&reader, "{'count':'id'}");
+    expect(&reader, "{\"count\":1}");
+    assert_true(format_into(long_key, sizeof(long_key), "{'get':'%0257d'}", 0));
+    send_text(&reader, long_key);
+    expect(&reader, "256 bytes at most");
+    send_text(&reader, "{'put':'id','value':7}");
+    expect(&reader, NULL);
+    channel_close(&reader);
+    channel_close(&writer);
+    close_keeper();
+}
+
+/* Rank i has traits[i], and is on node ni. */
+static json_t *judge(enum topic topic, char *const *traits, bool strict)
+{
+    json_t *all = json_object();
+
+    for (int rank = 0; traits[rank]; rank++) {
+        json_t *one = json_object();
+        const char host[] = {'n', (char)('0' + rank), '\0'};
+        assert_int_equal(traits_add(one, topic, parse(traits[rank]), host, rank, &err), 0);
+        assert_int_equal(findings_merge(all, one, &err), 0);
+        json_decref(one);
+    }
+    assert_int_equal(traits_judge(all, strict, &err), 0);
+    return all;
+}
+
+TEST(the_odd_one_out_is_named_even_if_it_is_rank_0)
+{
+    char *const *variables = WORDS("{'A':'A=1','B':'B=1'}", "{'B':'B=1'}", "{'B':'B=1'}");
+    json_t *findings = judge(TOPIC_NCCL_VARIABLES, variables, false);
+    struct strlist lines = {0};
+
+    findings_list_warnings(findings, "n0", &lines);
+    assert_contains(lines.items[0], "n0 has A=1, but n1 and 1 more node have no A;");
+    assert_int_equal(findings_check(findings, &err), 0);
+    strlist_free(&lines);
+    json_decref(findings);
+    findings = judge(TOPIC_NCCL_VARIABLES, variables, true);
+    assert_int_equal(findings_check(findings, &err), -1);
+    json_decref(findings);
+    findings = judge(TOPIC_OPTIONS, WORDS("{'--seed':'--seed 1'}", "{'--seed':'--seed 2'}"), false);
+    assert_int_equal(findings_check(findings, &err), -1);
+    assert_contains(err.text, "rank 1 on n1 has --seed 2, but rank 0 on n0 has --seed 1;");
+    json_decref(findings);
+    findings = judge(TOPIC_DRIVER, WORDS("{'a':'a 1'}", "{'a':'a 1'}"), true);
+    assert_int_equal(json_object_size(findings), 0);
+    json_decref(findings);
+}
+
+TEST(findings_fold_equal_news)
+{
+    json_t *findings = json_object();
+    struct strlist lines = {0};
+    struct error fault;
+
+    for (char *const *host = WORDS("n10", "n9", "n9", "n11"); *host; host++)
+        assert_int_equal(findings_add_warning(findings, *host, "slow", &err), 0);
+    findings_list_warnings(findings, "n1", &lines);
+    assert_string_equal(lines.items[0], "on n9 and 2 more nodes: slow");
+    assert_int_equal(findings_check(findings, &err), 0);
+    for (int rank = 9; rank > 6; rank--) {
+        error_set(&fault, 120 + rank - 2, "fault %d", rank);
+        assert_int_equal(findings_add_fault(findings, "n2", rank, &fault, &err), 0);
+    }
+    assert_int_equal(findings_check(findings, &err), -1);
+    assert_string_equal(err.text, "3 ranks cannot start; the first is rank 7 on n2: fault 7");
+    assert_int_equal(err.status, 125);
+    strlist_free(&lines);
+    json_decref(findings);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_roll_names_the_missing_and_then_releases_all),
+        cmocka_unit_test(strangers_learn_nothing_and_delay_nobody),
+        cmocka_unit_test(the_board_answers_when_a_key_comes_and_counts),
+        cmocka_unit_test(the_odd_one_out_is_named_even_if_it_is_rank_0),
+        cmocka_unit_test(findings_fold_equal_news),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

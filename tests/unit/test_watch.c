@@ -1,0 +1,294 @@
+#include "unit.h"
+
+#include <signal.h>
+
+#include "util/json.h"
+#include "util/number.h"
+#include "util/signals.h"
+#include "watch/referee.h"
+#include "watch/tagger.h"
+#include "watch/tail.h"
+#include "watch/verdict.h"
+
+static struct error err;
+
+/* Tags input in pieces of random sizes, through a small buffer. */
+static char *tag(const char *input, size_t length, uint64_t seed)
+{
+    struct tagger tagger = {.tag = "[t] ", .tag_length = 4};
+    struct text all = {0};
+    char out[16];
+
+    for (const char *end = input, *last = input + length; end < last;) {
+        end += 1 + random_below(&seed, (int)(last - end));
+        while (input < end)
+            text_add_bytes(&all, out, tagger_run(&tagger, &input, end, out, sizeof(out)));
+    }
+    return text_take(&all, &err);
+}
+
+TEST(lines_and_progress_bars_are_tagged)
+{
+    static const char input[] = "one\n\ntwo\r\n\r1%\r2%\nlast line, which is long";
+    char *tagged = tag(input, sizeof(input) - 1, 1);
+
+    assert_string_equal(tagged,
+                        "[t] one\n[t] \n[t] two\r\n\r[t] 1%\r[t] 2%\n[t] last line, which is long");
+    free(tagged);
+}
+
+TEST(tagging_loses_nothing_however_the_stream_is_cut)
+{
+    for (uint64_t seed = 1, round = 0; round < 2000; round++) {
+        char input[64] = "";
+        size_t length = 1 + (size_t)random_below(&seed, sizeof(input) - 1), kept = 0;
+        for (size_t i = 0; i < length; i++)
+            input[i] = "aaaaab\n\r"[random_below(&seed, 8)];
+        char *one = tag(input, length, seed), *other = tag(input, length, seed + 1);
+        assert_string_equal(one, other);
+        for (const char *at = one; *at; at++) {
+            if (strchr("ab\n\r", *at))
+                one[kept++] = *at;
+        }
+        assert_int_equal(kept, length);
+        assert_memory_equal(one, input, length);
+        free(one);
+        free(other);
+    }
+}
+
+#define TRACEBACK "Traceback (most recent call last):\n  File \"a.py\", line 1\n"
+#define OF_GLOO                                                                                    \
+    TRACEBACK "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer\n"
+#define CHAINED "\nDuring handling of the above exception, another exception occurred:\n\n"
+
+static struct tail tail;
+
+static struct symptom symptom_of(const char *text, int64_t age)
+{
+    tail = (struct tail){.length = 0};
+    for (; *text; text++)
+        tail_add(&tail, text, 1, 1000);
+    return tail_read_symptom(&tail, 1000 + age);
+}
+
+TEST(a_lost_connection_is_told_from_a_failure_of_the_ranks_own)
+{
+    assert_int_equal(symptom_of(TRACEBACK "ValueError\n", 5).blame, BLAME_OWN);
+    assert_int_equal(symptom_of(TRACEBACK "ValueError\n", 5).onset, 1000);
+    assert_int_equal(symptom_of(OF_GLOO, 5).blame, BLAME_PEER);
+    assert_int_equal(symptom_of(OF_GLOO, HOUR).blame, BLAME_OWN);
+    assert_false(symptom_of(OF_GLOO, HOUR).raised);
+    assert_int_equal(symptom_of(TRACEBACK "ValueError\n" CHAINED OF_GLOO, 5).blame, BLAME_OWN);
+    assert_int_equal(symptom_of(OF_GLOO CHAINED TRACEBACK "ValueError\n", 5).blame, BLAME_PEER);
+    assert_int_equal(symptom_of(OF_GLOO TRACEBACK "ValueError\n", 5).blame, BLAME_OWN);
+    assert_int_equal(symptom_of(TRACEBACK "OSError: Connection reset by peer\n", 5).blame,
+                     BLAME_SOME_SOCKET);
+    assert_int_equal(symptom_of("what(): ncclRemoteError\n", 5).blame, BLAME_PEER);
+}
+
+TEST(last_words_are_shown_as_a_terminal_would)
+{
+    char text[TAIL_TEXT_MAX];
+
+    (void)symptom_of("first\r\n\n1%\r99%\n\033[1;35mError\033[0m:\t\xff\n", 0);
+    tail_show(&tail, text);
+    assert_string_equal(text, "first\n99%\nError: \\xff");
+}
+
+TEST(any_bytes_give_last_words_that_json_takes)
+{
+    static char bytes[3 * TAIL_BYTES];
+    char text[TAIL_TEXT_MAX];
+    uint64_t seed = 7;
+
+    tail = (struct tail){.length = 0};
+    for (int round = 0; round < 200; round++) {
+        size_t count = (size_t)random_below(&seed, round % 20 ? 3000 : (int)sizeof(bytes));
+        for (size_t i = 0; i < count; i++)
+            bytes[i] = (char)random_below(&seed, 256);
+        tail_add(&tail, bytes, count, 1);
+        tail_show(&tail, text);
+        json_t *string = json_string(text);
+        assert_non_null(string);
+        json_decref(string);
+    }
+    tail_add(&tail, "\nthe end", 8, 1);
+    tail_show(&tail, text);
+    assert_true(ends_with(text, "\nthe end"));
+}
+
+TEST(signals_and_rank_lists_are_read_as_people_type_them)
+{
+    for (char *const *word = WORDS("USR1", "sigusr1", " SigUsr1 \r", "10"); *word; word++)
+        assert_int_equal(signal_parse(*word), SIGUSR1);
+    for (char *const *word = WORDS("", "SIG", "USR", "USR1@90", "0", "USR1 x"); *word; word++)
+        assert_int_equal(signal_parse(*word), 0);
+    assert_int_equal(list_has_number(" 0 , 4 - 7 ", 7), 1);
+    assert_int_equal(list_has_number("0,4-7", 3), 0);
+    for (char *const *word = WORDS("", "0,", "3-1", "-1", "1-", "a", "1 2"); *word; word++)
+        assert_int_equal(list_has_number(*word, 1), -1);
+}
+
+static struct referee *referee;
+static json_t *told; /* all that the referee has told, merged */
+
+static void note(void *context, json_t *message)
+{
+    (void)context;
+    assert_int_equal(json_object_update(told, message), 0);
+    json_decref(message);
+}
+
+static void hear(int64_t now, int rank, const char *key, json_t *value)
+{
+    json_t *message = json_pack("{siso}", "rank", rank, key, value);
+
+    referee_hear(referee, message, now);
+    referee_tick(referee, now);
+    json_decref(message);
+}
+
+/* Three ranks, each on its own node. */
+static void start_job(const struct watch_options *options)
+{
+    const struct referee_rules rules = {options, SECOND, NULL, note, NULL};
+    json_t *rows = json_array();
+
+    for (int rank = 0; rank < 3; rank++)
+        json_array_append_new(rows,
+                              json_pack("{sisiss}", "rank", rank, "node_rank", rank, "host", "h"));
+    told = json_object();
+    assert_non_null(referee = referee_open(&rules, NULL, rows, &err));
+    json_decref(rows);
+    for (int rank = 0; rank < 3; rank++)
+        hear(0, rank, "started", json_integer(100 + rank));
+}
+
+static void exits(int64_t now, int rank, enum blame blame, int code, int age)
+{
+    hear(now, rank, "exited",
+         json_pack("{sisisisi}", "blame", blame, "code", code, "signal",
+                   code > 128 ? code - 128 : 0, "age", age));
+}
+
+static void clear_all(int64_t now)
+{
+    for (int rank = 0; rank < 3; rank++)
+        hear(now, rank, "clear", json_false());
+}
+
+static void assert_done(int status)
+{
+    assert_true(referee_is_done(referee));
+    assert_int_equal(number_in(told, "done"), status);
+    referee_close(referee);
+    json_decref(told);
+}
+
+TEST(a_lost_connection_waits_a_second_for_its_cause)
+{
+    start_job(&(struct watch_options){0});
+    exits(100, 0, BLAME_PEER, 10, 0);
+    assert_false(flag_in(told, "end"));
+    assert_int_equal(referee_next_tick(referee), 1100);
+    exits(900, 2, BLAME_OWN, 12, 0);
+    assert_true(flag_in(told, "end"));
+    exits(950, 1, BLAME_TOLD, 143, 0);
+    clear_all(1000);
+    assert_done(12);
+}
+
+TEST(the_first_sign_counts_and_not_the_first_exit)
+{
+    start_job(&(struct watch_options){0});
+    exits(5000, 0, BLAME_OWN, 10, 100);
+    exits(6000, 1, BLAME_OWN, 11, 2000);
+    exits(6000, 2, BLAME_DYING, 143, 3000);
+    clear_all(6000);
+    assert_done(11);
+}
+
+TEST(a_signal_from_outside_excuses_its_own_victims_and_stops_restarts)
+{
+    const struct watch_options options = {.restarts = 3};
+
+    start_job(&options);
+    for (int rank = 0; rank < 3; rank++)
+        exits(10, rank, BLAME_OWN, 128 + SIGHUP, 0);
+    hear(20, 1, "outside", json_integer(SIGTERM));
+    clear_all(30);
+    assert_done(143);
+    start_job(&options);
+    for (int rank = 0; rank < 3; rank++)
+        exits(10, rank, BLAME_OWN, 7, 0);
+    clear_all(20);
+    assert_true(referee_wants_restart(referee));
+    hear(30, 1, "outside", json_integer(SIGTERM));
+    assert_done(143);
+}
+
+TEST(a_node_that_never_answers_ends_the_job_without_a_restart)
+{
+    const struct watch_options options = {.restarts = 3};
+
+    start_job(&options);
+    for (int rank = 0; rank < 2; rank++) {
+        exits(10, rank, BLAME_PEER, 1, 0);
+        hear(10, rank, "pulse", json_integer(9));
+    }
+    while (!referee_is_done(referee)) {
+        assert_true(referee_next_tick(referee) < MINUTE);
+        referee_tick(referee, referee_next_tick(referee));
+    }
+    assert_done(124);
+}
+
+static const char *diagnosis(const char *pulses)
+{
+    static struct failure failure;
+    json_t *all = json_loads(pulses, 0, NULL), *row = json_pack("{ss}", "host", "h");
+    struct rank_record records[3];
+
+    for (size_t i = 0; i < COUNT_OF(records); i++)
+        records[i] = (struct rank_record){
+            .row = row, .stage = RANK_RUNNING, .pulse = json_array_get(all, i)};
+    verdict_diagnose_hang(&(struct ledger){.ranks = records, .size = 3}, MINUTE, &failure);
+    json_decref(all);
+    json_decref(row);
+    return failure.text;
+}
+
+TEST(a_hang_is_laid_to_the_likeliest_rank)
+{
+    assert_contains(diagnosis("[{\"silent\":60000},{\"silent\":62000},{\"silent\":61000}]"),
+                    "rank 1 on h fell silent first, 62s ago");
+    assert_contains(
+        diagnosis("[{\"stack\":\"a\",\"silent\":9},{\"stack\":\"a\"},{\"stack\":\"b\"}]"),
+        "rank 2 on h is alone in its Python stack");
+    assert_contains(diagnosis("[{\"silent\":9},{\"condition\":\"is in disk sleep\"},{}]"),
+                    "rank 1 on h is in disk sleep");
+    assert_contains(
+        diagnosis("[{\"condition\":\"is in disk sleep\"},{\"condition\":\"is stopped\"}]"),
+        "rank 1 on h is stopped");
+    assert_contains(diagnosis("[{}]"), "rank 1 on h does not answer, like 1 more");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lines_and_progress_bars_are_tagged),
+        cmocka_unit_test(tagging_loses_nothing_however_the_stream_is_cut),
+        cmocka_unit_test(a_lost_connection_is_told_from_a_failure_of_the_ranks_own),
+        cmocka_unit_test(last_words_are_shown_as_a_terminal_would),
+        cmocka_unit_test(any_bytes_give_last_words_that_json_takes),
+        cmocka_unit_test(signals_and_rank_lists_are_read_as_people_type_them),
+        cmocka_unit_test(a_lost_connection_waits_a_second_for_its_cause),
+        cmocka_unit_test(the_first_sign_counts_and_not_the_first_exit),
+        cmocka_unit_test(a_signal_from_outside_excuses_its_own_victims_and_stops_restarts),
+        cmocka_unit_test(a_node_that_never_answers_ends_the_job_without_a_restart),
+        cmocka_unit_test(a_hang_is_laid_to_the_likeliest_rank),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
