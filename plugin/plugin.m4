@@ -16,9 +16,11 @@ AS_IF([test "$with_slurm" = no], [],
             #include <slurm/spank.h>]], [slurm_version=])])
 CPPFLAGS=$saved_CPPFLAGS
 AS_IF([test -n "$slurm_version"],
-      [spank_found=`printf 'for Slurm %d.%02d' $((slurm_version / 65536)) $((slurm_version / 256 % 256))`],
+      [SLURM_RELEASE=`printf %d.%02d $((slurm_version / 65536)) $((slurm_version / 256 % 256))`
+       spank_found="for Slurm $SLURM_RELEASE"],
       [test "$with_slurm" = no || test "$with_slurm" = check],
       [spank_found="no: srun gets no --rankup; see --with-slurm"],
       [AC_MSG_ERROR([--with-slurm was given, but slurm/spank.h is missing or does not compile])])
 AC_MSG_RESULT([$spank_found])
+AC_SUBST([SLURM_RELEASE])
 AM_CONDITIONAL([HAVE_SLURM], [test -n "$slurm_version"])
