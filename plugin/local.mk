@@ -1,1 +1,38 @@
 # The SPANK plugin, and what else an admin installs.
+
+# The plugin checks options with rankup's own code. The linker drops the rest of those files, so
+# that it needs only libc.
+if HAVE_SLURM
+spankdir = $(pkglibdir)
+spank_PROGRAMS = plugin/spank_rankup.so
+pkgdata_DATA = plugin/plugstack.conf
+endif
+plugin_spank_rankup_so_SOURCES = plugin/spank.c plugin/step.h \
+	plugin/site.c plugin/site.h \
+	plugin/srun.c plugin/srun.h \
+	plugin/submit.c plugin/submit.h \
+	plugin/task.c plugin/task.h \
+	src/shim/options.c src/shim/sources.c src/net/address.c \
+	src/util/error.c src/util/file.c src/util/number.c src/util/say.c src/util/signals.c \
+	src/util/strlist.c src/util/text.c
+plugin_spank_rankup_so_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
+plugin_spank_rankup_so_CFLAGS = $(AM_CFLAGS) -fPIC -ffunction-sections -fdata-sections
+plugin_spank_rankup_so_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,--gc-sections -Wl,--as-needed \
+	-Wl,--version-script=$(srcdir)/plugin/exports.map
+plugin_spank_rankup_so_LDADD =
+EXTRA_plugin_spank_rankup_so_DEPENDENCIES = plugin/exports.map
+AM_CPPFLAGS += -DRANKUP_PATH='"$(bindir)/rankup"'
+
+plugin/plugstack.conf: plugin/plugstack.conf.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) plugin && sed -e 's|@spankdir[@]|$(spankdir)|' -e 's|@bindir[@]|$(bindir)|' \
+	    $(srcdir)/plugin/plugstack.conf.in >$@
+CLEANFILES += plugin/plugstack.conf
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = contrib/completion/rankup
+dist_examples_DATA += contrib/examples/train.sbatch contrib/examples/restart.sbatch
+dist_man_MANS += man/rankup.1 man/spank_rankup.8
+dist_doc_DATA += docs/admin.md
+
+EXTRA_DIST += plugin/exports.map plugin/plugstack.conf.in contrib/packaging tests/plugin \
+	tests/shipping

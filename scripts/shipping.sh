@@ -1,0 +1,198 @@
+# shellcheck shell=bash
+# Packages and the bundle, and the tests of what an admin installs. Sourced by ./dev.
+
+COMMANDS+=("deb                    build Debian packages for this machine, in build/deb"
+    "rpm                    build RPM packages for this machine, in build/rpm"
+    "bundle                 build a relocatable rankup with its libraries, as build/bundle"
+    "test-packages          test the packages of deb and rpm, and the bundle under prterun")
+SUITES+=(plugin shipping debian13)
+
+readonly DEB_PACKAGES=(build-essential debhelper pkgconf libpmix-dev libhwloc-dev libjansson-dev
+    libslurm-dev libcmocka-dev)
+readonly BUNDLE_TESTS=(--as-root bats --tap --timing --filter-tags '!prterun'
+    "$ROOT/tests/shipping/bundle.bats")
+readonly DEBIAN13_TESTS=(tests/cluster/{engine,faults,placement}.bats)
+readonly ROOTS=$BUILD/roots IN_ROOT=$ROOT/tests/shipping/in-root
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Sets TARBALL. NVIDIA's headers are copied to where a root and a sysroot see them too.
+make_tarball() {
+    local header folder include=$BUILD/nvidia/include
+    [[ -z ${TARBALL-} ]] || return 0
+    quietly make -C "$BUILD/main" dist
+    TARBALL=$BUILD/main/rankup-$("$BUILD/main/rankup" --version | cut -d ' ' -f 2).tar.gz
+    PACKAGE_FLAGS=("${NVIDIA_FLAGS[@]}")
+    [[ ${NVIDIA_FLAGS[0]} != --without-* ]] || return 0
+    rm -rf "$include" && mkdir -p "$include"
+    for header in cuda_runtime_api.h nccl.h; do
+        # shellcheck disable=SC2016 # make expands it
+        folder=$(make -s -C "$BUILD/main" headers --eval='headers: ; @$(CC) $(NVIDIA_CPPFLAGS) \
+            -M -x c /dev/null -include '$header | grep -o "[^ ]*/$header")
+        find "${folder%/*}/" -maxdepth 1 \( -name '*.h*' -o -name crt -o -name nv \) \
+            -exec cp -rL -t "$include" {} +
+    done
+    PACKAGE_FLAGS=("--with-cuda=$BUILD/nvidia" "--with-nccl=$BUILD/nvidia")
+}
+
+# need_conda NAME PACKAGE...: makes build/conda/NAME from conda-forge.
+need_conda() {
+    local prefix=$BUILD/conda/$1
+    [[ -f $prefix/installed && $(<"$prefix/installed") == "$*" ]] && return
+    command -v micromamba >/dev/null ||
+        { echo "dev: this needs micromamba, to get ${*:2} from conda-forge" >&2 && return 1; }
+    step "installing ${*:2} into build/conda/$1"
+    rm -rf "$prefix"
+    quietly micromamba create --yes --prefix "$prefix" --override-channels -c conda-forge "${@:2}"
+    echo "$*" >"$prefix/installed"
+}
+
+# need_root NAME PARENT PACKAGE...: makes build/roots/NAME. PARENT is a root, or a Debian release.
+need_root() {
+    local root=$ROOTS/$1
+    [[ -f $root/installed && $(<"$root/installed") == "$*" ]] && return
+    need_packages mmdebstrap debian-archive-keyring
+    step "making build/roots/$1"
+    mkdir -p "$ROOTS"
+    as_root rm -rf --one-file-system "$root"
+    if [[ -d $ROOTS/$2 ]]; then
+        as_root cp -a "$ROOTS/$2" "$root"
+        quietly "$IN_ROOT" "$root" env DEBIAN_FRONTEND=noninteractive \
+            apt-get install -y --no-install-recommends "${@:3}"
+    else
+        quietly as_root mmdebstrap --variant=apt --skip=cleanup/apt/lists --include="${*:3}" \
+            --dpkgopt=force-unsafe-io "$2" "$root"
+        as_root cp /etc/hosts "$root/etc"
+    fi
+    echo "$*" | as_root tee "$root/installed" >/dev/null
+}
+
+make_debs() {
+    need_packages "${DEB_PACKAGES[@]}"
+    make_tarball
+    step "building build/deb"
+    rm -rf "$BUILD/deb"
+    RANKUP_CONFIGURE_FLAGS="${PACKAGE_FLAGS[*]}" \
+        quietly "$ROOT/contrib/packaging/make-debs" "$TARBALL" "$BUILD/deb"
+}
+
+# --nodeps: rpm does not know what dpkg has installed.
+make_rpms() {
+    need_packages rpm libslurm-dev
+    make_tarball
+    step "building build/rpm"
+    rm -rf "$BUILD/rpm"
+    quietly rpmbuild -tb --nodeps --define "_topdir $BUILD/rpm" \
+        --define "configure_flags ${PACKAGE_FLAGS[*]}" "$TARBALL"
+}
+
+# That build of libxml2 does without ICU and libstdc++, which are three times the rest.
+make_bundle() {
+    [[ -z ${BUNDLE_MADE-} ]] || return 0
+    BUNDLE_MADE=1
+    need_packages patchelf jq
+    need_conda bundle libpmix=6.1 jansson sysroot_linux-64=2.28 'libxml2-16=*=hf2a90c1_*'
+    make_tarball
+    step "building build/bundle"
+    rm -rf "$BUILD/bundle"
+    quietly "$ROOT/contrib/packaging/make-bundle" "$TARBALL" "$BUILD/conda/bundle" "$BUILD/bundle" \
+        "${PACKAGE_FLAGS[@]}"
+}
+
+command_deb() {
+    prepare all
+    make_debs
+    ls "$BUILD"/deb/*.deb
+}
+
+command_rpm() {
+    prepare all
+    make_rpms
+    ls "$BUILD"/rpm/RPMS/*/*.rpm
+}
+
+command_bundle() {
+    prepare all
+    make_bundle
+    du -sh "$BUILD/bundle"
+}
+
+# The plugin is built only if Slurm's headers were there when configure ran.
+need_plugin() {
+    need_packages libslurm-dev
+    [[ -f $BUILD/main/plugin/spank_rankup.so ]] && return
+    rm "$BUILD/main/configured"
+    build main test-programs ${CI:+--enable-werror}
+}
+
+suite_plugin() {
+    need_plugin
+    need_packages libmpich-dev mpich bsdutils
+    record plugin "$ROOT/tests/plugin/run"
+}
+
+suite_shipping() {
+    need_plugin
+    need_packages groff-base bash-completion busybox-static git
+    make_bundle
+    record manuals run_bats "$ROOT/tests/shipping/manuals.bats" "$ROOT/tests/shipping/wheel.bats"
+    record examples "$ROOT/tests/throwaway-cluster" --gpus 4 \
+        --plugstack "required $BUILD/main/plugin/spank_rankup.so path=$BUILD/main/rankup" \
+        bats --tap --timing "$ROOT/tests/shipping/examples.bats"
+    record bundle "$ROOT/tests/throwaway-cluster" "${BUNDLE_TESTS[@]}"
+}
+
+# test_debs NAME ROOT FOLDER: installs FOLDER's packages in a copy of a root that has only Slurm.
+test_debs() {
+    as_root rm -rf --one-file-system "$ROOTS/scratch"
+    as_root cp -a "$ROOTS/$2" "$ROOTS/scratch"
+    record "$1" "$IN_ROOT" "$ROOTS/scratch" env DEBS="$3" RANKUP_BUILD=/nowhere \
+        BATS_TEST_TIMEOUT=300 bats --tap --timing tests/shipping/deb.bats
+    as_root rm -rf --one-file-system "$ROOTS/scratch"
+}
+
+# The root has no PyTorch. One build gives the packages and the programs for the other tests.
+suite_debian13() {
+    local debs=$BUILD/deb13
+    local inside=("$IN_ROOT" "$ROOTS/trixie-dev" env BATS_TEST_TIMEOUT=300
+        "RANKUP_BUILD=$debs/source/build" "PATH=$debs/source/build:/usr/bin:/usr/sbin")
+    need_root trixie-slurm trixie "${CLUSTER_PACKAGES[@]}" bats procps
+    need_root trixie-dev trixie-slurm "${DEB_PACKAGES[@]}" libopenmpi-dev hwloc-nox jq nftables \
+        busybox-static python-is-python3
+    make_tarball
+    step "building build/deb13"
+    as_root rm -rf "$debs"
+    quietly "${inside[@]}" RANKUP_CONFIGURE_FLAGS="--enable-werror ${PACKAGE_FLAGS[*]}" \
+        contrib/packaging/make-debs "$TARBALL" "$debs"
+    quietly "${inside[@]}" make -C "$debs/source/build" -j"$(nproc)" test-programs
+    make_bundle
+    mkdir -p "$BUILD/nvidia/lib"
+    cp -u "$VENV"/lib/python3*/site-packages/nvidia/nccl/lib/libnccl.so.2 "$BUILD/nvidia/lib"
+    # These tests mostly wait, so the others run meanwhile.
+    record debian13-cluster "${inside[@]}" "LD_LIBRARY_PATH=$BUILD/nvidia/lib" \
+        tests/throwaway-cluster --nodes 4 --cpus 16 --gpus 4 --networks 2 bats --tap --timing \
+        --filter-tags '!torch' "${DEBIAN13_TESTS[@]}" >"$RESULTS/debian13-cluster.log" 2>&1 &
+    test_debs debian13-packages trixie-slurm "$debs"
+    record debian13-plugin "${inside[@]}" tests/plugin/run '!torch,!mpich'
+    record debian13-bundle "${inside[@]}" tests/throwaway-cluster "${BUNDLE_TESTS[@]}"
+    wait $!
+    cat "$RESULTS/debian13-cluster.log"
+}
+
+command_test-packages() {
+    prepare_tests
+    need_packages busybox-static cpio
+    make_debs
+    # shellcheck source=/dev/null
+    need_root host-slurm "$(. /etc/os-release && echo "$VERSION_CODENAME")" \
+        "${CLUSTER_PACKAGES[@]}" bats procps
+    test_debs deb host-slurm "$BUILD/deb"
+    make_rpms
+    record rpm run_bats "$ROOT/tests/shipping/rpm.bats"
+    make_bundle
+    need_conda openmpi openmpi=5
+    record prterun run_bats --filter-tags prterun "$ROOT/tests/shipping/bundle.bats"
+    sum_up
+}
