@@ -84,6 +84,18 @@ bool srun_has_multi_prog(const struct srun *srun)
     return find_option(srun, "--multi-prog", strlen("--mu")) != NULL;
 }
 
+bool srun_starts_mpi_daemon(const struct srun *srun)
+{
+    static const char *const daemons[] = {"orted", "prted", "hydra_pmi_proxy",
+                                          "hydra_bstrap_proxy"};
+
+    for (size_t i = 0; srun->command_at < srun->argv.count && i < COUNT_OF(daemons); i++) {
+        if (strcmp(base_name(srun->argv.items[srun->command_at]), daemons[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Slurm sets a variable for each plugin's option that was given, such as pyxis's
  * _SLURM_SPANK_OPTION_pyxis_container_image. */
 bool srun_uses_container(void)

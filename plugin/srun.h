@@ -22,6 +22,8 @@ int srun_start_anew(const struct srun *srun, struct error *err);
 void srun_note_options_read(struct srun *srun);
 bool srun_has_cpu_bind(const struct srun *srun);
 bool srun_has_multi_prog(const struct srun *srun);
+/* Whether mpirun has called it, to start the parents of its ranks. */
+bool srun_starts_mpi_daemon(const struct srun *srun);
 bool srun_uses_container(void);
 
 #endif

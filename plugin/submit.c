@@ -115,21 +115,25 @@ static int outlast_start_timeout(const struct options *options, struct error *er
 static int imply_srun_options(const struct options *options, struct error *err)
 {
     struct strlist *env = &self.srun.env;
-    size_t before = env->count;
+    const char *type = env_get(env, "SLURM_MPI_TYPE");
+    /* In a step, such as salloc's shell, the variable is Slurm's record of that step. */
+    bool type_stays = type && (starts_with(type, "pmix") || !env_get(env, "SLURM_STEP_ID"));
+    bool add_mpi = !type_stays && !options->local_ranks;
+    bool add_kill = !env_get(env, "SLURM_KILL_BAD_EXIT") && !options_watch(options);
 
     if (options->place.bind_only)
         return 0;
-    if (!options->local_ranks && !env_get(env, "SLURM_MPI_TYPE")) {
+    if (add_mpi) {
         env_set(env, "SLURM_MPI_TYPE", "pmix");
         env_set(env, STEP_ADDED_MPI, "1");
     }
-    if (!options_watch(options) && !env_get(env, "SLURM_KILL_BAD_EXIT")) {
+    if (add_kill) {
         env_set(env, "SLURM_KILL_BAD_EXIT", "1");
         env_set(env, STEP_ADDED_KILL, "1");
     }
     if (strlist_check(env, err) < 0)
         return -1;
-    return env->count > before ? srun_start_anew(&self.srun, err)
+    return add_mpi || add_kill ? srun_start_anew(&self.srun, err)
                                : outlast_start_timeout(options, err);
 }
 
@@ -148,7 +152,6 @@ static int tell_job(struct error *err)
 /* The last chance for it: slurm_spank_local_user_init reaches only one component of a step. */
 static int tell_step(struct error *err)
 {
-    srun_note_options_read(&self.srun);
     bool multi_prog = srun_has_multi_prog(&self.srun);
     bool bindable =
         self.wish == WISH_NONE && !self.fault.status && !multi_prog && !srun_uses_container();
@@ -168,6 +171,9 @@ int submit_decide(const struct site *site, struct error *err)
     struct options options;
     int result = 0;
 
+    srun_note_options_read(&self.srun);
+    if (srun_starts_mpi_daemon(&self.srun))
+        submit_turn_off();
     if (submit_is_on() && self.fault.status)
         return fail(err, "%s", self.fault.text);
     options_init(&options);

@@ -75,6 +75,19 @@ SHOW_RANK=(sh -c 'echo "${RANK-none}/${WORLD_SIZE-none}"')
     assert_lines "none none none" 0 1
 }
 
+@test "the MPI type of a surrounding step is not taken for the user's wish" {
+    launch salloc --quiet -N2 srun --interactive --preserve-env srun --rankup printenv RANK
+    assert_lines 0 1
+    launch salloc --quiet -N2 srun --mpi=pmi2 -N1 -n1 \
+        srun --overlap --rankup -N2 -n2 printenv RANK
+    assert_lines 0 1
+}
+
+@test "mpirun's daemons are not wrapped in a job that has --rankup" {
+    batch --rankup -N2 --wrap "mpirun sh -c 'echo \$OMPI_COMM_WORLD_RANK \${RANK-none}'"
+    assert_lines {0,1}" none"
+}
+
 @test "a job that a job submits inherits --rankup, unless it has its own" {
     script inner.sh "srun sh -c 'echo \$RANK \${A-none} \${B-none}' >\$1.part; mv \$1.part \$1"
     script job.sh 'sbatch inner.sh same' "sbatch --rankup='--env B=2' inner.sh own"

@@ -10,7 +10,7 @@ RPMS=$ROOT/build/rpm/RPMS/$(uname -m)
     local release
     release=$(sed -n 's/^SLURM_RELEASE = //p' "$RANKUP_BUILD/Makefile")
     launch rpm -qp --requires "$RPMS"/rankup-spank-[0-9]*".slurm$release".*.rpm
-    assert_equal "$(grep ^slurm <<<"$output")" "slurm < $release.9999"$'\n'"slurm >= $release"
+    assert_equal "$(grep ^slurm <<<"$output")" "slurm >= $release"$'\n'"slurm < $release.9999"
 }
 
 @test "a two-node job runs from the unpacked packages" {
