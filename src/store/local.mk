@@ -10,4 +10,5 @@ libshim_a_SOURCES += \
 	src/store/store.c src/store/store.h \
 	src/store/table.c src/store/table.h
 
-check_PROGRAMS += tests/store/serve
+check_PROGRAMS += tests/store/serve tests/store/no_diag
+tests_store_no_diag_LDADD =
