@@ -1,2 +1,127 @@
 # shellcheck shell=bash
-# The tests of the store. Sourced by ./dev.
+# The store's tests and benchmark, and the fuzzers. Sourced by ./dev.
+
+SUITES+=(store fuzz)
+COMMANDS+=("fuzz [SECONDS]         fuzz the store's and the keeper's parsers, each for 60 s"
+    "bench-store [OPTION]...  compare the store's CPU time with that of PyTorch's")
+
+readonly OLDEST_TORCH=$VENV/layers/oldest-torch DEBIAN_TORCH=$VENV/layers/debian-torch
+
+# conda-forge's CPU build is a fraction of PyPI's, which cannot load without its CUDA libraries.
+need_oldest_torch() {
+    local wanted=2.3.0
+    [[ -f $OLDEST_TORCH/installed && $(<"$OLDEST_TORCH/installed") == "$wanted" ]] && return
+    step "installing PyTorch $wanted into .venv/layers/oldest-torch"
+    rm -rf "$OLDEST_TORCH"
+    if command -v micromamba >/dev/null; then
+        quietly micromamba create --yes --no-pyc --prefix "$OLDEST_TORCH" --override-channels \
+            --channel conda-forge "pytorch=$wanted=cpu_generic_py311*" 'numpy<2'
+    else
+        quietly python -m venv "$OLDEST_TORCH"
+        quietly "$OLDEST_TORCH/bin/pip" install --no-compile "torch==$wanted" 'numpy<2'
+    fi
+    echo "$wanted" >"$OLDEST_TORCH/installed"
+}
+
+# Debian's PyTorch brings 170 packages. Unpacking them here is quick, and leaves the system as it is.
+need_debian_torch() {
+    local tree=$DEBIAN_TORCH/tree debs=$DEBIAN_TORCH/debs libraries
+    [[ -x $DEBIAN_TORCH/python ]] && "$DEBIAN_TORCH/python" -c 'import torch' 2>/dev/null && return
+    step "unpacking python3-torch into .venv/layers/debian-torch"
+    rm -rf "$DEBIAN_TORCH"
+    mkdir -p "$tree" "$debs/partial"
+    quietly apt-get install --yes --download-only --no-install-recommends \
+        -o Debug::NoLocking=1 -o Dir::Cache::archives="$debs" python3-torch
+    find "$debs" -name '*.deb' -print0 | xargs -0 -P "$(nproc)" -I{} dpkg-deb --extract {} "$tree"
+    rm -rf "$debs"
+    libraries=$(find "$tree" -name 'lib*.so.*' -printf '%h\n' | sort -u | paste -sd:)
+    printf '#!/bin/bash\nPYTHONPATH=%q LD_LIBRARY_PATH=%q exec /usr/bin/python3 "$@"\n' \
+        "$tree/usr/lib/python3/dist-packages" "$libraries" >"$DEBIAN_TORCH/python"
+    chmod +x "$DEBIAN_TORCH/python"
+}
+
+# A cluster has no name server, so PyTorch's reverse look-ups fail at once and go nowhere.
+in_store_cluster() {
+    BATS_TEST_TIMEOUT=300 "$ROOT/tests/throwaway-cluster" --nodes 3 --networks 2 "$@"
+}
+
+suite_store() {
+    local tests=$ROOT/tests/store minute
+    # This one waits for a minute, so it runs beside the rest.
+    in_store_cluster bats --tap --timing "$tests/minute.bats" >"$RESULTS/minute" 2>&1 </dev/null &
+    minute=$!
+    need_oldest_torch
+    need_debian_torch
+    build_fuzzers
+    local -x SANITIZED_SERVE=$BUILD/fuzz/serve
+    record store-wire python "$tests/wire.py"
+    record store-network in_store_cluster --as-root python "$tests/network.py"
+    record store-newest in_store_cluster python "$tests/differential.py"
+    record store-oldest in_store_cluster "$OLDEST_TORCH/bin/python" "$tests/differential.py"
+    record store-jobs in_store_cluster env OLDEST_PYTHON="$OLDEST_TORCH/bin/python" \
+        DEBIAN_PYTHON="$DEBIAN_TORCH/python" bats --tap --timing "$tests/jobs.bats"
+    wait "$minute" || echo "not ok - minute.bats ended badly" >>"$RESULTS/minute"
+    record store-minute cat "$RESULTS/minute"
+}
+
+# Only what reads from the network is instrumented; build/main supplies the rest.
+# The store's tests use the same objects, as build/fuzz/serve, for their sanitizers.
+build_fuzzers() {
+    local folder=$BUILD/fuzz target flags
+    [[ -f $folder/built && -z $(find "$ROOT/src" "$ROOT/tests" -name '*.[ch]' -newer "$folder/built") ]] &&
+        return
+    step "building the fuzzers"
+    rm -rf "$folder/objects"
+    mkdir -p "$folder/objects"
+    # shellcheck disable=SC2016 # make expands it
+    read -ra flags <<<"$(make -s -C "$BUILD/main" --eval='flags: ; @echo $(AM_CPPFLAGS)' flags)"
+    flags+=(-I"$BUILD/main" -std=c11 -g -O1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
+    (cd "$ROOT/src" && printf '%s\0' {util,net,store,keeper}/*.c) | while IFS= read -rd '' target; do
+        printf '%s\0' "$ROOT/src/$target" "-o$folder/objects/${target//\//-}.o"
+    done | quietly xargs -0 -n 2 -P "$(nproc)" clang "${flags[@]}" -c
+    quietly ar rcs "$folder/objects/all.a" "$folder"/objects/*.o
+    for target in "$ROOT"/tests/fuzz/*.c; do
+        quietly clang "${flags[@]}" "$target" "$folder/objects/all.a" "$BUILD/main/libshim.a" \
+            -ljansson -o "$folder/$(basename "$target" .c)"
+    done
+    quietly clang "${flags[@]}" -fno-sanitize=fuzzer "$ROOT/tests/store/serve.c" "$folder/objects/all.a" \
+        -o "$folder/serve"
+    touch "$folder/built"
+}
+
+# run_fuzzers CORPUS LIBFUZZER-OPTION...: starts from the seeds and the kept findings. Prints TAP.
+run_fuzzers() {
+    local source target log status=0
+    python "$ROOT/tests/fuzz/seeds.py" "$1"
+    for source in "$ROOT"/tests/fuzz/*.c; do
+        target=$(basename "$source" .c) log=$BUILD/fuzz/$target.log
+        [[ ! -d $ROOT/tests/fuzz/findings/$target ]] || cp "$ROOT/tests/fuzz/findings/$target"/* "$1/$target"
+        if "$BUILD/fuzz/$target" -artifact_prefix="$BUILD/fuzz/$target-" -timeout=60 -close_fd_mask=2 \
+            "${@:2}" "$1/$target" >"$log" 2>&1; then
+            echo "ok - fuzzing the $target: $(tail -n 1 "$log")"
+        else
+            echo "not ok - fuzzing the $target; keep the input in tests/fuzz/findings/$target"
+            tail -n 60 "$log" | sed 's/^/# /'
+            status=1
+        fi
+    done
+    return $status
+}
+
+suite_fuzz() {
+    build_fuzzers
+    rm -rf "$BUILD/fuzz/quick"
+    record fuzz run_fuzzers "$BUILD/fuzz/quick" -seed=1 -runs=5000
+}
+
+command_fuzz() {
+    [[ ${1-60} =~ ^[1-9][0-9]{0,6}$ ]] || { echo "dev: fuzz takes a number of seconds" >&2 && return 2; }
+    prepare all clang libclang-rt-dev
+    build_fuzzers
+    run_fuzzers "$BUILD/fuzz/corpus" -max_total_time="${1-60}"
+}
+
+command_bench-store() {
+    prepare all "${CLUSTER_PACKAGES[@]}"
+    in_store_cluster python "$ROOT/contrib/bench/store.py" "$@"
+}

@@ -130,9 +130,21 @@ static int set_resting(struct door *door, bool resting, struct error *err)
     return 0;
 }
 
+/* An accept that finds nobody costs as much as one that does, and can fail for lack of files. */
+static unsigned count_waiting(int listener)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof(info);
+
+    /* For a listener, the kernel puts the length of its queue here. Some sandboxes leave it 0. */
+    if (getsockopt(listener, IPPROTO_TCP, TCP_INFO, &info, &size) < 0 || info.tcpi_unacked == 0)
+        return poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 0) != 0;
+    return info.tcpi_unacked < ACCEPTS_A_TURN ? info.tcpi_unacked : ACCEPTS_A_TURN;
+}
+
 static int accept_some(struct door *door, int listener, struct error *err)
 {
-    for (int i = 0; i < ACCEPTS_A_TURN; i++) {
+    for (unsigned left = count_waiting(listener); left > 0; left--) {
         union socket_address peer = {0};
         socklen_t size = sizeof(peer);
         int connection = accept4(listener, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -141,9 +153,6 @@ static int accept_some(struct door *door, int listener, struct error *err)
             break;
         if (cause == EBADF || cause == EINVAL || cause == ENOTSOCK)
             return fail(err, "%s cannot accept: %s", door->name, strerror(cause));
-        /* The kernel looks for a descriptor first, so there may be nobody to make room for. */
-        if (cause && poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 0) == 0)
-            break;
         if (cause == ECONNABORTED ||
             (cause == EMFILE && door->make_room && door->make_room(door->host)))
             continue;

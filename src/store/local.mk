@@ -10,5 +10,11 @@ libshim_a_SOURCES += \
 	src/store/store.c src/store/store.h \
 	src/store/table.c src/store/table.h
 
+dist_doc_DATA += docs/store.md
+
 check_PROGRAMS += tests/store/serve tests/store/no_diag
 tests_store_no_diag_LDADD =
+
+EXTRA_DIST += contrib/bench/store.py tests/fuzz tests/store/differential.py tests/store/harness.py \
+	tests/store/jobs.bats tests/store/minute.bats tests/store/network.py tests/store/outlive.py \
+	tests/store/wire.py

@@ -133,8 +133,9 @@ int owner_find(int diag, int connection, const union socket_address *peer, uid_t
 
     if (getsockname(connection, &own.any, &size) < 0 ||
         (diag >= 0 ? ask_kernel(diag, peer, &own, &seen) : search_proc(peer, &own, &seen)) < 0)
-        return fail(err, "%s does not tell whose it is (%s); use --store=engine, without --loopback", diag >= 0 ? "sock_diag" : "/proc/net",
-                    strerror(errno));
+        return fail(err,
+                    "%s does not tell whose it is (%s); use --store=engine, without --loopback",
+                    diag >= 0 ? "sock_diag" : "/proc/net", strerror(errno));
     /* For a connection that is gone the kernel offers a listener, and a closed one reads as root's.
      */
     if (!seen.found || seen.listens || (!seen.has_file && seen.uid == 0))

@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "store/dialogue.h"
 #include "store/door.h"
@@ -17,6 +18,8 @@
 enum { STORED_MAX = 1 << 30, IN_TRANSIT_MAX = 1 << 30 };
 /* Bounds on the work of one store_serve. */
 enum { EVENTS_A_TURN = 256, WAKES_A_TURN = 1024, READ_SIZE = 64 << 10, PIECES = 128 };
+/* See take_events. */
+enum { CROWD = 256, GATHER_NANOSECONDS = 250000, WORTH_GATHERING = 4, TURNS_WITHOUT = 128 };
 /* PyTorch greets as soon as it has connected. */
 enum { GREETING_PATIENCE = 2 * SECOND };
 
@@ -38,7 +41,9 @@ struct store {
     struct forum forum;
     struct clients silent, greeted;
     struct clients dropped; /* kept until the end of the turn, whose events may point at them */
+    size_t client_count;
     size_t in_transit;
+    int turns_until_gathering;
     int more_to_wake; /* a flag */
     bool was_used;
     bool told[OFFENCES];
@@ -59,6 +64,7 @@ static void drop(struct store *store, struct client *client)
     (void)door_watch(&store->door, client->fd, client, &client->watched, 0);
     fd_close(&client->fd);
     dialogue_end(&client->dialogue);
+    store->client_count--;
     store->in_transit -= client->memory;
     move_to(&store->dropped, client);
 }
@@ -108,6 +114,7 @@ static void welcome(void *host, int connection, const union socket_address *peer
     }
     *client = (struct client){
         .dialogue.forum = &store->forum, .fd = connection, .arrived = clock_now(), .peer = *peer};
+    store->client_count++;
     move_to(&store->silent, client);
     watch(store, client);
 }
@@ -200,10 +207,30 @@ static void answer_woken(struct store *store)
     flag_raise(store->more_to_wake);
 }
 
+/*
+ * Waking up costs about as much as a request does, so a crowd's requests are given a moment to
+ * gather. Clients that wait for each answer gain nothing from that, and are then seldom kept.
+ */
+static int take_events(struct store *store, struct epoll_event *events)
+{
+    bool gather = store->client_count >= CROWD && store->turns_until_gathering == 0;
+
+    if (gather)
+        (void)nanosleep(&(struct timespec){.tv_nsec = GATHER_NANOSECONDS}, NULL);
+    int count = epoll_wait(store->door.events, events, EVENTS_A_TURN, 0);
+    if (count == EVENTS_A_TURN)
+        store->turns_until_gathering = 1;
+    else if (gather && count < WORTH_GATHERING)
+        store->turns_until_gathering = TURNS_WITHOUT;
+    else if (store->turns_until_gathering > 0)
+        store->turns_until_gathering--;
+    return count;
+}
+
 int store_serve(struct store *store, struct error *err)
 {
     struct epoll_event events[EVENTS_A_TURN];
-    int count = epoll_wait(store->door.events, events, EVENTS_A_TURN, 0);
+    int count = take_events(store, events);
     int result = 0;
 
     if (count < 0 && errno != EINTR)

@@ -17,7 +17,7 @@ struct store *store_open(int listener, struct error *err);
 int store_allow(struct store *store, const char *numeric_address, struct error *err);
 /* Readable when store_serve has work. */
 int store_events(const struct store *store);
-/* Never blocks. Fails only if the store itself does, never because of a client. */
+/* Never waits for a client. Fails only if the store itself does. */
 int store_serve(struct store *store, struct error *err);
 /* Whether a client has been admitted. */
 bool store_was_used(const struct store *store);

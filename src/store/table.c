@@ -83,10 +83,10 @@ void value_release(struct value *value)
 
 static void extend(struct value *value, struct bytes bytes)
 {
+    *value->used += bytes.length;
     memcpy(value->data + value->length, bytes.data, bytes.length);
     value->length += bytes.length;
     value->data[value->length] = '\0';
-    *value->used += bytes.length;
 }
 
 /* Spare capacity is not counted: where it is large, its pages are untouched. */

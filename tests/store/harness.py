@@ -102,11 +102,12 @@ class Client:
 class Server:
     """tests/store/serve, which must end cleanly and have said only what the test expects."""
 
-    def __init__(self, *arguments, prefix=()):
+    def __init__(self, *arguments, prefix=(), sanitized=True):
+        program = os.environ["SANITIZED_SERVE"] if sanitized else PROGRAMS / "serve"
         self.log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.expected = []
         self.process = subprocess.Popen(
-            [*prefix, PROGRAMS / "serve", *(arguments or ["store"])],
+            [*prefix, program, *(arguments or ["store"])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,

@@ -62,8 +62,8 @@ def is_admitted(*arguments, **options):
     return connect(*arguments, **options).ask(SET, b"key", b"value") is not None
 
 
-def forwarder(master=LOGIN, port=PORT):
-    return Server("forward", str(port), master, prefix=ON_N1)
+def forwarder(master=LOGIN, port=PORT, **options):
+    return Server("forward", str(port), master, prefix=ON_N1, **options)
 
 
 def listen(host=LOGIN):
@@ -197,7 +197,7 @@ def test_the_forwarder_passes_half_closes_and_resets_both_ways():
 
 def test_the_forwarder_buffers_little_for_a_deaf_end_and_loses_nothing():
     up, down = os.urandom(32 * MIB), os.urandom(32 * MIB)
-    with forwarder() as f, listen() as listener, ThreadPoolExecutor(2) as pool:
+    with forwarder(sanitized=False) as f, listen() as listener, ThreadPoolExecutor(2) as pool:
         before = f.status("VmRSS")
         client, master = connect(f, "127.0.0.1", "n1", greet=False), accept(listener)
         writers = pool.submit(client.write, up), pool.submit(master.write, down)

@@ -155,7 +155,7 @@ def test_a_reply_under_way_keeps_its_value_through_later_writes():
 
 
 def test_300_readers_of_the_longest_value_share_one_copy():
-    with Server() as store:
+    with Server(sanitized=False) as store:
         store.connect().ask(SET, b"a", LONGEST)
         before = store.status("VmRSS")
         readers = [store.connect() for _ in range(300)]
@@ -200,7 +200,7 @@ def test_a_count_on_a_key_that_holds_no_number_names_the_key():
 
 def test_sizes_up_to_the_limits_of_pytorch_pass():
     keys = [b"%d" % number for number in range(MOST_KEYS)]
-    with Server() as store:
+    with Server(sanitized=False) as store:
         client = store.connect()
         client.ask(SET, b"k" * 8192, LONGEST)
         client.send(GET, b"k" * 8192)
@@ -227,7 +227,7 @@ def test_one_more_is_refused_before_it_is_read():
 
 
 def test_a_full_store_refuses_more_and_still_serves():
-    with Server() as store:
+    with Server(sanitized=False) as store:
         client = store.connect()
         for number in range(127):
             equal(client.ask(SET, b"%d" % number, LONGEST), b"")
@@ -242,7 +242,7 @@ def test_a_full_store_refuses_more_and_still_serves():
 
 def test_when_unfinished_requests_fill_the_store_the_largest_goes():
     pair = fields(b"k", LONGEST)
-    with Server() as store:
+    with Server(sanitized=False) as store:
         hoarder, good = store.connect(), store.connect()
         hoarder.send(MULTI_SET, MOST_KEYS)
         for _ in range(125):
