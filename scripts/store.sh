@@ -64,8 +64,7 @@ suite_store() {
     record store-minute cat "$RESULTS/minute"
 }
 
-# Only what reads from the network is instrumented; build/main supplies the rest.
-# The store's tests use the same objects, as build/fuzz/serve, for their sanitizers.
+# Also builds build/fuzz/serve, so that the store's tests run under the sanitizers.
 build_fuzzers() {
     local folder=$BUILD/fuzz target flags
     [[ -f $folder/built && -z $(find "$ROOT/src" "$ROOT/tests" -name '*.[ch]' -newer "$folder/built") ]] &&
@@ -76,13 +75,13 @@ build_fuzzers() {
     # shellcheck disable=SC2016 # make expands it
     read -ra flags <<<"$(make -s -C "$BUILD/main" --eval='flags: ; @echo $(AM_CPPFLAGS)' flags)"
     flags+=(-I"$BUILD/main" -std=c11 -g -O1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
-    (cd "$ROOT/src" && printf '%s\0' {util,net,store,keeper}/*.c) | while IFS= read -rd '' target; do
+    (cd "$ROOT/src" && printf '%s\0' {util,net,store,keeper,watch}/*.c) | while IFS= read -rd '' target; do
         printf '%s\0' "$ROOT/src/$target" "-o$folder/objects/${target//\//-}.o"
     done | quietly xargs -0 -n 2 -P "$(nproc)" clang "${flags[@]}" -c
     quietly ar rcs "$folder/objects/all.a" "$folder"/objects/*.o
     for target in "$ROOT"/tests/fuzz/*.c; do
-        quietly clang "${flags[@]}" "$target" "$folder/objects/all.a" "$BUILD/main/libshim.a" \
-            -ljansson -o "$folder/$(basename "$target" .c)"
+        quietly clang "${flags[@]}" "$target" "$folder/objects/all.a" -ljansson \
+            -o "$folder/$(basename "$target" .c)"
     done
     quietly clang "${flags[@]}" -fno-sanitize=fuzzer "$ROOT/tests/store/serve.c" "$folder/objects/all.a" \
         -o "$folder/serve"
@@ -101,7 +100,7 @@ run_fuzzers() {
             echo "ok - fuzzing the $target: $(tail -n 1 "$log")"
         else
             echo "not ok - fuzzing the $target; keep the input in tests/fuzz/findings/$target"
-            tail -n 60 "$log" | sed 's/^/# /'
+            grep -v '^#[0-9]' "$log" | tail -n 60 | sed 's/^/# /'
             status=1
         fi
     done
