@@ -5,6 +5,7 @@
  *
  * keeper/watchers.c is left out: it ends the processes and removes the folder that a message names.
  */
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <signal.h>
 #include <string.h>

@@ -53,6 +53,34 @@ PING='exec 3<>"/dev/tcp/$0/$1"; printf "\0\316\367\205\74\15pong" >&3; head -c 4
     done
 }
 
+@test "a restart gets an empty store, also through --loopback" {
+    cat >count.py <<END
+import os, sys
+sys.path.insert(0, "$BATS_TEST_DIRNAME")
+from harness import *
+client = Client(socket.create_connection(("localhost", int(os.environ["MASTER_PORT"]))))
+client.send(BARRIER, b"all", 2)
+client.expect(bytes(1))
+attempt = os.environ["TORCHELASTIC_RESTART_COUNT"]
+os.write(1, f"attempt {attempt} counts {client.ask(GET, b'all')[8:].decode()}\\n".encode())
+client.send(BARRIER, b"printed", 2)
+client.expect(bytes(1))
+sys.exit(attempt == "0")
+END
+    launch "${TWO_NODES[@]}" rankup --store=rankup --loopback --restarts 1 python count.py
+    assert_status 0
+    assert_lines "attempt "{0,0,1,1}" counts 2"
+}
+
+@test "a port that is busy on another node ends a --loopback job, which names that node" {
+    local listen='import socket, time; s = socket.create_server(("127.0.0.1", 29601)); print(flush=True); time.sleep(200)'
+    in_background srun --overlap -w n2 python -c "$listen"
+    within 60 has_lines 1
+    launch "${TWO_NODES[@]}" --overlap rankup --loopback --port 29601 echo started
+    assert_refused 125 "--loopback cannot listen on port 29601"
+    assert_has "$stderr" " on n2 "
+}
+
 @test "Debian's PyTorch 1.13 trains by default" {
     launch "${TWO_NODES[@]}" rankup "$DEBIAN_PYTHON" "$TRAIN" --steps 10
     assert_status 0
