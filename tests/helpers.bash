@@ -87,6 +87,11 @@ assert_refused() {
     assert_equal "$output" ""
 }
 
+# assert_report JQ-FILTER JSON: of the file r.json.
+assert_report() {
+    assert_equal "$(jq -c "$1" r.json)" "$2"
+}
+
 # within SECONDS COMMAND...: polls until COMMAND succeeds.
 within() {
     local deadline=$((${EPOCHREALTIME//[.,]/} + $1 * 1000000))
@@ -98,10 +103,8 @@ within() {
 
 # marked NAME: the pids of this test's living processes whose name matches.
 marked() {
-    local pid
-    for pid in $(pgrep -x "$1"); do
-        if grep -qszxF "TEST_MARK=$TEST_MARK" "/proc/$pid/environ"; then echo "$pid"; fi
-    done
+    pgrep -x "$1" | sed 's|.*|/proc/&/environ|' | xargs -r grep -lszxF "TEST_MARK=$TEST_MARK" |
+        cut -d / -f 3
 }
 
 # count_is COUNT NAME
@@ -124,6 +127,17 @@ finish() {
     status=0
     wait "$BACKGROUND" || status=$?
     collect ./
+}
+
+# finish_counting RANK...: each of these ranks of count_signals.py has had its signal exactly once.
+finish_counting() {
+    local rank
+    for rank; do within 30 test -e "got.$rank"; done
+    # A second one would be passed on within a quarter of a second, if at all.
+    sleep 1
+    touch enough
+    finish
+    assert_lines "${@/%/ got 1}"
 }
 
 has_lines() {

@@ -297,7 +297,7 @@ static void hear_warning(struct referee *referee, int rank, const char *text)
         return;
     /* Without memory, it is said again. */
     (void)json_object_set_new(referee->warnings_said, text, json_true());
-    say("warning: rank %d on %s, and perhaps others: %s", rank,
+    say("warning: rank %d on %s: %s", rank,
         string_in(referee->ledger.ranks[rank].row, "host"), text);
 }
 

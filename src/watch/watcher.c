@@ -258,7 +258,7 @@ static void clear(struct watcher *watcher)
     char text[128];
 
     if (watcher->attempt.had_to_kill && watcher->interrupts < 2 &&
-        format_into(text, sizeof(text), "it did not end when asked, and was killed (--grace %s)",
+        format_into(text, sizeof(text), "the engine did not end when asked, and was killed (--grace %s)",
                     format_duration(setup->grace).text))
         warn(watcher, text);
     if (stuck)

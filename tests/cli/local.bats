@@ -49,9 +49,12 @@ load ../helpers
     kill -SEGV "$(marked tail)"
     finish
     assert_status 139
-    assert_said 1 "rank 1 was killed by signal 11"
+    assert_said 1 "the job failed: rank 1 on $HOSTNAME was killed by signal 11"
     count_is 0 'sleep|rankup.*'
     launch rankup -n 3 sh -c '[ $RANK = 2 ] && exit 9; exec sleep 600'
+    assert_status 9
+    assert_said 1 "the job failed: rank 2 on $HOSTNAME exited with status 9"
+    launch rankup -n 3 --bind-only sh -c '[ $PMIX_RANK = 2 ] && exit 9; exec sleep 600'
     assert_status 9
     assert_said 1 "rank 2 exited with status 9"
 }
@@ -75,7 +78,7 @@ load ../helpers
         if [ $RANK = 0 ]; then touch ready; exec sleep 600; fi
         until [ -e ready ]; do sleep 0.05; done; exit 3'
     assert_status 3
-    assert_said 1 "killing 1 rank"
+    assert_said 1 "rank 0 on $HOSTNAME: the engine did not end when asked, and was killed (--grace 0.2s)"
 }
 
 @test "Ctrl-C on a terminal reaches each rank once, and ends all" {
@@ -134,7 +137,7 @@ print(seen.count(b"from 0"), seen.count(b"once"), os.waitstatus_to_exitcode(os.w
     assert_said 1 "    rankup -n 2 python train.py --name 'a b'"
     launch rankup -n 2 sh -c 'exec rankup -n 2 echo ran'
     assert_status 125
-    assert_said 1 "-n would start a separate job in each task"
+    assert_equal "$(grep -c '^rankup: [^|]*-n would start a separate job in each task' <<<"$stderr")" 1
 }
 
 @test "a stale PMIx server is named, with both versions" {

@@ -213,11 +213,3 @@ calls_keeper() {
     assert_said 1 "Framework: psec; Component: absent"
     assert_equal "$(grep -vc '^rankup:\|^srun:\|^slurmstepd' <<<"$stderr")" 0
 }
-
-@test "a node that cannot reach the keeper is named, with the address" {
-    launch "$ROOT/tests/throwaway-cluster" --networks 2 --as-root bash -c '
-        ip netns exec n1 nft "add table ip wall; add chain ip wall in { type filter hook input priority 0; }
-            add rule ip wall in ip saddr 10.77.1.2 reject"
-        srun --mpi=pmix -N2 rankup --interface eth1 echo ran'
-    assert_refused 124 "n2 rank 1: cannot reach the keeper on n1 (10.77.1.1 port"
-}

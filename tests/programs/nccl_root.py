@@ -6,11 +6,14 @@ over from a dead thread accepts, and never answers.
 
 import os
 import socket
+import sys
 
 text = os.environ["RANKUP_NCCL_ID"]
 handle = bytes.fromhex(text)
-# An id is a 64-bit magic and a sockaddr_in.
-address = (socket.inet_ntoa(handle[12:16]), int.from_bytes(handle[10:12], "big"))
+# An id is a 64-bit magic and a sockaddr_in or sockaddr_in6.
+family = int.from_bytes(handle[8:10], sys.byteorder)
+number = handle[16:32] if family == socket.AF_INET6 else handle[12:16]
+address = (socket.inet_ntop(family, number), int.from_bytes(handle[10:12], "big"))
 with socket.create_connection(address, timeout=20) as root:
     root.sendall(bytes(12))
     try:

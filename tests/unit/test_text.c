@@ -102,7 +102,9 @@ TEST(nodes_are_numbered_by_their_lowest_rank)
     for (char *const *host = WORDS("n9", "n1", "n9", "n9", "n5", "n1"); *host; host++)
         assert_int_equal(layout_add(&layout, *host, &err), 0);
     assert_memory_equal(layout.node_of, ((int[]){0, 1, 0, 0, 2, 1}), 6 * sizeof(int));
-    layout_describe(&layout, (bool[]){true, false, true}, &text);
+    json_t *nodes = json_pack("[ii]", 0, 2);
+    layout_describe(&layout, nodes, &text);
+    json_decref(nodes);
     assert_string_equal(text_view(&text), "n9 (ranks 0,2-3), n5 (rank 4)");
     text_free(&text);
     layout_free(&layout);
