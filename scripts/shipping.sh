@@ -11,7 +11,6 @@ readonly DEB_PACKAGES=(build-essential debhelper pkgconf libpmix-dev libhwloc-de
     libslurm-dev libcmocka-dev)
 readonly BUNDLE_TESTS=(--as-root bats --tap --timing --filter-tags '!prterun'
     "$ROOT/tests/shipping/bundle.bats")
-readonly DEBIAN13_TESTS=(tests/cluster/{engine,faults,placement}.bats)
 readonly ROOTS=$BUILD/roots IN_ROOT=$ROOT/tests/shipping/in-root
 
 as_root() {
@@ -153,6 +152,13 @@ test_debs() {
     as_root rm -rf --one-file-system "$ROOTS/scratch"
 }
 
+# cluster_lane NAME FILE...: starts these tests in the background, with the caller's inside.
+cluster_lane() {
+    record "debian13-cluster-$1" "${inside[@]}" "LD_LIBRARY_PATH=$BUILD/nvidia/lib" \
+        tests/throwaway-cluster --nodes 4 --cpus 16 --gpus 4 --networks 2 bats --tap --timing \
+        --filter-tags '!torch' "${@:2}" >"$RESULTS/debian13-lane-$1" 2>&1 &
+}
+
 # The root has no PyTorch. One build gives the packages and the programs for the other tests.
 suite_debian13() {
     local debs=$BUILD/deb13
@@ -170,15 +176,14 @@ suite_debian13() {
     make_bundle
     mkdir -p "$BUILD/nvidia/lib"
     cp -u "$VENV"/lib/python3*/site-packages/nvidia/nccl/lib/libnccl.so.2 "$BUILD/nvidia/lib"
-    # These tests mostly wait, so the others run meanwhile.
-    record debian13-cluster "${inside[@]}" "LD_LIBRARY_PATH=$BUILD/nvidia/lib" \
-        tests/throwaway-cluster --nodes 4 --cpus 16 --gpus 4 --networks 2 bats --tap --timing \
-        --filter-tags '!torch' "${DEBIAN13_TESTS[@]}" >"$RESULTS/debian13-cluster.log" 2>&1 &
+    # The cluster tests mostly wait, so they run in two lanes, and the others meanwhile.
+    cluster_lane a tests/cluster/{engine,faults,placement}.bats
+    cluster_lane b tests/cluster/{network,watch}.bats
     test_debs debian13-packages trixie-slurm "$debs"
     record debian13-plugin "${inside[@]}" tests/plugin/run '!torch,!mpich'
     record debian13-bundle "${inside[@]}" tests/throwaway-cluster "${BUNDLE_TESTS[@]}"
-    wait $!
-    cat "$RESULTS/debian13-cluster.log"
+    wait
+    cat "$RESULTS"/debian13-lane-*
 }
 
 command_test-packages() {

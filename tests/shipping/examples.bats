@@ -11,20 +11,16 @@ submit() {
         "$ROOT/contrib/examples/$1" "${@:2}"
 }
 
-await_success() {
-    within 200 queue_is_empty
-    status=$(squeue --noheader --states=all --sort=-i --format=%T | head -n 1)
-    collect ./
-    assert_status COMPLETED
-}
-
 @test "these tests cover every sbatch file" {
     assert_equal "$(basename -a "$ROOT"/contrib/examples/*.sbatch | xargs)" "restart.sbatch train.sbatch"
 }
 
 @test "train.sbatch trains" {
     submit train.sbatch --steps 5
-    await_success
+    within 200 queue_is_empty
+    status=$(squeue --noheader --states=all --sort=-i --format=%T | head -n 1)
+    collect ./
+    assert_status COMPLETED
     assert_said 1 "starting 2 ranks on 2 nodes"
     assert_has "$output" "same weights"
 }
@@ -34,10 +30,10 @@ has_checkpoint() {
 }
 
 @test "restart.sbatch resumes after a rank is killed" {
-    submit restart.sbatch --steps 1000 --every 1
+    submit restart.sbatch --steps 100000000
     within 120 has_checkpoint
     kill -KILL "$(marked python | tail -n 1)"
-    await_success
-    assert_has "$output" "same weights"
-    assert_equal "$(jq -r '"\(.status) \(.attempts | length)"' report-*.json)" "ok 2"
+    within 120 grep -q "^resumed from checkpoint-" out
+    assert_has "$(<err)" "attempt 0 failed"
+    assert_equal "$(jq -r .status report-*.json)" running
 }

@@ -54,6 +54,23 @@ assert_all_in() {
     assert_all_in "$(section rankup.1 'EXIT STATUS')" 143 "${names[@]}"
 }
 
+@test "each message that troubleshooting.md quotes is in the source" {
+    local message messages
+    # Joins the pieces of each string.
+    cat "$ROOT"/src/*/*.c "$ROOT"/plugin/*.c | sed -zE 's/"[[:space:]]+"//g; s/%%/%/g' >source
+    mapfile -t messages < <(grep '^| `' "$ROOT/docs/troubleshooting.md" | cut -d '|' -f 2 |
+        grep -oE '`[^`]+`' | tr -d '`' | grep -vE '^(srun|rankup) ')
+    ((${#messages[@]} > 40))
+    for message in "${messages[@]}"; do
+        grep -qF -- "$message" source || flunk "no source says: $message"
+    done
+}
+
+@test "architecture.md names every folder of the source" {
+    assert_equal "$(grep -oE '^\| `src/[a-z]+' "$ROOT/docs/architecture.md" | cut -d / -f 2 | sort)" \
+        "$(basename -a "$ROOT"/src/*/ | sort)"
+}
+
 @test "the RPM spec has this version" {
     assert_equal "rankup $(sed -n 's/^Version: *//p' "$ROOT/contrib/packaging/rankup.spec")" \
         "$(rankup --version)"
