@@ -76,3 +76,16 @@ write_pick_configs() {
     launch srun --mpi=pmix -n1 --gpus=1 "${ON_GPUS[@]}" python "$STAND_INS/pick.py" -c config.json -dist false
     assert_results "n1 rank 0/1 sum 1 gpus 0 made saved/test_0101_000000"
 }
+
+@test "a stand-in for DFormer: 127.0.0.1 on two nodes, and one line for the first run and the next" {
+    local line=("${SRUN[@]}" --gpus-per-node=1 "${ON_GPUS[@]}" --loopback --resume 'checkpoints/*/epoch-*.pth'
+        python "$STAND_INS/dformer.py" --config=small '--gpus=%{world_size}' '--local_rank=%{local_rank}'
+        '--continue=%{resume}')
+    fixture a100
+    launch "${line[@]}"
+    assert_results {"n1 rank 0/2","n2 rank 1/2"}" sum 3 gpu 0 epoch 1"
+    echo 9 >checkpoints/small/epoch-9_miou_50.0.pth
+    echo 10 >checkpoints/small/epoch-10_miou_40.0.pth
+    launch "${line[@]}"
+    assert_results {"n1 rank 0/2","n2 rank 1/2"}" sum 3 gpu 0 epoch 11"
+}

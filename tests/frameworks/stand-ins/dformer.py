@@ -25,6 +25,7 @@ if world_size > 1:
 
 epoch = int(arguments.checkpoint.read_text()) + 1 if arguments.checkpoint else 1
 if local_rank == 0:
-    Path("checkpoints").mkdir(exist_ok=True)
-    Path("checkpoints", f"epoch-{epoch}_miou_50.0.pth").write_text(str(epoch))
+    folder = Path("checkpoints", arguments.config)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"epoch-{epoch}_miou_50.0.pth").write_text(str(epoch))
 finish(f"gpu {gpu} epoch {epoch}")
