@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "job/server.h"
 #include "net/address.h"
 #include "net/port.h"
 #include "shim/launch.h"
@@ -37,12 +38,41 @@ static void set_number(struct editor *editor, const char *name, int value)
         set_text(editor, name, NULL);
 }
 
+/* An inner rankup forgets it; see environment_forget_defaults. The value may be empty. */
+static void set_for_this_job(struct editor *editor, const char *name, const char *value)
+{
+    strlist_add(editor->edits, "%s=%s", name, value);
+    text_add(&editor->defaults, "%s%s=%s", editor->defaults.length ? " " : "", name, value);
+}
+
 static void set_default(struct editor *editor, const char *name, const char *value)
 {
-    if (env_get(editor->inherited, name) || !value || !value[0])
+    if (!env_get(editor->inherited, name) && value && value[0])
+        set_for_this_job(editor, name, value);
+}
+
+/*
+ * JAX takes its rank from mpirun's variables, or else from Slurm's, which know nothing of -n's
+ * ranks. It knows mpirun by the presence of the uri; Open MPI itself ignores an empty one.
+ */
+static void pose_as_mpirun(struct editor *editor)
+{
+    static const char *const names[][2] = {
+        {"OMPI_COMM_WORLD_RANK", "RANK"},
+        {"OMPI_COMM_WORLD_SIZE", "WORLD_SIZE"},
+        {"OMPI_COMM_WORLD_LOCAL_RANK", "LOCAL_RANK"},
+        {"OMPI_COMM_WORLD_LOCAL_SIZE", "LOCAL_WORLD_SIZE"},
+    };
+    const char *namespace = env_get(editor->inherited, "PMIX_NAMESPACE");
+
+    if (!namespace || !starts_with(namespace, SERVER_JOB_PREFIX))
         return;
-    set_text(editor, name, value);
-    text_add(&editor->defaults, "%s%s=%s", editor->defaults.length ? " " : "", name, value);
+    set_for_this_job(editor, "OMPI_MCA_orte_hnp_uri", "");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = env_get(editor->edits, names[i][1]);
+        if (value)
+            set_for_this_job(editor, names[i][0], value);
+    }
 }
 
 /* A launcher sets the workers' own variables, and would take these for its own identity. */
@@ -75,6 +105,8 @@ static void set_worker_identity(struct editor *editor, const struct facts *facts
              !worker                          ? NULL
              : options->store == STORE_RANKUP ? "True"
                                               : "False");
+    if (worker)
+        pose_as_mpirun(editor);
 }
 
 static void set_mailbox_file(struct editor *editor, const char *name, const char *folder,

@@ -93,6 +93,19 @@ use_accelerate() {
     assert_results {"n1 rank 0/2","n2 rank 1/2"}" gpus 0,1 weight 3.5"
 }
 
+@test "JAX: the ranks of -n are one world, though Slurm says that there is one task" {
+    use_layer jax
+    fixture two-cores
+    launch srun --mpi=pmix -n1 --gpus=2 rankup -n 2 --topology two-cores.xml python "$HERE/train_jax.py"
+    assert_results "n1 rank "{"0/2 gpus 0","1/2 gpus 1"}" weight 3.5"
+}
+
+@test "JAX: a job that an engine of -n submits does not inherit its rank" {
+    local show='echo ${OMPI_MCA_orte_hnp_uri+mpirun} ${OMPI_COMM_WORLD_RANK-none}'
+    launch rankup -n 1 sh -c "$show; srun --mpi=pmix -N2 rankup sh -c '$show'"
+    assert_lines "mpirun 0" none none
+}
+
 @test "mpi4py beside PyTorch" {
     use_layer mpi4py
     launch "${SRUN[@]}" rankup python "$HERE/train_mpi4py.py"
