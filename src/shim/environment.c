@@ -270,6 +270,9 @@ int environment_list_edits(const struct facts *facts, const struct options *opti
         set_default(&editor, "PYTHONUNBUFFERED", "1");
         set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+        /* Accelerate trains alone where it finds no GPU. Finding none here may mean an XPU. */
+        set_default(&editor, "ACCELERATE_USE_CPU",
+                    options->place.visible == VISIBLE_NONE ? "true" : NULL);
         set_text(&editor, DEFAULTS_VARIABLE, editor.defaults.data);
         edits->failed |= editor.defaults.failed;
         text_free(&editor.defaults);

@@ -60,13 +60,13 @@ use_accelerate() {
 
 @test "Accelerate, whose YAML is not read" {
     use_accelerate
-    launch "${SRUN[@]}" rankup --env ACCELERATE_USE_CPU=true python "$HERE/train_accelerate.py"
+    launch "${SRUN[@]}" rankup --visible-gpus none python "$HERE/train_accelerate.py"
     assert_results {"n1 rank 0/2","n2 rank 1/2"}" precision no weight 3.5"
 }
 
 @test "accelerate launch keeps its YAML, with one task a node" {
     use_accelerate
-    ACCELERATE_USE_CPU=true launch "${SRUN[@]}" rankup accelerate launch \
+    launch "${SRUN[@]}" rankup --visible-gpus none accelerate launch \
         --num_processes 2 --num_machines '%{nodes}' --machine_rank '%{node_rank}' \
         --main_process_ip '%{master_addr}' --main_process_port '%{master_port}' "$HERE/train_accelerate.py"
     assert_results {"n1 rank 0/2","n2 rank 1/2"}" precision bf16 weight 3.5"
