@@ -137,6 +137,11 @@ static int pick_checkpoint(struct start *start, struct error *err)
 /* Lightning installs its requeue handler only if it does not take the launcher for torchrun. */
 static bool lightning_would_requeue(const struct start *start, const struct python *python)
 {
+    const char *name = env_get(&start->engine.env, "SLURM_JOB_NAME");
+
+    /* In these jobs it ignores Slurm, and without a run id would check no size at all. */
+    if (name && (strcmp(name, "interactive") == 0 || strcmp(name, "bash") == 0))
+        return false;
     return start->launch->launcher == LAUNCHER_SRUN && !start->options->watch.requeue_signal &&
            env_get(&start->engine.env, "SLURM_NTASKS_PER_NODE") &&
            (python_has_package(python, "lightning") ||

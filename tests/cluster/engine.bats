@@ -60,8 +60,12 @@ STEP=(srun --mpi=pmix -K -N2 --ntasks-per-node=2)
     mkdir -p site/lightning
     touch site/lightning/__init__.py
     export PYTHONPATH=$PWD/site
-    launch salloc -N1 --ntasks-per-node=1 srun --mpi=pmix rankup sh -c 'echo ${TORCHELASTIC_RUN_ID-none}'
+    launch salloc -J job -N1 --ntasks-per-node=1 srun --mpi=pmix rankup sh -c 'echo ${TORCHELASTIC_RUN_ID-none}'
     assert_lines none
+    for name in interactive bash; do
+        launch salloc -J $name -N1 --ntasks-per-node=1 srun --mpi=pmix rankup sh -c 'echo ${TORCHELASTIC_RUN_ID:+some}'
+        assert_lines some
+    done
     launch srun --mpi=pmix -n1 rankup sh -c 'echo ${TORCHELASTIC_RUN_ID:+some}'
     assert_lines some
 }

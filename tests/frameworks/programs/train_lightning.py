@@ -35,7 +35,6 @@ class Stall(lightning.Callback):
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--stall", action="store_true")
-parser.add_argument("--nodes", type=int, default=2)
 arguments = parser.parse_args()
 
 module = Module()
@@ -43,7 +42,7 @@ trainer = lightning.Trainer(
     accelerator="cpu",
     strategy="ddp",
     devices=2,
-    num_nodes=arguments.nodes,
+    num_nodes=2,
     max_steps=STEPS,
     callbacks=[Stall()] if arguments.stall else [],
     logger=False,
