@@ -8,11 +8,11 @@
     " --nnodes %{nodes} --node-rank %{node_rank} --master-addr %{master_addr} --master-port "      \
     "%{master_port}"
 #define ACCELERATE_FLAGS                                                                           \
-    " --num_machines %{nodes} --machine_rank %{node_rank} --main_process_ip %{master_addr} "       \
-    "--main_process_port %{master_port}"
+    " --num_processes GPUS-IN-ALL --num_machines %{nodes} --machine_rank %{node_rank} "            \
+    "--main_process_ip %{master_addr} --main_process_port %{master_port}"
 #define DEEPSPEED_FLAGS                                                                            \
-    " --no_ssh --num_nodes %{nodes} --node_rank %{node_rank} --master_addr %{master_addr} "        \
-    "--master_port %{master_port}"
+    " --hostfile HOSTFILE --no_ssh --num_nodes %{nodes} --node_rank %{node_rank} "                 \
+    "--master_addr %{master_addr} --master_port %{master_port}"
 
 struct known_launcher {
     const char *name; /* of a program, or of a module after python -m */
