@@ -9,7 +9,7 @@
 #include "util/file.h"
 #include "util/text.h"
 
-enum { VENV_CONF_MAX = 1 << 16 };
+enum { SMALL_FILE_MAX = 1 << 16 };
 
 /* Adds what matches pattern below folder, whose own name is not a pattern. */
 static void add_matches(struct strlist *list, const char *folder, const char *pattern)
@@ -49,7 +49,7 @@ static bool read_venv(const char *prefix, char base[PATH_MAX])
     struct error absent;
     char path[PATH_MAX];
     bool is_venv = format_into(path, sizeof(path), "%s/pyvenv.cfg", prefix) &&
-                   file_read(path, VENV_CONF_MAX, &conf, &absent) == 0;
+                   file_read(path, SMALL_FILE_MAX, &conf, &absent) == 0;
     const char *home = strstr(text_view(&conf), "home = ");
 
     base[0] = '\0';
@@ -63,6 +63,32 @@ static bool read_venv(const char *prefix, char base[PATH_MAX])
     return is_venv;
 }
 
+/* A line of a .pth file is a folder. Comments and imports are taken for ones that do not exist. */
+static void add_linked_folders(struct strlist *folders, const char *site)
+{
+    struct strlist files = {0}, lines = {0};
+
+    add_matches(&files, site, "*.pth");
+    for (size_t i = 0; i < files.count; i++) {
+        struct text contents = {0};
+        struct error unreadable;
+        if (file_read(files.items[i], SMALL_FILE_MAX, &contents, &unreadable) == 0)
+            strlist_add_split(&lines, text_view(&contents), '\n');
+        text_free(&contents);
+    }
+    for (size_t i = 0; i < lines.count; i++) {
+        char *line = lines.items[i];
+        line[strcspn(line, "\r")] = '\0';
+        if (line[0] == '/')
+            strlist_add(folders, "%s", line);
+        else if (line[0])
+            strlist_add(folders, "%s/%s", site, line);
+    }
+    folders->failed |= files.failed || lines.failed;
+    strlist_free(&lines);
+    strlist_free(&files);
+}
+
 static void add_site_folders(struct strlist *folders, const char *prefix, const char *version)
 {
     static const char *const patterns[][2] = {
@@ -70,13 +96,20 @@ static void add_site_folders(struct strlist *folders, const char *prefix, const 
         {"local/lib*/", "/*-packages"},
     };
     char pattern[PATH_MAX];
+    struct strlist sites = {0};
 
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         if (format_into(pattern, sizeof(pattern), "%s%s%s", patterns[i][0], version,
                         patterns[i][1]))
-            add_matches(folders, prefix, pattern);
+            add_matches(&sites, prefix, pattern);
     }
-    add_matches(folders, prefix, "lib/python3/dist-packages");
+    add_matches(&sites, prefix, "lib/python3/dist-packages");
+    for (size_t i = 0; i < sites.count; i++) {
+        strlist_add(folders, "%s", sites.items[i]);
+        add_linked_folders(folders, sites.items[i]);
+    }
+    folders->failed |= sites.failed;
+    strlist_free(&sites);
 }
 
 static int describe(const char *program, const struct strlist *env, struct python *python,

@@ -183,6 +183,11 @@ print(*[d.version for d in m.distributions() if d.name.startswith("nvidia-nccl")
     assert_said 1 "NCCL $version from $ROOT/.venv/"
     launch rankup -v ./script
     assert_said 1 "NCCL $version from $ROOT/.venv/"
+    python -m venv --without-pip layer
+    printf '# a comment\r\nimport os\r\n%s\r\n' "$ROOT"/.venv/lib/*/site-packages \
+        >"$(echo layer/lib/*/site-packages)/base.pth"
+    launch rankup -v layer/bin/python -c pass
+    assert_said 1 "NCCL $version from $ROOT/.venv/"
 }
 
 @test "NCCL is loaded in the engine's environment" {
