@@ -17,3 +17,13 @@ load frameworks
         OMP_NUM_THREADS RANK ROLE_{NAME,RANK,WORLD_SIZE} TORCHELASTIC_{MAX_RESTARTS,RESTART_COUNT} \
         TORCH_NCCL_ASYNC_ERROR_HANDLING WORLD_SIZE)"
 }
+
+@test "the flags for --max-restarts, --log-dir, --tee, --local-ranks-filter and @record's file" {
+    launch "${SRUN[@]}" rankup --restarts 1 --grace 5 --log-dir logs --tag --show-ranks 0 \
+        --report report.json --store rankup python "$HERE/fails_once.py"
+    assert_status 0
+    assert_equal "$(grep result: <<<"$output")" "[n1:0/2] result: n1 attempt 1 of 1, rank 0/2, sum 3"
+    assert_has "$stderr" "rank 1 gives up"
+    assert_has "$(cat logs/*/attempt_1/1/stdout.log)" "result: n2 attempt 1 of 1, rank 1/2, sum 3"
+    assert_equal "$(jq -r .status report.json)" ok
+}
