@@ -17,6 +17,8 @@ _CUDNN_FLAGS = {
     "deterministic": (True, True, False),
     "benchmark": (True, False, True),
 }
+# Kept for a later group: a quick rank would else connect to the store that rank 0 is closing.
+_stores: dict[tuple[int, str, int], dist.Store] = {}
 
 
 def count_gpus() -> int:
@@ -47,12 +49,8 @@ def configure(
         torch.autograd.set_detect_anomaly(detect_anomaly)
 
 
-def _await_store(identity: Identity, timeout: float) -> None:
+def _await_store(identity: Identity, host: str, port: int, timeout: float) -> None:
     """Returns as soon as the store listens. PyTorch itself would sleep for ever longer times."""
-    host = os.environ.get("MASTER_ADDR")
-    if not host:
-        raise identity.error("MASTER_ADDR is not set; start the script with rankup or torchrun")
-    port = read_number(os.environ, "MASTER_PORT", range(1, 2**16))
     if identity.rank == 0 or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
         return
     deadline = time.monotonic() + timeout
@@ -71,19 +69,34 @@ def _await_store(identity: Identity, timeout: float) -> None:
         time.sleep(pause)
 
 
+def _connect(identity: Identity, timeout: float) -> dist.Store:
+    host = os.environ.get("MASTER_ADDR")
+    if not host:
+        raise identity.error("MASTER_ADDR is not set; start the script with rankup or torchrun")
+    port = read_number(os.environ, "MASTER_PORT", range(1, 2**16))
+    key, limit = (os.getpid(), host, port), timedelta(seconds=timeout)
+    if key not in _stores:
+        _await_store(identity, host, port, timeout)
+        _stores[key], _, _ = next(dist.rendezvous("env://", timeout=limit))
+    store = _stores[key]
+    store.set_timeout(limit)
+    # The store outlives a group, and must not serve that one's keys to the next.
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
+    generation = store.add(f"rankup/groups/{attempt}/{identity.rank}", 1)
+    return dist.PrefixStore(f"rankup/{generation}", store)
+
+
+def refuse_open_group(identity: Identity) -> None:
+    if dist.is_initialized():
+        raise identity.error("a process group is open already; leave that to rankup.worker()")
+
+
 def open_group(identity: Identity, backend: str, devices: tuple[int, ...], timeout: float) -> None:
     # Imported later, as an optimizer would, it keeps the group alive past its destruction, and
     # gloo's threads can then abort the interpreter as it exits.
     import torch.distributed.nn  # noqa: F401
 
-    if dist.is_initialized():
-        raise identity.error("a process group is open already; leave that to rankup.worker()")
-    _await_store(identity, timeout)
-    limit = timedelta(seconds=timeout)
-    store, _, _ = next(dist.rendezvous("env://", timeout=limit))
-    # A store that a launcher serves outlives a group, and would serve its keys to the next one.
-    generation = store.add(f"rankup/groups/{identity.rank}", 1)
-    store = dist.PrefixStore(f"rankup/{generation}", store)
+    store = _connect(identity, timeout)
     agreed = store.compare_set("backend", "", backend).decode()
     if agreed != backend:
         raise identity.error(
@@ -95,7 +108,7 @@ def open_group(identity: Identity, backend: str, devices: tuple[int, ...], timeo
         store=store,
         rank=identity.rank,
         world_size=identity.world_size,
-        timeout=limit,
+        timeout=timedelta(seconds=timeout),
         device_id=device_of(devices) if backend == "nccl" else None,
     )
     # Rank 0 takes the store with it when it ends, so it must not outrun the others' start.

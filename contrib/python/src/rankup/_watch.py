@@ -1,5 +1,6 @@
 """What a worker tells whoever watches it: its failure, and its stacks on a hang."""
 
+import atexit
 import faulthandler
 import json
 import logging
@@ -7,6 +8,7 @@ import math
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -21,31 +23,36 @@ class Witness:
     """Speaks for the process from the first worker() to its end."""
 
     def __init__(self) -> None:
-        self.exit_timeout = 0.0
+        self._exit_timeout = 0.0
         self._pid = 0
+        self._has_failed = False
         self._has_recorded = False
-        self._exit_is_bounded = False
         self._earlier_hook = sys.excepthook
 
     def begin(self, exit_timeout: float) -> None:
-        self.exit_timeout = exit_timeout
+        self._exit_timeout = exit_timeout
         if self._pid == 0:
             self._earlier_hook, sys.excepthook = sys.excepthook, self._on_uncaught
+            # Unlike atexit, this comes before the wait for other threads.
+            getattr(threading, "_register_atexit", atexit.register)(self._on_exit)
+        if self._pid != os.getpid():
             self._pid = os.getpid()
             _offer_stacks()
+        # The script has got over any earlier failure.
+        self._has_failed = False
         if self._has_recorded:
-            # The script has got over that failure.
             Path(os.environ["TORCHELASTIC_ERROR_FILE"]).unlink(missing_ok=True)
             self._has_recorded = False
 
     def record(self, error: BaseException) -> None:
         """Writes the error file in torchrun's format, unless it holds this error or its cause."""
+        self._has_failed = True
         path = os.environ.get("TORCHELASTIC_ERROR_FILE")
         if not path or not isinstance(error, Exception) or _was_recorded(error):
             return
         vars(error)[_RECORDED] = True
         details = {
-            "py_callstack": _encodable("".join(traceback.format_exception(error))),
+            "py_callstack": _encodable(_format_trace(error)),
             "timestamp": str(int(time.time())),
         }
         summary = "".join(traceback.format_exception_only(error)).strip()
@@ -56,16 +63,15 @@ class Witness:
         except OSError as failure:
             _log.error("cannot write TORCHELASTIC_ERROR_FILE: %s", failure)
 
-    def bound_exit(self) -> None:
-        """Ends the process if its threads or destructors keep it from ending by itself."""
+    def _on_exit(self) -> None:
+        """After a failure, ends the process if its threads or destructors hold it."""
         interactive = hasattr(sys, "ps1") or sys.flags.inspect
-        if self._exit_is_bounded or interactive or os.getpid() != self._pid:
+        if not self._has_failed or interactive or os.getpid() != self._pid:
             return
-        self._exit_is_bounded = True
-        faulthandler.dump_traceback_later(self.exit_timeout, file=2, exit=True)
+        faulthandler.dump_traceback_later(self._exit_timeout, file=2, exit=True)
         # That timer stops with the interpreter, before the destructors of C++ libraries run.
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(math.ceil(self.exit_timeout) + 2)
+        signal.alarm(math.ceil(self._exit_timeout) + 2)
 
     def _on_uncaught(
         self, kind: type[BaseException], error: BaseException, trace: TracebackType | None
@@ -73,7 +79,6 @@ class Witness:
         if os.getpid() == self._pid:
             self.record(error)
         self._earlier_hook(kind, error, trace)
-        self.bound_exit()
 
 
 def _was_recorded(error: BaseException) -> bool:
@@ -85,6 +90,14 @@ def _was_recorded(error: BaseException) -> bool:
         seen.add(id(link))
         link = link.__cause__ or link.__context__
     return False
+
+
+def _format_trace(error: BaseException) -> str:
+    """Leaves out the frames of this package that the error was thrown into."""
+    trace = error.__traceback__
+    while trace and trace.tb_next and trace.tb_frame.f_globals.get("__package__") == __package__:
+        trace = trace.tb_next
+    return "".join(traceback.format_exception(type(error), error, trace))
 
 
 def _encodable(text: str) -> str:

@@ -6,13 +6,14 @@ import atexit
 import importlib.util
 import os
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from ._identity import Identity, choose_devices, read_identity, read_nccl_id, read_number
+from ._identity import Error, Identity, choose_devices, read_identity, read_nccl_id, read_number
 from ._logging import parse_level, set_up_logging
 from ._watch import Witness
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     import torch
 
 _SEEDS = range(2**63)
-_witness = Witness()
+_CUDNN_MODES = ("on", "off", "deterministic", "benchmark")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,31 +115,35 @@ def _choose_backend(wanted: str, identity: Identity, devices: tuple[int, ...]) -
 class _Group:
     """The process group. After a failure it stays open until the process has said why."""
 
-    abandoned: str | None = None
+    def __init__(self) -> None:
+        self.backend: str | None = None
+        self._pid = 0
+        atexit.register(self._close_at_exit)
 
-    @classmethod
-    def abandon(cls, backend: str | None) -> None:
-        cls.abandoned = backend
-        atexit.unregister(cls._close_at_exit)
-        atexit.register(cls._close_at_exit)
-
-    @classmethod
-    def close_abandoned(cls) -> None:
-        atexit.unregister(cls._close_at_exit)
-        if cls.abandoned:
+    def open(self, identity: Identity, ready: Worker, timeout: float) -> None:
+        if ready.backend:
             from . import _torch
 
-            cls.abandoned = None
+            _torch.refuse_open_group(identity)
+            self.backend, self._pid = ready.backend, os.getpid()
+            _torch.open_group(identity, ready.backend, ready.devices, timeout)
+
+    def close(self) -> None:
+        if self.backend and self._pid == os.getpid():
+            from . import _torch
+
+            self.backend = None
             _torch.close_group()
 
-    @classmethod
-    def _close_at_exit(cls) -> None:
-        _witness.bound_exit()
+    def _close_at_exit(self) -> None:
         # NCCL would wait for peers that are stuck in a collective. Its destructor aborts instead.
-        if cls.abandoned and cls.abandoned != "nccl":
-            from . import _torch
+        if self.backend != "nccl":
+            self.close()
 
-            _torch.close_group()
+
+_witness = Witness()
+_group = _Group()
+_in_use = threading.Lock()
 
 
 @contextmanager
@@ -174,46 +179,53 @@ def worker(
     exit_timeout: the seconds that the process may take to end after a failure.
     """
     wanted = _choice("backend", backend, ("auto", "nccl", "gloo", "none"))
-    mode = cudnn and _choice("cudnn", cudnn, ("on", "off", "deterministic", "benchmark"))
+    mode = None if cudnn is None else _choice("cudnn", cudnn, _CUDNN_MODES)
     level = None if log_level is None else parse_level(log_level)
     if tf32 and amp:
         raise ValueError("tf32 and amp both choose the precision of matrix products; use one")
     if not (0 < timeout < 2**31 and 0 < exit_timeout < 2**30):
         raise ValueError("timeout and exit_timeout must be positive numbers of seconds")
-    _witness.begin(exit_timeout)
-    _Group.close_abandoned()
-    identity = read_identity(os.environ)
-    if level is not None:
-        set_up_logging(identity, level)
-    own_seed = _choose_seed(seed, identity.rank if seed_per_rank else 0)
-    group = None
-    try:
+    with _lifetime(exit_timeout):
+        identity = read_identity(os.environ)
+        if level is not None:
+            set_up_logging(identity, level)
+        own_seed = _choose_seed(seed, identity.rank if seed_per_rank else 0)
         if _is_installed("torch"):
             from . import _torch
 
             devices = choose_devices(identity, _torch.count_gpus(), require_gpus)
             _torch.configure(devices, own_seed, mode, tf32, detect_anomaly)
-            group = _choose_backend(wanted, identity, devices)
+            chosen = _choose_backend(wanted, identity, devices)
         elif wanted in ("nccl", "gloo") or mode or tf32 or detect_anomaly:
             raise identity.error("these options of rankup.worker() need PyTorch; install it")
         else:
-            planned = identity.planned_devices
-            devices = choose_devices(identity, max(planned, default=-1) + 1, require_gpus)
+            visible = max(identity.planned_devices, default=-1) + 1
+            devices, chosen = choose_devices(identity, visible, require_gpus), None
+        ready = _describe(identity, devices, chosen, own_seed, amp)
+        _group.open(identity, ready, timeout)
         if own_seed is not None:
             _seed_generators(own_seed)
-        ready = _describe(identity, devices, group, own_seed, amp)
-        if group:
-            _torch.open_group(identity, group, devices, timeout)
         yield ready
+
+
+@contextmanager
+def _lifetime(exit_timeout: float) -> Iterator[None]:
+    if not _in_use.acquire(blocking=False):
+        raise Error("rankup.worker() is in use already; pass its worker on instead")
+    try:
+        _witness.begin(exit_timeout)
+        _group.close()
+        yield
     except BaseException as error:
-        if isinstance(error, SystemExit) and not error.code and group:
-            _torch.close_group()
-        elif not isinstance(error, SystemExit) or error.code:
+        if isinstance(error, SystemExit) and not error.code:
+            _group.close()
+        else:
             _witness.record(error)
-            _Group.abandon(group)
         raise
-    if group:
-        _torch.close_group()
+    else:
+        _group.close()
+    finally:
+        _in_use.release()
 
 
 def _describe(
