@@ -48,7 +48,7 @@ const struct rankup_job *rankup_get_job(struct rankup_error *error);
 /*
  * Makes the rank's first GPU the calling thread's device, and gives a new communicator of all
  * ranks, which the caller destroys. All ranks must call it and rankup_nccl_id in the same order.
- * timeout_seconds bounds the wait for the other ranks, and then NCCL's start; 0 means 600.
+ * timeout_seconds bounds each wait: for rank 0, for the others, and for NCCL. 0 means 600.
  */
 int rankup_nccl_comm(struct ncclComm **comm, unsigned timeout_seconds, struct rankup_error *error);
 

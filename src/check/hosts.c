@@ -184,10 +184,10 @@ static int probe_nodes(const struct survey *survey, const json_t *listeners, con
     return result;
 }
 
-int survey_hosts(struct survey *survey, struct error *err)
+int survey_hosts(struct survey *survey, const struct error *mistake, struct error *err)
 {
     const struct rankup_job *job = &survey->identity.job;
-    struct error problem = {0};
+    struct error problem = *mistake;
     struct round round = {.purpose = "to the check", .problem = &problem, .judge = judge_hosts};
     int listener = -1, has_gpus, alike, result = -1;
     json_t *listeners;

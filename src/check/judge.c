@@ -68,11 +68,12 @@ static int fail_if_noted(const json_t *hosts, struct notes *notes, struct error 
 }
 
 static int read_members(const json_t *hosts, const json_t *reports, struct member *members,
-                        struct error *err)
+                        size_t count, struct error *err)
 {
-    for (size_t rank = 0; rank < json_array_size(reports); rank++) {
+    for (size_t rank = 0; rank < count; rank++) {
         struct member *member = &members[rank];
-        member->host = json_string_value(json_array_get(hosts, rank));
+        const char *host = json_string_value(json_array_get(hosts, rank));
+        *member = (struct member){.host = host ? host : "?", .model = ""};
         if (message_unpack(json_array_get(reports, rank), err, "{sss?ssisisisisisi}", "model",
                            &member->model, "unbound", &member->unbound, "world_size",
                            &member->world_size, "nodes", &member->nodes, "node", &member->node,
@@ -153,7 +154,7 @@ int judge_identities(const json_t *hosts, const json_t *reports, struct shape *s
     struct member *members = allocated(calloc(count, sizeof(*members)), err);
     int most_gpus = 0, result = -1;
 
-    if (!members || read_members(hosts, reports, members, err) < 0)
+    if (!members || read_members(hosts, reports, members, count, err) < 0)
         goto out;
     *shape = (struct shape){.alike = true};
     for (size_t rank = 0; rank < count; rank++) {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "check/survey.h"
+#include "net/local.h"
 #include "util/clock.h"
 #include "util/number.h"
 #include "util/say.h"
@@ -53,6 +54,7 @@ static int parse_options(char *const *at, const char **answer, struct error *err
     const char *timeout = "4m";
     int64_t milliseconds;
 
+    survey.deadline = clock_now() + MINUTE; /* for telling the others of a mistake */
     for (; *at; at++) {
         const char *word = *at, *value = word;
         if (is(word, "-h", "--help"))
@@ -82,7 +84,16 @@ static int parse_options(char *const *at, const char **answer, struct error *err
 
 static void announce(const struct error *reason)
 {
-    say("the check failed:\n%s", reason->text);
+    const struct board_client *board = &survey.party.board;
+    char claim[128];
+    struct error ignored;
+
+    /* A lost keeper is told once a node. The claim is held until the process ends. */
+    (void)format_into(claim, sizeof(claim), "check %s %d", board->address, board->port);
+    if (local_claim(claim, &ignored) < 0 && errno == EADDRINUSE)
+        sleep_until(clock_now() + SECOND);
+    else
+        say("the check failed:\n%s", reason->text);
 }
 
 static bool uses_gpus(void)
@@ -105,38 +116,52 @@ static void say_passed(void)
         job->world_size, plural(job->world_size), job->nodes, plural(job->nodes), about_nccl);
 }
 
-static int prepare(char *const *words, const char **answer, struct error *err)
+static int join(struct error *err)
 {
-    if (parse_options(words, answer, err) < 0 || strlist_check(&survey.env, err) < 0)
+    if (strlist_check(&survey.env, err) < 0)
         return -1;
-    if (*answer)
-        return fputs(*answer, stdout) >= 0 && fflush(stdout) == 0
-                   ? 0
-                   : fail(err, "cannot write to stdout: %s", strerror(errno));
     if (!env_get(&survey.env, "RANKUP_LOCAL_RANK"))
         return fail(err, "rankup-check needs the variables of one of rankup's workers; run "
                          "'rankup --check'");
-    if (identity_read(&survey.identity, &survey.env, err) < 0)
+    if (identity_read(&survey.identity, &survey.env, err) < 0 ||
+        party_open(&survey.party, &survey.identity, "check", err) < 0)
         return -1;
-    return party_open(&survey.party, &survey.identity, "check", err);
+    survey.party.announce = announce;
+    return 0;
+}
+
+static int complain(const struct error *err)
+{
+    say("%s", err->text);
+    return err->status;
+}
+
+static int print(const char *answer)
+{
+    struct error err;
+
+    if (fputs(answer, stdout) >= 0 && fflush(stdout) == 0)
+        return 0;
+    error_set(&err, STATUS_FAILED, "cannot write to stdout: %s", strerror(errno));
+    return complain(&err);
 }
 
 static int run(char *const *words)
 {
+    struct error mistake = {0}, err;
     const char *answer = NULL;
     char host[256] = "";
-    struct error err;
 
     strlist_add_all(&survey.env, environ);
     say_as(gethostname(host, sizeof(host) - 1) == 0 ? host : "?", env_number(&survey.env, "RANK"));
-    if (prepare(words, &answer, &err) < 0) {
-        say("%s", err.text);
-        return err.status;
-    }
+    (void)parse_options(words, &answer, &mistake);
     if (answer)
-        return 0;
-    survey.party.announce = announce;
-    if (survey_hosts(&survey, &err) < 0 || (uses_gpus() && survey_gpus(&survey, &err) < 0))
+        return print(answer);
+    if (join(&err) < 0)
+        return complain(mistake.status ? &mistake : &err);
+    /* The first round carries a mistake, so that it is told once for the job. */
+    if (survey_hosts(&survey, &mistake, &err) < 0 ||
+        (uses_gpus() && survey_gpus(&survey, &err) < 0))
         return err.status;
     if (survey.identity.job.rank == 0)
         say_passed();

@@ -27,8 +27,8 @@ struct survey {
     struct ncclComm *comm;
 };
 
-/* hosts.c: identity, binding and reachability. Sets shape and model. */
-int survey_hosts(struct survey *survey, struct error *err);
+/* hosts.c: identity, binding and reachability. Sets shape and model. A mistake fails it. */
+int survey_hosts(struct survey *survey, const struct error *mistake, struct error *err);
 /* stages.c: copies, sums and bandwidth. */
 int survey_gpus(struct survey *survey, struct error *err);
 

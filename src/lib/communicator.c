@@ -225,8 +225,10 @@ int communicator_open(struct party *party, const struct request *request, struct
     call.scalable = call.world_size >= RANKS_PER_ROOT && call.nccl.init_rank_scalable;
     if (call.scalable)
         call.id_count = (call.world_size - 1) / RANKS_PER_ROOT + 1;
-    if (!(call.ids = calloc((size_t)call.id_count, sizeof(*call.ids))))
-        error_no_memory(&problem);
+    if (!(call.ids = calloc((size_t)call.id_count, sizeof(*call.ids)))) {
+        *alone = true;
+        return fail_no_memory(err);
+    }
     /* The first selection starts CUDA, and may hang. The second is for the calling thread. */
     if (!problem.status &&
         run(select_device, &call, "CUDA does not start; check nvidia-smi and the kernel log there",

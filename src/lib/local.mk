@@ -30,8 +30,9 @@ include_HEADERS = include/rankup.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = rankup.pc
 
-noinst_DATA = librankup.so.0 librankup.so
-librankup.so.0 librankup.so: librankup.so.0.1.0
+library_links = librankup.so.0 librankup.so
+all-local: $(library_links)
+$(library_links): librankup.so.0.1.0
 	$(AM_V_GEN)ln -sf librankup.so.0.1.0 $@
 
 install-exec-hook: install-library-links
@@ -52,10 +53,58 @@ libshim_a_SOURCES += $(engine_sources) src/check/judge.c src/check/judge.h \
 	src/shim/check.c src/shim/check.h
 
 dist_man_MANS += man/rankup.3 man/rankup-check.1
-CLEANFILES += librankup.so.0 librankup.so
+CLEANFILES += $(library_links)
 EXTRA_DIST += src/lib/librankup.map contrib/python/pyproject.toml contrib/python/README.md \
 	$(python_sources)
 python_sources = contrib/python/src/rankup/py.typed contrib/python/src/rankup/__init__.py \
 	contrib/python/src/rankup/_identity.py contrib/python/src/rankup/_logging.py \
 	contrib/python/src/rankup/_torch.py contrib/python/src/rankup/_watch.py \
 	contrib/python/src/rankup/_worker.py
+EXTRA_DIST += tests/lib tests/gpu contrib/python/tests
+dist_doc_DATA += docs/library.md docs/check.md docs/python.md
+dist_examples_DATA += contrib/examples/all_reduce.c contrib/examples/worker.py
+
+if HAVE_CMOCKA
+TESTS += tests/unit/test_check
+endif
+tests_unit_test_check_LDADD = $(unit_libraries)
+
+# Test doubles of NVIDIA's libraries, and engines that run on them or on the real ones. They need
+# NVIDIA's headers, so only the tests ask for them. The runtime's soname is that of its headers.
+doubles_folder = tests/doubles
+doubles_compile = $(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) -o $@
+doubles_link = -L$(doubles_folder) -Wl,-rpath-link,$(doubles_folder)
+doubles_library = $(doubles_compile) -shared -fPIC $(doubles_link)
+doubles_engine = $(doubles_link) -L. -lrankup -l:libnccl.so.2
+doubles: $(doubles_folder)/engine $(doubles_folder)/engine-no-runtime $(doubles_folder)/all_reduce \
+	$(doubles_folder)/old/libnccl.so.2
+.PHONY: doubles
+
+$(doubles_folder)/libcuda.so.1: tests/lib/cuda_double.c tests/lib/double.h
+	$(doubles_library) $< -Wl,-soname,libcuda.so.1
+$(doubles_folder)/libcudart.so: tests/lib/cudart_double.c $(doubles_folder)/libcuda.so.1
+	$(AM_V_at)version=$$(echo CUDART_VERSION | \
+		$(CC) $(NVIDIA_CPPFLAGS) -include cuda_runtime_api.h -E -P - | tail -n 1) && \
+		$(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) -o $@ -shared -fPIC $(doubles_link) $< \
+			-l:libcuda.so.1 -Wl,-soname,libcudart.so.$$((version / 1000)) && \
+		ln -sf libcudart.so $@.$$((version / 1000))
+$(doubles_folder)/libnccl.so.2: tests/lib/nccl_double.c $(doubles_folder)/libcuda.so.1
+	$(doubles_library) $< -l:libcuda.so.1 -Wl,-soname,libnccl.so.2
+$(doubles_folder)/old/libnccl.so.2: tests/lib/nccl_double.c $(doubles_folder)/libcuda.so.1
+	$(doubles_library) $< -DOLD_RELEASE -l:libcuda.so.1 -Wl,-soname,libnccl.so.2
+
+doubles_all = $(doubles_folder)/libnccl.so.2 $(doubles_folder)/libcudart.so $(library_links)
+$(doubles_folder)/engine: tests/lib/engine.c $(doubles_all)
+	$(doubles_compile) $< $(doubles_engine) -lcudart
+$(doubles_folder)/engine-no-runtime: tests/lib/engine.c $(doubles_all)
+	$(doubles_compile) $< $(doubles_engine) -DNO_RUNTIME
+$(doubles_folder)/all_reduce: contrib/examples/all_reduce.c $(doubles_all)
+	$(doubles_compile) $< $(doubles_engine) -lcudart
+# With the real runtime linked in, as nvcc does it. CUDART_STATIC is the path of its archive.
+$(doubles_folder)/engine-static: tests/lib/engine.c $(doubles_all)
+	$(doubles_compile) $< $(doubles_engine) '$(CUDART_STATIC)' -ldl -lrt
+
+clean-local: clean-doubles
+clean-doubles:
+	rm -rf $(doubles_folder)
+.PHONY: clean-doubles

@@ -11,7 +11,7 @@ enum {
     /* For a request that the keeper answers at once. */
     KEEPER_PATIENCE = 30 * SECOND,
     /* Rank 0 can name the missing, so the others outwait it. */
-    VERDICT_SLACK = 5 * SECOND,
+    VERDICT_SLACK = 10 * SECOND,
     RECEIPT_PATIENCE = 5 * SECOND,
     NOTES_SHOWN = 8,
     HOSTS_SHOWN = 8,
@@ -220,12 +220,25 @@ static int publish(struct party *party, const json_t *entries, const json_t *out
     return 0;
 }
 
+/* Tells the others how long rank 0 will wait, so that they do not blame it for another's absence.
+ */
+static int open_round(struct party *party, const struct round *round, struct error *err)
+{
+    if (party->identity->job.world_size == 1)
+        return 0;
+    json_t *opening = json_pack("[I]", (json_int_t)later(round->deadline - clock_now(), 0));
+    int result =
+        board_client_put(&party->board, key_of(party, "opening", 0).text, opening, promptly(), err);
+    json_decref(opening);
+    return result;
+}
+
 static json_t *lead(struct party *party, const struct round *round, struct error *err)
 {
     json_t *entries = json_array(), *reports = NULL, *verdict = NULL;
     struct error unpublished;
 
-    if (gather(party, round, entries, err) == 0)
+    if (open_round(party, round, err) == 0 && gather(party, round, entries, err) == 0)
         reports = take_reports(party, round, entries, err);
     if (reports)
         verdict = round->judge ? round->judge(party, reports, round->context, err)
@@ -261,6 +274,17 @@ static int submit(struct party *party, json_t *report, const struct error *probl
     return 0;
 }
 
+/* The keeper may end before it has answered. */
+static void release_rank_0(struct party *party)
+{
+    json_t *receipt = json_object();
+    struct error ignored;
+
+    (void)board_client_put(&party->board, key_of(party, "receipt", party->identity->job.rank).text,
+                           receipt, promptly(), &ignored);
+    json_decref(receipt);
+}
+
 /* Takes this rank's report back, so that a rank 0 that comes after all does not go on alone. */
 static void give_up_on_rank_0(struct party *party, const struct round *round, struct error *err)
 {
@@ -268,44 +292,53 @@ static void give_up_on_rank_0(struct party *party, const struct round *round, st
 
     error_set(err, STATUS_DEADLINE, "rank 0 did not come %s in time; look for errors on its node",
               round->purpose);
-    if (submit(party, NULL, err, &ignored) < 0 ||
-        board_client_count(&party->board, key_of(party, "speaker", 0).text, promptly(), &ignored) <=
-            0)
+    if (submit(party, NULL, err, &ignored) < 0) {
         announce(party, err);
+        return;
+    }
+    struct key speaker = key_of(party, "speaker", 0);
+    if (board_client_count(&party->board, speaker.text, promptly(), &ignored) <= 0)
+        announce(party, err);
+    release_rank_0(party);
 }
 
-/* A lost keeper is told once a node: it may be that node's own loss. */
-static json_t *fail_alone(const struct party *party, const struct error *err)
+static json_t *await_outcome(struct party *party, const struct round *round, struct error *err)
 {
-    if (party->identity->job.local_rank == 0)
+    struct board_client *board = &party->board;
+    json_t *opening = board_client_get(board, key_of(party, "opening", 0).text,
+                                       later(round->deadline, clock_now() + SECOND), err);
+    json_t *outcome = NULL;
+
+    if (opening) {
+        int64_t patience = json_integer_value(json_array_get(opening, 0)) + VERDICT_SLACK;
+        outcome =
+            board_client_get(board, key_of(party, "outcome", 0).text, clock_now() + patience, err);
+    }
+    json_decref(opening);
+    if (!outcome && board->lost)
         announce(party, err);
-    return NULL;
+    else if (!outcome)
+        give_up_on_rank_0(party, round, err);
+    return outcome;
 }
 
 static json_t *follow(struct party *party, const struct round *round, struct error *err)
 {
-    struct error ignored;
     const char *problem;
     int status;
 
-    if (submit(party, round->report, round->problem, err) < 0)
-        return fail_alone(party, err);
-    json_t *outcome = board_client_get(&party->board, key_of(party, "outcome", 0).text,
-                                       later(round->deadline, clock_now()) + VERDICT_SLACK, err);
-    if (!outcome && party->board.lost)
-        return fail_alone(party, err);
-    if (!outcome) {
-        give_up_on_rank_0(party, round, err);
+    if (submit(party, round->report, round->problem, err) < 0) {
+        announce(party, err);
         return NULL;
     }
-    json_t *receipt = json_object();
-    (void)board_client_put(&party->board, key_of(party, "receipt", party->identity->job.rank).text,
-                           receipt, promptly(), &ignored);
+    json_t *outcome = await_outcome(party, round, err);
+    if (!outcome)
+        return NULL;
+    release_rank_0(party);
     json_t *verdict = json_incref(json_object_get(outcome, "verdict"));
     if (!verdict &&
         message_unpack(outcome, err, "{sssi}", "problem", &problem, "status", &status) == 0)
         error_set(err, status, "%s", problem);
-    json_decref(receipt);
     json_decref(outcome);
     return verdict;
 }
@@ -320,7 +353,7 @@ int party_begin_round(struct party *party, struct error *err)
                       party->identity->job.rank);
     if ((party->round = board_client_count(&party->board, key.text, promptly(), err)) >= 0)
         return 0;
-    (void)fail_alone(party, err);
+    announce(party, err);
     return -1;
 }
 

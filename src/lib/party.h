@@ -12,7 +12,10 @@
 struct party {
     const struct identity *identity;
     const char *scope; /* keeps apart the rounds of different uses */
-    /* If set, it is called with a failed round's reason: on one rank, before the others hear. */
+    /*
+     * If set, it is called with a failed round's reason: on one rank, before the others hear. The
+     * loss of the keeper is announced by each rank that meets it.
+     */
     void (*announce)(const struct error *reason);
     struct board_client board;
     char host[256];
@@ -28,7 +31,7 @@ struct round {
     json_t *(*judge)(const struct party *party, const json_t *reports, void *context,
                      struct error *err);
     void *context;
-    int64_t deadline; /* for the reports; the verdict gets a few seconds more */
+    int64_t deadline; /* for rank 0 to come; once it has, its own counts for all */
 };
 
 int party_open(struct party *party, const struct identity *identity, const char *scope,

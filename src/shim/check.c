@@ -4,18 +4,20 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "util/number.h"
-#include "util/say.h"
+#include "util/signals.h"
+#include "watch/child.h"
 
 enum {
     /* rankup-check keeps the deadline itself, and can say more. */
     LAST_RESORT = MINUTE,
     /* A process that is stuck in the GPU's driver outlives even KILL. */
     KILL_PATIENCE = 2 * SECOND,
+    /* When the job is called off, a check that has failed is about to end by itself. */
+    LAST_WORDS = 2 * SECOND,
     GLANCE = 10,
 };
 
@@ -59,27 +61,18 @@ static int prepare(const struct start *start, struct engine *checker, struct err
     return strlist_check(argv, err);
 }
 
-/* Gives an exit status. */
-static int become_checker(const struct start *start, const struct engine *checker, pid_t parent)
+/* A signal to end that start-up or the watcher holds back, or 0. */
+static int pending_end(const struct start *start)
 {
-    struct error err;
-
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-        return STATUS_FAILED;
-    /* stdout is the engine's. */
-    if (start->options->command[0])
-        (void)dup2(STDERR_FILENO, STDOUT_FILENO);
-    (void)engine_exec(checker, start->inherited, &err);
-    say("%s", err.text);
-    return STATUS_FAILED;
-}
-
-static bool told_to_end(const struct start *start)
-{
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
     sigset_t pending;
 
-    return inherited_signal_is_fatal(start->inherited, SIGTERM) && sigpending(&pending) == 0 &&
-           sigismember(&pending, SIGTERM) == 1;
+    for (size_t i = 0; i < COUNT_OF(numbers) && sigpending(&pending) == 0; i++) {
+        if (sigismember(&pending, numbers[i]) == 1 &&
+            inherited_signal_is_fatal(start->inherited, numbers[i]))
+            return numbers[i];
+    }
+    return 0;
 }
 
 static void end_child(pid_t child)
@@ -94,29 +87,33 @@ static void end_child(pid_t child)
 static int await_child(const struct start *start, pid_t child, struct error *err)
 {
     int64_t deadline = clock_now() + start->options->start_timeout + LAST_RESORT;
-    int status;
+    /* Before any engine runs, a watcher hears from its keeper only if the job is to end. */
+    int orders = start->to_watch.fd;
+    int64_t called_off = NEVER;
+    int status = 0;
     pid_t ended;
 
-    while ((ended = waitpid(child, &status, WNOHANG)) == 0) {
-        if (told_to_end(start)) {
-            end_child(child);
-            return 128 + SIGTERM;
+    while ((ended = waitpid(child, &status, WNOHANG)) == 0 && !pending_end(start) &&
+           clock_now() < earlier(deadline, called_off)) {
+        if (poll_one(orders, POLLIN, clock_now() + GLANCE, err) > 0) {
+            orders = -1;
+            called_off = clock_now() + LAST_WORDS;
         }
-        if (clock_now() >= deadline) {
-            end_child(child);
-            return fail_with(err, STATUS_DEADLINE,
-                             "rankup-check is stuck; check this node's kernel log");
-        }
-        sleep_until(clock_now() + GLANCE);
     }
     if (ended < 0)
         return fail(err, "cannot wait for rankup-check: %s", strerror(errno));
-    if (WIFSIGNALED(status) && told_to_end(start))
-        return 128 + SIGTERM;
-    if (WIFSIGNALED(status))
+    if (ended && WIFEXITED(status))
+        return WEXITSTATUS(status);
+    if (!ended)
+        end_child(child);
+    if (pending_end(start))
+        return 128 + pending_end(start);
+    if (ended)
         return fail(err, "rankup-check died of signal %d (%s); check this node's kernel log",
-                    WTERMSIG(status), strsignal(WTERMSIG(status)));
-    return WEXITSTATUS(status);
+                    WTERMSIG(status), signal_name(WTERMSIG(status)).text);
+    if (called_off != NEVER)
+        return 128 + SIGTERM;
+    return fail_with(err, STATUS_DEADLINE, "rankup-check is stuck; check this node's kernel log");
 }
 
 int check_run(const struct start *start, struct error *err)
@@ -124,18 +121,17 @@ int check_run(const struct start *start, struct error *err)
     /* An ignored SIGCHLD would lose the child's status. */
     struct sigaction usual = {.sa_handler = SIG_DFL}, before;
     struct engine checker = {0};
-    pid_t parent = getpid();
+    /* stdout is the engine's. */
+    const int fds[] = {-1, start->options->command[0] ? STDERR_FILENO : -1, -1};
     int result = -1;
 
     if (prepare(start, &checker, err) < 0)
         goto out;
     (void)sigaction(SIGCHLD, &usual, &before);
-    pid_t child = fork();
-    if (child == 0)
-        _exit(become_checker(start, &checker, parent));
-    result = child > 0
-                 ? await_child(start, child, err)
-                 : fail(err, "cannot start rankup-check: %s; check ulimit -u", strerror(errno));
+    struct program program = {checker.command.path, checker.argv.items, checker.env.items};
+    pid_t child = child_start(&program, fds, start->inherited, err);
+    if (child > 0)
+        result = await_child(start, child, err);
     (void)sigaction(SIGCHLD, &before, NULL);
 out:
     engine_free(&checker);

@@ -6,8 +6,8 @@
 
 /*
  * Call it in every rank, after binding. Gives 0 if the job is sound; an exit status if it is not,
- * and some rank has said why; or -1. A SIGTERM that is held back ends it with 128 + SIGTERM, and
- * stays pending.
+ * and some rank has said why; or -1. A signal to end that is held back, or a watched job's order to
+ * end, gives 128 + the signal, and is left for the caller to find.
  */
 int check_run(const struct start *start, struct error *err);
 
