@@ -54,7 +54,7 @@ suite_store() {
     need_debian_torch
     build_fuzzers
     local -x SANITIZED_SERVE=$BUILD/fuzz/serve
-    record store-wire python "$tests/wire.py"
+    record store-wire in_store_cluster python "$tests/wire.py"
     record store-network in_store_cluster --as-root python "$tests/network.py"
     record store-newest in_store_cluster python "$tests/differential.py"
     record store-oldest in_store_cluster "$OLDEST_TORCH/bin/python" "$tests/differential.py"

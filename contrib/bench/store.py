@@ -25,7 +25,8 @@ NCCL_ID = os.urandom(128)
 SERVERS = {
     "rankup": [
         *("rankup", "-q", "-n", "1", "--store=rankup", "--nccl=off", "--visible-gpus=none"),
-        *("sh", "-c", "echo $MASTER_PORT; exec cat"),
+        # The TIME_WAITs of earlier rounds fill the range that free ports are picked from.
+        *("--port=29500", "sh", "-c", "echo $MASTER_PORT; exec cat"),
     ],
     "PyTorch": [
         sys.executable,
