@@ -1,6 +1,7 @@
 #include "store/door.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -10,12 +11,13 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "net/port.h"
 #include "store/owner.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/say.h"
 
-enum { ACCEPTS_A_TURN = 256, REST = 100 };
+enum { ACCEPTS_A_TURN = 256, REST = 100, FILES_SPARED = 32 };
 
 int door_watch(const struct door *door, int fd, void *tag, uint32_t *current, uint32_t wanted)
 {
@@ -32,10 +34,10 @@ int door_add_timer(const struct door *door, void *tag, struct error *err)
 {
     int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 
-    if (timer < 0 || door_watch(door, timer, tag, &(uint32_t){0}, EPOLLIN) < 0) {
-        error_set(err, STATUS_FAILED, "%s cannot make a timer: %s", door->name, strerror(errno));
+    if (timer < 0)
+        return fail(err, "%s cannot make a timer: %s", door->name, strerror(errno));
+    if (events_add(door->events, timer, tag, err) < 0)
         fd_close(&timer);
-    }
     return timer;
 }
 
@@ -51,9 +53,9 @@ void timer_set(int timer, int milliseconds)
 int door_open(struct door *door, struct error *err)
 {
     door->diag = door->timer = -1;
-    door->events = epoll_create1(EPOLL_CLOEXEC);
+    door->events = events_open(err);
     if (door->events < 0)
-        return fail(err, "%s cannot make an epoll: %s", door->name, strerror(errno));
+        return -1;
     door->timer = door_add_timer(door, door, err);
     return door->timer < 0 ? -1 : hosts_add_own(&door->own, err);
 }
@@ -61,9 +63,9 @@ int door_open(struct door *door, struct error *err)
 int door_listen(struct door *door, int listener, struct error *err)
 {
     /* Accepted connections inherit the option. */
-    if (setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
-        door_watch(door, listener, door, &(uint32_t){0}, EPOLLIN) < 0)
-        return fail(err, "%s cannot watch its port: %s", door->name, strerror(errno));
+    port_send_promptly(listener);
+    if (events_add(door->events, listener, door, err) < 0)
+        return -1;
     if (door->listener_count == 0)
         door->diag = owner_open(listener);
     door->listeners[door->listener_count++] = listener;
@@ -142,12 +144,25 @@ static unsigned count_waiting(int listener)
     return info.tcpi_unacked < ACCEPTS_A_TURN ? info.tcpi_unacked : ACCEPTS_A_TURN;
 }
 
+/* Leaves the last descriptors to the keeper's other work. -1 with errno. */
+static int accept_sparingly(int listener, union socket_address *peer)
+{
+    int next = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+    socklen_t size = sizeof(*peer);
+    struct rlimit files;
+    bool spared = next >= 0 && getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+                  (rlim_t)next + FILES_SPARED >= files.rlim_cur;
+
+    fd_close(&next);
+    errno = EMFILE;
+    return spared ? -1 : accept4(listener, &peer->any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
 static int accept_some(struct door *door, int listener, struct error *err)
 {
     for (unsigned left = count_waiting(listener); left > 0; left--) {
         union socket_address peer = {0};
-        socklen_t size = sizeof(peer);
-        int connection = accept4(listener, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int connection = accept_sparingly(listener, &peer);
         int cause = connection < 0 ? errno : 0;
         if (cause == EAGAIN)
             break;

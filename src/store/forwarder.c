@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -194,8 +193,7 @@ static void finish_dialling(struct forwarder *forwarder, struct link *link)
         hold(forwarder, link);
         return;
     }
-    /* Without it, forwarding is only slower. */
-    (void)setsockopt(link->master.fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    port_send_promptly(link->master.fd);
     link->stage = JOINED;
     forwarder->master_listens = true;
     dial_held_links(forwarder);

@@ -249,17 +249,6 @@ int store_serve(struct store *store, struct error *err)
     return result;
 }
 
-static int open_flag(struct store *store, struct error *err)
-{
-    int *flag = &store->more_to_wake;
-
-    if ((*flag = flag_open(err)) < 0)
-        return -1;
-    if (door_watch(&store->door, *flag, flag, &(uint32_t){0}, EPOLLIN) < 0)
-        return fail(err, "the store cannot watch a flag: %s", strerror(errno));
-    return 0;
-}
-
 struct store *store_open(int listener, struct error *err)
 {
     struct store *store = allocated(calloc(1, sizeof(*store)), err);
@@ -274,7 +263,8 @@ struct store *store_open(int listener, struct error *err)
     TAILQ_INIT(&store->greeted);
     TAILQ_INIT(&store->dropped);
     if (door_open(&store->door, err) < 0 || door_listen(&store->door, listener, err) < 0 ||
-        open_flag(store, err) < 0) {
+        (store->more_to_wake = flag_open(err)) < 0 ||
+        events_add(store->door.events, store->more_to_wake, &store->more_to_wake, err) < 0) {
         store_close(store);
         return NULL;
     }

@@ -33,6 +33,7 @@ from harness import (
 OVER, CANCELLED = b"\0", b"\1"
 LONGEST = os.urandom(8 * MIB)
 MOST_KEYS = 128 * 1024
+FILES_SPARED = 32
 
 
 def assert_serves(client):
@@ -257,13 +258,14 @@ def test_when_unfinished_requests_fill_the_store_the_largest_goes():
 
 def test_out_of_descriptors_it_says_so_and_recovers():
     with Server() as store:
-        limit = store.descriptors() + 2
+        limit = store.descriptors() + 2 + FILES_SPARED
         resource.prlimit(store.process.pid, resource.RLIMIT_NOFILE, (limit, limit))
         first, second = store.connect(), store.connect()
         assert_serves(second)
         equal(store.said(), [])
         late = store.connect()
         store.expect_line("out of file descriptors", f"above {limit}")
+        until(lambda: store.descriptors() == limit - FILES_SPARED)
         assert_serves(first)
         first.socket.close()
         assert_serves(late)
@@ -272,7 +274,7 @@ def test_out_of_descriptors_it_says_so_and_recovers():
 
 def test_out_of_descriptors_a_silent_client_makes_way():
     with Server() as store:
-        limit = store.descriptors() + 2
+        limit = store.descriptors() + 2 + FILES_SPARED
         resource.prlimit(store.process.pid, resource.RLIMIT_NOFILE, (limit, limit))
         good, silent, late = store.connect(), store.connect(greet=False), store.connect()
         assert_serves(late)
