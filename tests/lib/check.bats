@@ -94,6 +94,7 @@ assert_unsound() {
     assert_said 1 "rank 0 did not come to the check in time"
 }
 
+# bats test_tags=heavy
 @test "SIGTERM ends a check that hangs" {
     local how
     use_doubles

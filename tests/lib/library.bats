@@ -101,6 +101,7 @@ ranks() {
     assert_all 3 "${lines[0]}"
 }
 
+# bats test_tags=heavy
 @test "missing ranks are named at rank 0's deadline, and a late one hears the same" {
     use_doubles
     ranks 5 'case $RANK in 1) exit ;; 3) until [ -e done ]; do sleep 0.1; done ;; esac
@@ -124,6 +125,15 @@ ranks() {
     assert_has "$output" "error 124: rank 0 on $HOST: NCCL's start does not finish"
 }
 
+@test "after a restart the keeper's id is new, and unspent" {
+    use_real_libraries
+    launch rankup -n 2 --nccl on --restarts 1 sh -c \
+        '"$0" id >>"ids.$RANK"; "$0" id >/dev/null; [ "$RANK$TORCHELASTIC_RESTART_COUNT" != 00 ]' "$ENGINE"
+    assert_status 0
+    assert_equal "$(sort -u ids.0 | grep -c keeper)" 2
+    cmp ids.0 ids.1
+}
+
 @test "a keeper that has ended is an error" {
     use_doubles
     launch rankup sh -c 'echo "$RANKUP_KEEPER"'
@@ -142,6 +152,7 @@ ranks() {
         "ncclCommInitRank 128 of 129, id by engine.0")"
 }
 
+# bats test_tags=heavy
 @test "heartbeats keep a silent job alive" {
     use_doubles
     launch rankup -n 2 --hang-timeout 2 sh -c 'for _ in $(seq 15); do "$0" beat; sleep 0.2; done' "$ENGINE"

@@ -36,7 +36,8 @@ def test_a_late_rank_0_causes_no_back_off(launch, monkeypatch, store):
     monkeypatch.setenv("TORCH_CPP_LOG_LEVEL", "INFO")
     monkeypatch.setenv("TORCH_DISTRIBUTED_DEBUG", "DETAIL")
     script = f"""
-        import os, pathlib, time, rankup, torch, torch.distributed as dist, torch.distributed.nn
+        import contextlib, os, pathlib, time, rankup
+        import torch, torch.distributed as dist, torch.distributed.nn
 
         def log_to(name):
             if os.environ["RANK"] == "1":
@@ -55,6 +56,8 @@ def test_a_late_rank_0_causes_no_back_off(launch, monkeypatch, store):
         log_to("ours.log")
         hold_rank_0("ours.log", 0)
         time.sleep(0.5 if os.environ["RANK"] == "0" else 0)
+        with contextlib.suppress(ZeroDivisionError), rankup.worker():
+            1 / 0
         for _ in range(2):
             with rankup.worker() as w:
                 number = torch.tensor(w.rank + 1)
