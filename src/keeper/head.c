@@ -114,12 +114,17 @@ static void tell_all(void *context, json_t *message)
     watchers_tell(&head->watchers, message);
 }
 
+static json_t *receipt_for(const json_t *message)
+{
+    return json_pack("{si}", "heard", int_in(message, "rank"));
+}
+
 static void hear_watcher(void *context, json_t *message)
 {
     struct head *head = context;
 
     if (json_object_get(message, "exited"))
-        watchers_tell(&head->watchers, json_pack("{sb}", "heard", true));
+        watchers_tell(&head->watchers, receipt_for(message));
     referee_hear(head->referee, message, clock_now());
 }
 
@@ -128,7 +133,7 @@ static bool hear_link(void *context, struct line *link, json_t *message)
     struct head *head = context;
 
     if (json_object_get(message, "exited"))
-        line_tell(link, json_pack("{sb}", "heard", true));
+        line_tell(link, receipt_for(message));
     referee_hear(head->referee, message, clock_now());
     return true;
 }

@@ -132,6 +132,16 @@ static void signal_all(const struct watchers *watchers, int signal_number)
     }
 }
 
+static void tell_one(const struct watchers *watchers, int rank, json_t *message)
+{
+    for (int fd = 0; fd < watchers->lines.capacity; fd++) {
+        struct line *line = lines_find(&watchers->lines, fd);
+        if (line && line->number == rank)
+            line_tell(line, json_incref(message));
+    }
+    json_decref(message);
+}
+
 void watchers_tell(struct watchers *watchers, json_t *message)
 {
     bool last = json_object_get(message, "done") || json_object_get(message, "cut_off");
@@ -142,7 +152,10 @@ void watchers_tell(struct watchers *watchers, json_t *message)
         signal_all(watchers, SIGCONT);
     if (json_object_get(message, "done"))
         watchers->kill_at = clock_now() + LEAVE_PATIENCE;
-    lines_tell_all(&watchers->lines, message);
+    if (json_object_get(message, "heard"))
+        tell_one(watchers, int_in(message, "heard"), message);
+    else
+        lines_tell_all(&watchers->lines, message);
 }
 
 void watchers_mind_the_time(struct watchers *watchers)

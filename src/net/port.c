@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "net/address.h"
 #include "net/local.h"
@@ -17,7 +18,8 @@
 enum { SOCKET_TYPE = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 /* The keeper of the last run on a pinned port may need a moment to see that its job has ended. */
 enum { HANDOVER_PATIENCE = 2 * SECOND, HANDOVER_POLL = 10 };
-enum { RESERVE_TRIES = 200, LOCK_SLOT = RESERVED_PORTS };
+enum { LOW_PORT = 20000, LOW_PORTS = 9000 };
+enum { RESERVE_TRIES = 200, KERNEL_TRIES = 50, LOCK_SLOT = RESERVED_PORTS };
 
 static int set_option(int fd, int level, int name, int value)
 {
@@ -73,13 +75,13 @@ struct reservation port_no_reservation(void)
 }
 
 /* -1 with errno if the first port cannot be had. */
-static int hold_run(int wanted, struct reservation *reservation, struct error *err)
+static int hold_run(int first, bool pinned, struct reservation *reservation, struct error *err)
 {
     char lock[32];
 
     *reservation = port_no_reservation();
-    reservation->port = wanted;
-    reservation->fds[0] = hold(&reservation->port, wanted != 0);
+    reservation->port = first;
+    reservation->fds[0] = hold(&reservation->port, pinned);
     if (reservation->fds[0] < 0)
         return -1;
     /* Another keeper's reservation looks like TIME_WAIT, so keepers also lock the number. */
@@ -89,10 +91,16 @@ static int hold_run(int wanted, struct reservation *reservation, struct error *e
         return -1;
     for (int i = 1; i < RESERVED_PORTS; i++) {
         int port = reservation->port + i;
-        if (port > UINT16_MAX || (reservation->fds[i] = hold(&port, wanted != 0)) < 0)
+        if (port > UINT16_MAX || (reservation->fds[i] = hold(&port, pinned)) < 0)
             reservation->busy_neighbour = port;
     }
     return 0;
+}
+
+/* On a busy node every other one of the kernel's ports is taken, but not those below its range. */
+static int low_port(int tries)
+{
+    return LOW_PORT + (int)((getpid() * 7919L + tries * 401L) % LOW_PORTS);
 }
 
 int port_reserve(int wanted, struct reservation *reservation, struct error *err)
@@ -101,7 +109,8 @@ int port_reserve(int wanted, struct reservation *reservation, struct error *err)
     int cause = 0;
 
     for (int tries = 0; tries < RESERVE_TRIES; tries++) {
-        int result = hold_run(wanted, reservation, err);
+        int first = wanted || tries < KERNEL_TRIES ? wanted : low_port(tries);
+        int result = hold_run(first, wanted != 0, reservation, err);
         if (result == 0 && (wanted || !reservation->busy_neighbour))
             return 0;
         cause = result < 0 ? errno : EADDRINUSE;

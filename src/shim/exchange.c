@@ -163,9 +163,10 @@ static int read_offer(struct start *start, struct error *err)
         free(record);
     }
     if (!start->offer)
-        return fail_with(err, STATUS_DEADLINE,
-                         "the PMIx fence ended without rank 0, which must have "
-                         "died; look for its error above");
+        return fail_with(
+            err, STATUS_DEADLINE,
+            "the PMIx fence ended without rank 0's record; look for its error above. If it lives, "
+            "Slurm has lost the record, as 22.05 does with PMIxDirectConn=false; tell the admin");
     return offer_amend(start, err);
 }
 

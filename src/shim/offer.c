@@ -112,7 +112,7 @@ static int begin_report(struct start *start, struct error *err)
     if (placeholders_expand_one(facts, start->options->watch.report, &start->report, err) < 0 ||
         set_bytes(start->offer, "report", start->report, err) < 0)
         return -1;
-    return report_write(start->report, report_of_job(&ledger), err);
+    return report_begin(start->report, &ledger, err);
 }
 
 static int pick_checkpoint(struct start *start, struct error *err)

@@ -84,7 +84,9 @@ static int check_nodes(const struct start *start, struct error *err)
 {
     int status = start->options->check ? check_run(start, err) : 0;
 
-    return status > 0 ? fail_with(err, status, "--check has failed; see above") : status;
+    return status > 0
+               ? fail_with(err, status, "the job has failed --check, which names the culprit above")
+               : status;
 }
 
 static int name_log_folder(struct start *start, const char **folder, struct error *err)

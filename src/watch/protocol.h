@@ -5,7 +5,7 @@
  * From a watcher:
  *   {hello: rank, folder}   first, to its own keeper
  *   {started: pid}
- *   {exited: {blame, code, signal, memory, age, tail, what, unstarted}}
+ *   {exited: {blame, code, signal, memory, age, tail, what}}
  *                           age is the time since the first sign of the failure, and what
  *                           follows "rank 5 on n3"
  *   {clear: stuck}          its descendants have ended too, unless stuck is true
@@ -14,8 +14,10 @@
  *   {warning: text}
  *   {leaving: true}         last, to its own keeper
  *
+ * To one watcher:
+ *   {heard: rank}           for its exit, to show that the referee lives
+ *
  * To all watchers:
- *   {heard: true}           for each exit, to show that the referee lives
  *   {probe: serial, examine}  asks for a pulse; with examine, for its condition and stack too
  *   {pass_on: signal}       in case the outside signal has missed some ranks
  *   {end: true}             TERM, and KILL after the grace
@@ -34,6 +36,7 @@
 
 /* How likely an end is to be the cause of the job's failure, likeliest first. */
 enum blame {
+    BLAME_UNSTARTED,   /* it cannot be started, which its peers may notice sooner */
     BLAME_OWN,         /* it failed by itself, or was lost */
     BLAME_HUNG,        /* the referee's pick among ranks that are all silent */
     BLAME_DYING,       /* it was stopped, or had printed a traceback, when it was told to end */

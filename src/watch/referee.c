@@ -191,14 +191,14 @@ static void hear_exit(struct referee *referee, int rank, const json_t *exit, int
     json_int_t blame = number_in(exit, "blame");
 
     move_rank(ledger, record, RANK_EXITED);
-    record->blame = blame >= BLAME_OWN && blame <= BLAME_NONE ? (enum blame)blame : BLAME_OWN;
+    record->blame = blame >= 0 && blame <= BLAME_NONE ? (enum blame)blame : BLAME_OWN;
     record->exit_code = (int)(number_in(exit, "code") & 0xff);
     record->signal = (int)(number_in(exit, "signal") & 0x7f);
     record->peak_memory = number_in(exit, "memory");
     record->ended = clock_wall();
     if (record->blame >= BLAME_TOLD)
         return;
-    bool unstarted = flag_in(exit, "unstarted");
+    bool unstarted = record->blame == BLAME_UNSTARTED;
     struct failure failure = {.rank = rank,
                               .blame = record->blame,
                               .onset = now - earlier(later(number_in(exit, "age"), 0), HOUR),
@@ -297,8 +297,8 @@ static void hear_warning(struct referee *referee, int rank, const char *text)
         return;
     /* Without memory, it is said again. */
     (void)json_object_set_new(referee->warnings_said, text, json_true());
-    say("warning: rank %d on %s: %s", rank,
-        string_in(referee->ledger.ranks[rank].row, "host"), text);
+    say("warning: rank %d on %s: %s", rank, string_in(referee->ledger.ranks[rank].row, "host"),
+        text);
 }
 
 void referee_hear(struct referee *referee, const json_t *message, int64_t now)

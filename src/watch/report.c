@@ -15,7 +15,7 @@
 #include "util/number.h"
 #include "watch/verdict.h"
 
-enum { REPORT_VERSION = 1 };
+enum { REPORT_VERSION = 1, RECENT_SECONDS = 10 };
 
 static const char *const status_words[] = {
     [JOB_RUNNING] = "running",     [JOB_OK] = "ok",
@@ -73,7 +73,7 @@ static const char *status_of_rank(const struct ledger *ledger, int rank)
         return "ok";
     if (ledger->first.rank < 0)
         return "cancelled";
-    return record->blame == BLAME_OWN ? "failed" : "victim";
+    return record->blame <= BLAME_OWN ? "failed" : "victim";
 }
 
 static json_t *list_ranks(const struct ledger *ledger)
@@ -147,8 +147,8 @@ static int write_file(const char *path, int flags, const char *text)
     return result;
 }
 
-/* -1 with errno. */
-static int replace_file(const char *path, const char *token, const char *text)
+/* -1 with errno. Without may_replace, a file that is there stays. */
+static int put_file(const char *path, const char *token, const char *text, bool may_replace)
 {
     char real[PATH_MAX], draft[PATH_MAX];
     struct stat status;
@@ -162,21 +162,23 @@ static int replace_file(const char *path, const char *token, const char *text)
         errno = ENAMETOOLONG;
         return -1;
     }
-    if (write_file(draft, O_CREAT | O_EXCL, text) == 0 && rename(draft, path) == 0)
-        return 0;
+    int result = write_file(draft, O_CREAT | O_EXCL, text);
+    /* Not every file system has links. */
+    if (result == 0 && (may_replace || (link(draft, path) < 0 && errno != EEXIST)))
+        result = rename(draft, path);
     int cause = errno;
     (void)unlink(draft);
     errno = cause;
-    return -1;
+    return result;
 }
 
-int report_write(const char *path, json_t *report, struct error *err)
+static int put_report(const char *path, json_t *report, bool may_replace, struct error *err)
 {
     char *text = allocated(json_dumps(report, JSON_INDENT(1)), err);
     char token[17];
     int result = text && random_hex(token, sizeof(token), err) == 0 ? make_parents(path, err) : -1;
 
-    if (result == 0 && replace_file(path, token, text) < 0)
+    if (result == 0 && put_file(path, token, text, may_replace) < 0)
         result = fail(err, "%s", strerror(errno));
     if (result < 0)
         error_set(err, STATUS_FAILED, "cannot write the report %s: %s; choose another --report",
@@ -186,17 +188,49 @@ int report_write(const char *path, json_t *report, struct error *err)
     return result;
 }
 
-static json_t *load_report_of_run(const char *path, const char *run_id)
+int report_write(const char *path, json_t *report, struct error *err)
+{
+    return put_report(path, report, true, err);
+}
+
+static json_t *load_report(const char *path)
 {
     struct text contents = {0};
     struct error absent;
-    json_t *report = run_id && file_read(path, SIZE_MAX / 4, &contents, &absent) == 0
-                         ? json_loads(text_view(&contents), 0, NULL)
-                         : NULL;
-    const char *its_run = string_in(report, "run_id");
+    struct stat status;
+    bool found = stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+                 file_read(path, SIZE_MAX / 4, &contents, &absent) == 0;
+    json_t *report = found ? json_loads(text_view(&contents), 0, NULL) : NULL;
 
     text_free(&contents);
-    if (its_run && strcmp(its_run, run_id) == 0)
+    return report;
+}
+
+static bool has_string(const json_t *object, const char *key, const char *wanted)
+{
+    return wanted && string_in(object, key) && strcmp(string_in(object, key), wanted) == 0;
+}
+
+int report_begin(const char *path, const struct ledger *ledger, struct error *err)
+{
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    json_t *old = exists && llabs(clock_wall() / SECOND - status.st_mtime) <= RECENT_SECONDS
+                      ? load_report(path)
+                      : NULL;
+    /* A rank of this step that has already failed did not know the run's id. */
+    bool has_failed = has_string(old, "job", ledger->job) &&
+                      has_string(old, "step", ledger->step) && !string_in(old, "run_id");
+
+    json_decref(old);
+    return has_failed ? 0 : put_report(path, report_of_job(ledger), exists, err);
+}
+
+static json_t *load_report_of_run(const char *path, const char *run_id)
+{
+    json_t *report = load_report(path);
+
+    if (has_string(report, "run_id", run_id))
         return report;
     json_decref(report);
     return NULL;

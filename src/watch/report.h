@@ -11,6 +11,9 @@ json_t *report_of_job(const struct ledger *ledger);
 /* Takes the reference to report. A reader sees the old file or the new one, never a part. */
 int report_write(const char *path, json_t *report, struct error *err);
 
+/* The first report of a run. It replaces that of an earlier run, but not this one's mishap. */
+int report_begin(const char *path, const struct ledger *ledger, struct error *err);
+
 /* A failure that the referee cannot report. */
 struct mishap {
     const char *job, *step, *run_id; /* run_id may be NULL */

@@ -48,7 +48,7 @@ int verdict_exit_code(const struct ledger *ledger)
 
 static bool failed_by_itself(const struct ledger *ledger, int rank)
 {
-    return rank == ledger->first.rank || ledger->ranks[rank].blame == BLAME_OWN;
+    return rank == ledger->first.rank || ledger->ranks[rank].blame <= BLAME_OWN;
 }
 
 int verdict_count_failed(const struct ledger *ledger)

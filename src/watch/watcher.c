@@ -88,7 +88,7 @@ static void pass_on_warnings(struct watcher *watcher)
 
 static void tell_exit(struct watcher *watcher, json_t *exit)
 {
-    if (number_in(exit, "blame") == BLAME_OWN)
+    if (number_in(exit, "blame") <= BLAME_OWN)
         watcher->own_status = (int)number_in(exit, "code");
     if (!watcher->end->lost.status)
         watcher->answer_by = clock_now() + watch_link_timeout(watcher->setup->options);
@@ -131,8 +131,8 @@ static int start_engine(struct watcher *watcher, const json_t *restart, struct e
 
 static void tell_unstarted(struct watcher *watcher, const struct error *why)
 {
-    tell_exit(watcher, json_pack("{sisisosb}", "blame", BLAME_OWN, "code", why->status, "what",
-                                 json_sprintf("cannot start: %s", why->text), "unstarted", true));
+    tell_exit(watcher, json_pack("{sisiso}", "blame", BLAME_UNSTARTED, "code", why->status, "what",
+                                 json_sprintf("cannot start: %s", why->text)));
 }
 
 static void begin(struct watcher *watcher, const json_t *restart)
@@ -258,7 +258,8 @@ static void clear(struct watcher *watcher)
     char text[128];
 
     if (watcher->attempt.had_to_kill && watcher->interrupts < 2 &&
-        format_into(text, sizeof(text), "the engine did not end when asked, and was killed (--grace %s)",
+        format_into(text, sizeof(text),
+                    "the engine did not end when asked, and was killed (--grace %s)",
                     format_duration(setup->grace).text))
         warn(watcher, text);
     if (stuck)

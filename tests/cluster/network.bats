@@ -75,7 +75,8 @@ SPLIT='for n in 1 2 3 4; do echo 10.77.1.$n n$n; done >hosts; echo 127.0.0.1 loc
 
 @test "NCCL is steered off a network that it would pick and that is split, also on part of an allocation" {
     in_own_cluster 4 2 'for node in n1 n2 n3; do rename $node eth1 ib0; done; wall n1 "ip saddr 10.77.1.3 reject"
-        salloc -N4 srun --mpi=pmix -K -N3 -n3 rankup sh -c "echo \$MASTER_ADDR \$NCCL_SOCKET_IFNAME \$(python $PROGRAMS/nccl_root.py | cut -d \" \" -f 2-)"
+        salloc -N4 srun --mpi=pmix -K -N3 -n3 rankup sh -c "echo \$MASTER_ADDR \$NCCL_SOCKET_IFNAME \$(python $PROGRAMS/nccl_root.py | cut -d \" \" -f 2-)
+            touch done.\$RANK; until [ -e done.1 -a -e done.2 ]; do sleep 0.05; done"
         NCCL_SOCKET_IFNAME=ib,eth0 srun --mpi=pmix -K -N3 rankup printenv NCCL_SOCKET_IFNAME'
     assert_status 0
     assert_lines "10.77.0.1 =eth0 10.77.0.1 alive"{,,} ib,eth0{,,}
@@ -88,22 +89,19 @@ SPLIT='for n in 1 2 3 4; do echo 10.77.1.$n n$n; done >hosts; echo 127.0.0.1 loc
             ip -n n$n address flush dev eth1; ip -n n$n address add fd00::$n/64 dev eth1 nodad
         done
         wall n1 "ip saddr 10.77.0.2 tcp flags == syn tcp dport != 6818 reject with tcp reset"
-        export SLURM_PMIX_DIRECT_CONN=false
         '"$REDUCE"
     assert_met fd00::1 "eth1 nccl:=eth1" "eth1 nccl:=eth1"
 }
 
 @test "with no common network, the node and the addresses tried are named" {
-    in_own_cluster 3 3 'export SLURM_PMIX_DIRECT_CONN=false
-        wall n1 "ip saddr { 10.77.0.2, 10.77.0.3 } tcp flags == syn tcp dport != 6818 reject with tcp reset"
+    in_own_cluster 3 3 'wall n1 "ip saddr { 10.77.0.2, 10.77.0.3 } tcp flags == syn tcp dport != 6818 reject with tcp reset"
         wall n1 "ip saddr { 10.77.1.2, 10.77.2.3 } drop"
-        srun --mpi=pmix -N3 rankup echo ran'
+        srun --mpi=pmix -N3 rankup --start-timeout 6 echo ran'
     assert_refused 124 "rank 2 on n3 cannot start: no network joins all nodes. This one cannot reach rank 0 at 10.77.2.1 (eth2): no answer, and n2"
 }
 
 @test "a node that reaches none of the addresses names them all" {
-    in_own_cluster 2 2 'export SLURM_PMIX_DIRECT_CONN=false
-        wall n1 "ip saddr 10.77.0.2 tcp flags == syn tcp dport != 6818 reject with tcp reset"
+    in_own_cluster 2 2 'wall n1 "ip saddr 10.77.0.2 tcp flags == syn tcp dport != 6818 reject with tcp reset"
         wall n1 "ip saddr 10.77.1.2 drop"
         srun --mpi=pmix -N2 rankup --start-timeout 3 echo ran'
     assert_refused 124 "n2 rank 1: cannot reach the keeper on n1"
@@ -158,4 +156,15 @@ odd_one() {
         "$RANKUP_BUILD/libshim.a" $(pkg-config --libs pmix hwloc jansson) -pthread
     odd_one 2 "exec ./other echo ran"
     assert_refused 125 "n3 rank 2: rankup on this node speaks exchange version 99, and that on n1 version"
+}
+
+@test "ports are found on a node whose own range has no four in a row" {
+    in_own_cluster 1 1 'ip netns exec n1 sysctl -qw net.ipv4.ip_local_reserved_ports="$(seq -s , 40001 2 40399)" \
+            net.ipv4.ip_local_port_range="40000 40399"
+        ip netns exec n1 python -c "
+import socket, subprocess
+held = [socket.create_server((\"\", port)) for port in range(40001, 40403, 2)]
+subprocess.run([\"rankup\", \"printenv\", \"MASTER_PORT\"], check=True)"'
+    assert_status 0
+    ((output < 30000))
 }

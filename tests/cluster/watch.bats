@@ -44,7 +44,7 @@ NOTHING_LEFT='sleep|python|rankup.*|signal-witness'
     build_mpi_sum
     launch "${TWO_BY_TWO[@]}" rankup --report r.json sh -c 'trap "" TERM; exec ./mpi_sum crash'
     assert_said 1 "ending the ranks, since rank 1 on n1 was killed by signal 9"
-    assert_report '[.status, .first_failure.rank, .final]' '["failed",1,false]'
+    assert_report '[.status, .first_failure.rank]' '["failed",1]'
 }
 
 # The example's last line holds the digest of its weights.
