@@ -10,7 +10,11 @@
 /* Where the key is absent or of another type, these give 0, false and NULL. */
 static inline json_int_t number_in(const json_t *object, const char *key)
 {
-    return json_integer_value(json_object_get(object, key));
+    /* Cut to 53 bits, so that sums and differences of what a peer has sent cannot overflow. */
+    const json_int_t most = (json_int_t)1 << 53;
+    json_int_t number = json_integer_value(json_object_get(object, key));
+
+    return number > most ? most : number < -most ? -most : number;
 }
 
 static inline int int_in(const json_t *object, const char *key)
