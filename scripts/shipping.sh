@@ -79,7 +79,7 @@ make_debs() {
 
 # --nodeps: rpm does not know what dpkg has installed.
 make_rpms() {
-    need_packages rpm libslurm-dev
+    need_packages rpm
     make_tarball
     step "building build/rpm"
     rm -rf "$BUILD/rpm"
@@ -118,22 +118,12 @@ command_bundle() {
     du -sh "$BUILD/bundle"
 }
 
-# The plugin is built only if Slurm's headers were there when configure ran.
-need_plugin() {
-    need_packages libslurm-dev
-    [[ -f $BUILD/main/plugin/spank_rankup.so ]] && return
-    rm "$BUILD/main/configured"
-    build main test-programs ${CI:+--enable-werror}
-}
-
 suite_plugin() {
-    need_plugin
     need_packages libmpich-dev mpich bsdutils
     record plugin "$ROOT/tests/plugin/run"
 }
 
 suite_shipping() {
-    need_plugin
     need_packages groff-base bash-completion busybox-static git
     make_bundle
     record manuals run_bats "$ROOT/tests/shipping/manuals.bats" "$ROOT/tests/shipping/wheel.bats"
