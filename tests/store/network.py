@@ -117,6 +117,12 @@ def test_the_store_of_an_ordinary_user_admits_that_user_and_not_root():
             store.expect_line("user 0 on this node")
 
 
+def await_fin_wait_2(port):
+    """From then on the kernel has forgotten the owner, and gives 0."""
+    command = ["ss", "-Htn", "state", "fin-wait-2", "sport", f":{port}"]
+    until(lambda: subprocess.check_output(command))
+
+
 def test_a_closed_socket_does_not_pass_for_one_of_root():
     for prefix in [], NO_DIAG:
         for leave in Client.reset, lambda client: client.socket.close():
@@ -129,7 +135,9 @@ def test_a_closed_socket_does_not_pass_for_one_of_root():
                     if leave is Client.reset:
                         # Asked for a connection that is gone, the kernel describes this one.
                         stack.enter_context(socket.create_server(address))
-                store.expect_line("refused a connection")
+                    else:
+                        await_fin_wait_2(address[1])
+                store.expect_line("refused a connection", "closed before")
                 equal(store.connect().ask(NUM_KEYS), fields(0))
 
 
