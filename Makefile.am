@@ -119,10 +119,12 @@ dist_examples_DATA = contrib/examples/train.py
 
 # `make check` runs the unit tests. `./dev test` runs the bats tests too, which use these programs.
 fixture = tests/unit/fixture.c tests/unit/fixture.h
-check_PROGRAMS = tests/programs/make_topology tests/programs/deny contrib/bench/plan $(TESTS)
+check_PROGRAMS = tests/programs/make_topology tests/programs/deny contrib/bench/plan \
+	contrib/bench/bare_client contrib/bench/many_nodes $(TESTS)
 TESTS =
 tests_programs_make_topology_SOURCES = tests/programs/make_topology.c $(fixture)
 tests_programs_deny_LDADD =
+contrib_bench_bare_client_LDADD = $(PMIX_LIBS)
 contrib_bench_plan_SOURCES = contrib/bench/plan.c $(fixture)
 
 if HAVE_CMOCKA

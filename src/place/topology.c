@@ -13,19 +13,23 @@ enum { XML_MAX = 64 << 20 };
 
 #define REMAKE "make it with: lstopo --whole-system --of xml FILE"
 
-/* These backends start a GPU driver or open a display. */
-static const char *const driver_backends[] = {"cuda", "nvml", "opencl", "rsmi", "levelzero", "gl"};
+/* These start a GPU driver or open a display. x86 visits every CPU, and adds nothing of use. */
+static const char *const unused_backends[] = {"cuda",      "nvml", "opencl", "rsmi",
+                                              "levelzero", "gl",   "x86"};
 
-int place_prepare_process(struct error *err)
+#define UNUSED_PLUGINS                                                                             \
+    "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_rsmi,hwloc_levelzero,hwloc_gl,hwloc_pci"
+
+int place_prepare_process(const struct place_options *options, struct error *err)
 {
     /* With any of these, hwloc would describe another machine, or a part of this one. */
     static const char *const sources[] = {"HWLOC_XMLFILE",    "HWLOC_SYNTHETIC",  "HWLOC_FSROOT",
                                           "HWLOC_CPUID_PATH", "HWLOC_COMPONENTS", "HWLOC_ALLOW",
                                           "HWLOC_THISSYSTEM"};
-    int failures = setenv("HWLOC_PLUGINS_BLACKLIST",
-                          "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_rsmi,hwloc_levelzero,hwloc_gl,"
-                          "hwloc_pci",
-                          1);
+    /* libxml2 brings ICU and libstdc++, which take longer to load than all the rest of a start. */
+    int failures =
+        setenv("HWLOC_PLUGINS_BLACKLIST",
+               options->topology ? UNUSED_PLUGINS : UNUSED_PLUGINS ",hwloc_xml_libxml", 1);
 
     for (size_t i = 0; i < COUNT_OF(sources); i++)
         failures |= unsetenv(sources[i]);
@@ -102,9 +106,9 @@ static int load_file(hwloc_topology_t topology, const char *path, struct error *
 static int load_this_machine(hwloc_topology_t topology, struct error *err)
 {
     /* For builds that have them linked in. It fails for a backend that is absent. */
-    for (size_t i = 0; i < COUNT_OF(driver_backends); i++)
+    for (size_t i = 0; i < COUNT_OF(unused_backends); i++)
         (void)hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
-                                            driver_backends[i]);
+                                            unused_backends[i]);
     if (hwloc_topology_load(topology) < 0)
         return fail(err, "hwloc cannot read this machine: %s; check that /sys is mounted",
                     strerror(errno));

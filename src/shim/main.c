@@ -178,7 +178,7 @@ static int run(char *const *argv)
         return place_print_first_gpu(argv + 2) < 0;
     if (argv[1] && strcmp(argv[1], NCCL_HELPER_OPTION) == 0)
         return nccl_print_version(argv + 2) < 0;
-    if (inherited_capture(&inherited, &fault) < 0 || place_prepare_process(&fault) < 0)
+    if (inherited_capture(&inherited, &fault) < 0)
         return complain(&fault);
     launch_detect(&launch, &inherited.env, gethostname(host, sizeof(host) - 1) == 0 ? host : "?",
                   siblings_in_batch_step(env_number(&inherited.env, "SLURM_TASK_PID")));
@@ -189,6 +189,8 @@ static int run(char *const *argv)
     say_as(launch.host, launch.rank);
     if (options.help || options.version)
         return print_help_or_version();
+    if (place_prepare_process(&options.place, &fault) < 0)
+        return complain(&fault);
     if (parsed && !options.place.bind_only &&
         environment_forget_defaults(&inherited.env, &fault) < 0)
         return complain(&fault);

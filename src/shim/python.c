@@ -63,7 +63,7 @@ static bool read_venv(const char *prefix, char base[PATH_MAX])
     return is_venv;
 }
 
-/* A line of a .pth file is a folder. Comments and imports are taken for ones that do not exist. */
+/* A line of a .pth file is a folder.  unless it is a comment or an import. */
 static void add_linked_folders(struct strlist *folders, const char *site)
 {
     struct strlist files = {0}, lines = {0};
@@ -81,7 +81,7 @@ static void add_linked_folders(struct strlist *folders, const char *site)
         line[strcspn(line, "\r")] = '\0';
         if (line[0] == '/')
             strlist_add(folders, "%s", line);
-        else if (line[0])
+        else if (line[0] && line[0] != '#' && !starts_with(line, "import "))
             strlist_add(folders, "%s/%s", site, line);
     }
     folders->failed |= files.failed || lines.failed;

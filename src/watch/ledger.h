@@ -15,6 +15,7 @@ enum rank_stage { RANK_STARTING, RANK_RUNNING, RANK_EXITED, RANK_CLEAR, RANK_STA
 /* A rank in the current attempt. */
 struct rank_record {
     const json_t *row; /* rank, local_rank, node_rank, host and placement */
+    int next_on_node;  /* a higher rank, or -1 */
     enum rank_stage stage;
     bool lost;
     enum blame blame;

@@ -42,6 +42,7 @@ struct referee {
     struct referee_rules rules;
     struct ledger ledger;
     json_t *rows;
+    int *first_on_node; /* a rank, or -1; there are no more nodes than ranks */
     char *report;
     char *resume_pattern;
     bool report_is_stale;
@@ -90,12 +91,39 @@ static void begin_attempt(struct referee *referee)
     for (struct rank_record *record = ledger->ranks; record < ledger->ranks + ledger->size;
          record++) {
         json_decref(record->pulse);
-        *record = (struct rank_record){.row = record->row, .blame = BLAME_TOLD};
+        *record = (struct rank_record){
+            .row = record->row, .next_on_node = record->next_on_node, .blame = BLAME_TOLD};
     }
     ledger->attempt_started = clock_wall();
     ledger->first.rank = -1;
     ledger->over = ledger->will_restart = false;
     referee->examining = false;
+}
+
+static int read_rows(struct referee *referee, struct error *err)
+{
+    struct ledger *ledger = &referee->ledger;
+    size_t size = json_array_size(referee->rows);
+
+    ledger->ranks = calloc(size + 1, sizeof(*ledger->ranks));
+    referee->first_on_node = calloc(size + 1, sizeof(*referee->first_on_node));
+    if (!ledger->ranks || !referee->first_on_node)
+        return fail_no_memory(err);
+    for (ledger->size = 0; (size_t)ledger->size < size; ledger->size++) {
+        const json_t *row = json_array_get(referee->rows, (size_t)ledger->size);
+        size_t rank = (size_t)number_in(row, "rank");
+        if (rank >= size || ledger->ranks[rank].row ||
+            (size_t)number_in(row, "node_rank") >= size || !string_in(row, "host"))
+            return fail(err, "the ranks do not add up to a job; use one rankup on all nodes");
+        ledger->ranks[rank].row = row;
+        referee->first_on_node[rank] = -1;
+    }
+    for (int rank = ledger->size; rank-- > 0;) {
+        int *first = &referee->first_on_node[int_in(ledger->ranks[rank].row, "node_rank")];
+        ledger->ranks[rank].next_on_node = *first;
+        *first = rank;
+    }
+    return 0;
 }
 
 struct referee *referee_open(const struct referee_rules *rules, const json_t *job, json_t *rows,
@@ -112,19 +140,10 @@ struct referee *referee_open(const struct referee_rules *rules, const json_t *jo
     *ledger = (struct ledger){.job = string_in(job, "job"),
                               .step = string_in(job, "step"),
                               .run_id = string_in(job, "run_id"),
-                              .ranks = calloc(json_array_size(rows) + 1, sizeof(*ledger->ranks)),
+
                               .earlier_attempts = json_array()};
-    int result = referee->warnings_said && ledger->ranks && ledger->earlier_attempts
-                     ? 0
-                     : fail_no_memory(err);
-    for (size_t i = 0; result == 0 && i < json_array_size(rows); i++, ledger->size++) {
-        const json_t *row = json_array_get(rows, i);
-        size_t rank = (size_t)number_in(row, "rank");
-        if (rank < json_array_size(rows) && !ledger->ranks[rank].row && string_in(row, "host"))
-            ledger->ranks[rank].row = row;
-        else
-            result = fail(err, "the ranks do not add up to a job; use one rankup on all nodes");
-    }
+    int result = referee->warnings_said && ledger->earlier_attempts ? read_rows(referee, err)
+                                                                    : fail_no_memory(err);
     if (result < 0 || any_bytes_of_hex(json_object_get(job, "report"), &referee->report, err) < 0 ||
         any_bytes_of_hex(json_object_get(job, "resume"), &ledger->resume, err) < 0 ||
         any_bytes_of_hex(json_object_get(job, "resume_pattern"), &referee->resume_pattern, err) <
@@ -147,6 +166,7 @@ void referee_close(struct referee *referee)
     json_decref(referee->ledger.earlier_attempts);
     json_decref(referee->rows);
     json_decref(referee->warnings_said);
+    free(referee->first_on_node);
     free(referee->report);
     free(referee->resume_pattern);
     free(referee);
@@ -247,10 +267,9 @@ void referee_lose_node(struct referee *referee, int node, const char *why, int64
                       "was lost with its node or the node's keeper (%s); check the node's network "
                       "and kernel log",
                       why);
-    for (int rank = 0; rank < referee->ledger.size; rank++) {
-        if (number_in(referee->ledger.ranks[rank].row, "node_rank") == node)
-            lose_rank(referee, rank, STATUS_DEADLINE, what, now);
-    }
+    int rank = node >= 0 && node < referee->ledger.size ? referee->first_on_node[node] : -1;
+    for (; rank >= 0; rank = referee->ledger.ranks[rank].next_on_node)
+        lose_rank(referee, rank, STATUS_DEADLINE, what, now);
 }
 
 static void hear_outside(struct referee *referee, int number, int64_t now)

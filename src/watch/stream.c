@@ -14,6 +14,7 @@
 
 enum {
     BLOCK = 64 << 10,
+    BUSY_PIPE = 1 << 20,
     /* Unbuffered Python writes a line and its newline apart. */
     LINE_PATIENCE = 50,
 };
@@ -22,6 +23,7 @@ enum {
 struct pump {
     struct stream *stream;
     size_t held;
+    bool pipe_is_large;
     int64_t show_at;
     char in[BLOCK];
     char out[2 * BLOCK];
@@ -117,6 +119,12 @@ static void pass_on(struct pump *pump, size_t got)
     const char *last_newline = memrchr(pump->in + pump->held, '\n', got);
 
     pump->held += got;
+    /* Only for a flood, since the kernel rations a user's pipe memory. A failure costs only speed.
+     */
+    if (pump->held == sizeof(pump->in) && !pump->pipe_is_large) {
+        pump->pipe_is_large = true;
+        (void)fcntl(pump->stream->source, F_SETPIPE_SZ, BUSY_PIPE);
+    }
     if (pump->stream->plan.tag && last_newline)
         show(pump, (size_t)(last_newline + 1 - pump->in));
     else if (!pump->stream->plan.tag || pump->held == sizeof(pump->in))
@@ -134,6 +142,7 @@ static void run(void *argument)
     struct error ignored;
 
     pump.held = 0;
+    pump.pipe_is_large = false;
     pump.show_at = NEVER;
     for (ssize_t got; (got = take_in(&pump)) != 0 && (got > 0 || !stopping);) {
         struct pollfd fds[] = {{.fd = stream->source, .events = POLLIN},

@@ -1,0 +1,217 @@
+"""rankup beside its peers on the throw-away cluster. `./dev bench` runs it in an allocation."""
+
+import argparse
+import json
+import os
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from measure import (
+    cpu_seconds,
+    interleave,
+    marked_processes,
+    run,
+    show,
+    start_marked,
+    step,
+    timed,
+    wait_for,
+)
+
+BARE = f"{os.environ['RANKUP_BUILD']}/contrib/bench/bare_client"
+PORTS = iter(range(random.randrange(21000, 25000), 32000))
+
+# What people write by hand, in place of a launcher.
+WRAPPER = """export RANK=$SLURM_PROCID WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=$SLURM_LOCALID
+export MASTER_ADDR=n1 MASTER_PORT=$0 OMP_NUM_THREADS=1; exec "$@" """
+
+REDUCE = """
+import time, torch, torch.distributed as dist
+{}
+dist.all_reduce(torch.ones(1))
+print(time.time(), flush=True)
+dist.barrier()
+__import__("os")._exit(0)
+"""
+PLAIN = REDUCE.format("dist.init_process_group('gloo')")
+WORKER = REDUCE.format("import rankup; worker = rankup.worker(); worker.__enter__()")
+
+
+def torchrun(rendezvous: str, nodes: int, workers: int, *options: str) -> list[str]:
+    port = next(PORTS)
+    where = f"--rdzv-backend=c10d --rdzv-endpoint=n1:{port} --rdzv-id={port}"
+    if rendezvous == "static":
+        where = f"--master-addr=n1 --master-port={port} --node-rank=$SLURM_NODEID"
+    line = f"exec torchrun --nnodes={nodes} --nproc-per-node={workers} {where} --no-python"
+    return [*step(nodes, 1), "sh", "-c", f'{line} {" ".join(options)} "$@"', "sh"]
+
+
+def wrapper() -> list[str]:
+    return [*step(2, 2), "sh", "-c", WRAPPER, str(next(PORTS))]
+
+
+def added_time(rounds: int) -> dict[str, float]:
+    quick = {
+        "srun --mpi=pmix true": timed([*step(2, 2), "true"]),
+        "rankup": timed([*step(2, 2), "rankup", "true"]),
+        "wrapper": lambda: timed([*wrapper(), "true"])(),
+    }
+    slow = {
+        "torchrun c10d": lambda: timed([*torchrun("c10d", 2, 2), "true"])(),
+        "torchrun static": lambda: timed([*torchrun("static", 2, 2), "true"])(),
+    }
+    samples: dict[str, list[float]] = {}
+    # A difference of milliseconds needs many more rounds than torchrun has time for.
+    for _ in range(rounds):
+        for name, values in (interleave(9, quick) | interleave(1, slow)).items():
+            samples.setdefault(name, []).extend(values)
+    medians = show("a step of `true`, 2 nodes x 2 ranks", samples)
+    added = {name: value - medians["srun --mpi=pmix true"] for name, value in medians.items()}
+    for name in ("torchrun c10d", "torchrun static"):
+        ratio = added[name] / max(added["rankup"], 1e-4)
+        print(f"  {name} adds {added[name]:.2f} s, {ratio:.0f} x rankup's {added['rankup']:.4f} s")
+    return medians
+
+
+def whole_step(rounds: int, nodes: int, per_node: int) -> dict[str, float]:
+    launchers = {"bare PMIx client": [BARE], "rankup": ["rankup"], "srun alone": []}
+    peers = {name: timed([*step(nodes, per_node), *way, "true"]) for name, way in launchers.items()}
+    title = f"a step of `true`, {nodes * per_node} ranks on {nodes} nodes"
+    return show(title, interleave(rounds * (1 if nodes > 4 else 5), peers))
+
+
+def first_reduce(rounds: int) -> dict[str, float]:
+    def until_reduced(launch: Callable[[], list[str]], program: str) -> Callable[[], float]:
+        def once() -> float:
+            began = time.time()
+            output = run([*launch(), sys.executable, "-c", program])
+            return max(float(word) for word in output.split()) - began
+
+        return once
+
+    peers = {
+        "wrapper": until_reduced(wrapper, PLAIN),
+        "rankup": until_reduced(lambda: [*step(2, 2), "rankup"], PLAIN),
+        "rankup --store=rankup": until_reduced(
+            lambda: [*step(2, 2), "rankup", "--store=rankup"], PLAIN
+        ),
+        "rankup, rankup.worker()": until_reduced(lambda: [*step(2, 2), "rankup"], WORKER),
+        "torchrun c10d": until_reduced(lambda: torchrun("c10d", 2, 2), PLAIN),
+        "torchrun static": until_reduced(lambda: torchrun("static", 2, 2), PLAIN),
+    }
+    return show("from srun to the first all-reduce, 2 x 2", interleave(rounds, peers))
+
+
+def footprint(idle_seconds: float) -> dict[str, float]:
+    """The launcher's own processes, while eight engines sleep."""
+    memory, cpu = {}, {}
+    jobs = {
+        "torchrun": torchrun("static", 1, 8),
+        "rankup --watch": [*step(1, 8), "rankup", "--watch", "--hang-timeout=10m", "--tag"],
+    }
+    for name, launch in jobs.items():
+        job = start_marked([*launch, "sleep", str(idle_seconds + 5)], name)
+
+        def own(name: str = name) -> list[Path]:
+            return [folder for folder, comm in marked_processes(name) if comm != "sleep"]
+
+        wait_for(lambda name=name: [c for _, c in marked_processes(name)].count("sleep") == 8)  # type: ignore[misc]
+        time.sleep(2)
+        processes = own()
+        rollups = "".join((process / "smaps_rollup").read_text() for process in processes)
+        sizes = [int(line.split()[1]) for line in rollups.splitlines() if line.startswith("Pss:")]
+        memory[name] = [sum(sizes) / 1024]
+        before = sum(map(cpu_seconds, processes))
+        time.sleep(idle_seconds)
+        cpu[name] = [100 * (sum(map(cpu_seconds, processes)) - before) / idle_seconds]
+        job.wait()
+    show(f"CPU beside 8 ranks, over {idle_seconds:.0f} s", cpu, "%")
+    return show("memory beside 8 ranks (PSS)", memory, "MiB")
+
+
+# Rank 3 fails once all are up. Each line of the file is the time of an event.
+FAIL_ONCE = """cd "$0"; if [ -e failed ]; then date +%s.%N >>again; exit; fi; touch up.$RANK
+[ $RANK = 3 ] || exec sleep 600
+until [ $(ls up.* | wc -l) = $WORLD_SIZE ]; do sleep 0.05; done; sleep 0.5
+date +%s.%N >failed; exit 1"""
+
+
+def restart(rounds: int) -> dict[str, float]:
+    def until_running(launch: Callable[[], list[str]]) -> Callable[[], float]:
+        def once() -> float:
+            with tempfile.TemporaryDirectory() as folder:
+                run([*launch(), "sh", "-c", FAIL_ONCE, folder])
+                again = [float(word) for word in Path(folder, "again").read_text().split()]
+                return max(again) - float(Path(folder, "failed").read_text())
+
+        return once
+
+    peers = {
+        "torchrun --max-restarts": until_running(
+            lambda: torchrun("c10d", 2, 2, "--max-restarts=2")
+        ),
+        "rankup --restarts": until_running(lambda: [*step(2, 2), "rankup", "--restarts=1"]),
+    }
+    return show("from a failure to all engines running again, 2 x 2", interleave(rounds, peers))
+
+
+NOTE_TERM = """cd "$0"; trap 'echo $EPOCHREALTIME >>told; exit' TERM; sleep 600 & : >up.$RANK
+[[ $RANK = 21 ]] || wait
+until set -- up.*; (($# == WORLD_SIZE)); do sleep 0.05; done; sleep 0.5
+echo $EPOCHREALTIME >failed; exit 3"""
+
+
+def ending(rounds: int) -> dict[str, float]:
+    samples: dict[str, list[float]] = {"the last engine is told": [], "srun returns": []}
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as folder:
+            run([*step(4, 8), "rankup", "--watch", "bash", "-c", NOTE_TERM, folder], status=3)
+            returned, failed = time.time(), float(Path(folder, "failed").read_text())
+            told = [float(word) for word in Path(folder, "told").read_text().split()]
+        assert len(told) == 31
+        samples["the last engine is told"].append(max(told) - failed)
+        samples["srun returns"].append(returned - failed)
+    return show("from a rank's death, 32 ranks on 4 nodes", samples)
+
+
+def tagging(rounds: int) -> dict[str, float]:
+    source = f"yes {'x' * 79} | head -c 1000000000"
+    with tempfile.TemporaryDirectory() as folder:
+        run(["sh", "-c", f"{source} >{folder}/lines"])
+        peers = {
+            "cat": timed(["sh", "-c", f"cat {folder}/lines | cat >/dev/null"]),
+            "rankup --tag": timed(["sh", "-c", f"rankup --tag cat {folder}/lines >/dev/null"]),
+        }
+        return show("passing on 1 GB of 80-byte lines", interleave(rounds, peers))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--save", type=Path, help="merge the medians into this JSON file")
+    parser.add_argument("parts", nargs="+")
+    arguments = parser.parse_args()
+    rounds = arguments.rounds
+    parts: dict[str, Callable[[], dict[str, float]]] = {
+        "added": lambda: added_time(rounds),
+        "step-4": lambda: whole_step(rounds, 2, 2),
+        "step-32": lambda: whole_step(rounds, 4, 8),
+        "step-256": lambda: whole_step(rounds, 32, 8),
+        "reduce": lambda: first_reduce(rounds),
+        "footprint": lambda: footprint(10),
+        "restart": lambda: restart(rounds),
+        "ending": lambda: ending(rounds),
+        "tagging": lambda: tagging(rounds),
+    }
+    results = {name: parts[name]() for name in arguments.parts}
+    if arguments.save:
+        earlier = json.loads(arguments.save.read_text()) if arguments.save.exists() else {}
+        arguments.save.write_text(json.dumps(earlier | results, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# The benchmarks; docs/speed.md has their figures. Sourced by ./dev.
+
+COMMANDS+=("bench [PART]...        time rankup beside its peers; see docs/speed.md")
+
+readonly BENCH=$ROOT/contrib/bench
+readonly BENCH_PARTS=(plan added step-4 step-32 step-256 reduce footprint restart ending tagging
+    traffic keeper plot)
+
+# on_nodes COUNT COMMAND...: in an allocation of a whole cluster, so that no step waits in the queue.
+on_nodes() {
+    PYTHONPATH=$ROOT/contrib/python/src  "$ROOT/tests/throwaway-cluster" \
+        --nodes "$1" --cpus 8 --as-root salloc --quiet --nodes "$1" --exclusive "${@:2}"
+}
+
+bench_part() {
+    local nodes=2 medians=$BUILD/bench.json
+    case $1 in
+    plan) "$BUILD/main/contrib/bench/plan" && return ;;
+    keeper) "$BUILD/main/contrib/bench/many_nodes" 256 512 1024 2048 && return ;;
+    plot) python "$BENCH/plot.py" "$medians" >"$BUILD/speed.svg" && return ;;
+    traffic)
+        for nodes in 8 16 32 64; do on_nodes "$nodes" python "$BENCH/traffic.py"; done
+        return
+        ;;
+    step-32 | ending) nodes=4 ;;
+    step-256) nodes=32 ;;
+    esac
+    on_nodes "$nodes" python "$BENCH/launch.py" --rounds "${ROUNDS:-5}" --save "$medians" "$1"
+}
+
+command_bench() {
+    local part parts=("$@")
+    (($#)) || parts=("${BENCH_PARTS[@]}")
+    for part in "${parts[@]}"; do
+        [[ " ${BENCH_PARTS[*]} " == *" $part "* ]] ||
+            { echo "dev: no benchmark '$part'; there are: ${BENCH_PARTS[*]}" >&2 && return 2; }
+    done
+    prepare test-programs "${CLUSTER_PACKAGES[@]}" strace
+    for part in "${parts[@]}"; do bench_part "$part"; done
+}
