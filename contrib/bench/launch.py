@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from measure import (
@@ -106,6 +107,10 @@ def first_reduce(rounds: int) -> dict[str, float]:
     return show("from srun to the first all-reduce, 2 x 2", interleave(rounds, peers))
 
 
+def all_asleep(mark: str) -> bool:
+    return [name for _, name in marked_processes(mark)].count("sleep") == 8
+
+
 def footprint(idle_seconds: float) -> dict[str, float]:
     """The launcher's own processes, while eight engines sleep."""
     memory, cpu = {}, {}
@@ -116,12 +121,9 @@ def footprint(idle_seconds: float) -> dict[str, float]:
     for name, launch in jobs.items():
         job = start_marked([*launch, "sleep", str(idle_seconds + 5)], name)
 
-        def own(name: str = name) -> list[Path]:
-            return [folder for folder, comm in marked_processes(name) if comm != "sleep"]
-
-        wait_for(lambda name=name: [c for _, c in marked_processes(name)].count("sleep") == 8)  # type: ignore[misc]
+        wait_for(partial(all_asleep, name))
         time.sleep(2)
-        processes = own()
+        processes = [folder for folder, comm in marked_processes(name) if comm != "sleep"]
         rollups = "".join((process / "smaps_rollup").read_text() for process in processes)
         sizes = [int(line.split()[1]) for line in rollups.splitlines() if line.startswith("Pss:")]
         memory[name] = [sum(sizes) / 1024]

@@ -32,7 +32,7 @@ def main() -> None:
             colour = "#1f6fb2" if name.startswith("rankup") else "#b0b0b0"
             shapes += [
                 text(LABELS - 8, y, name, 'text-anchor="end"'),
-                f'<rect x="{LABELS}" y="{y - 12}" width="{length:.1f}" height="15" fill="{colour}"/>',
+                f'<path d="M{LABELS} {y - 12}h{length:.1f}v15H{LABELS}z" fill="{colour}"/>',
                 text(LABELS + length + 6, y, f"{seconds:.3g} s"),
             ]
     print(f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + 14}"')

@@ -57,14 +57,14 @@ time.sleep(600) if os.environ["RANK"] == "0" else {}["absent"]'
 
 @test "--resume takes the last whole checkpoint in version order, with or without watching" {
     local watch
-    launch rankup --resume 'c/step-*' echo --continue=%{resume} go
+    launch rankup --resume 'c/step-*' echo '--continue=%{resume}' go
     assert_lines go
     assert_said 1 "resuming from nothing"
     mkdir -p c/step-{9,10,11}
     touch c/step-{9,10}/done c/step-12
     for watch in --watch --no-watch; do
         launch rankup "$watch" --resume 'c/step-*' --resume-marker 'done' sh -c 'echo $0 $RANKUP_RESUME' \
-            --continue=%{resume}
+            '--continue=%{resume}'
         assert_lines "--continue=c/step-10 c/step-10"
     done
     launch rankup --resume 'c/step-*' echo '%{resume}'
@@ -76,7 +76,7 @@ time.sleep(600) if os.environ["RANK"] == "0" else {}["absent"]'
 
 @test "each restart picks anew, and warns if it finds nothing" {
     launch "${TWO[@]}" --restarts 2 --resume 'step-*' sh -c '[ $RANK = 0 ] || exit 0; echo %{attempt} "$@"
-        case %{attempt} in 0) exit 1 ;; 1) touch step-1; exit 1 ;; esac' sh --from=%{resume}
+        case %{attempt} in 0) exit 1 ;; 1) touch step-1; exit 1 ;; esac' sh '--from=%{resume}'
     assert_status 0
     assert_lines 0 1 "2 --from=step-1"
     assert_said 1 "nothing matches --resume step-*"
@@ -166,7 +166,7 @@ print(json.load(open("r.json"))["status"])'
     assert_report '[.version, .status, .reason, .exit_code, .final, .failed_ranks]' '[1,"ok",null,0,true,0]'
     assert_report '[.ranks[] | .status == "ok" and .peak_memory_bytes > 80 * 1048576 and .started <= .ended
         and (.ended | test("^20..-..-..T..:..:..[.]...Z$")) and (.placement.cpus | test("^[0-9]"))]' '[true,true]'
-    assert_equal "$(ls -A | grep -c rankup)" 0
+    assert_equal "$(find . -name '.rankup-*')" ""
 }
 
 @test "the report is JSON whatever a rank prints, and tells of failed starts too" {

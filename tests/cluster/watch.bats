@@ -55,7 +55,7 @@ digest_of() {
 # bats test_tags=torch
 @test "training that is killed and restarted, or warned and requeued, ends with the weights of an undisturbed run" {
     local undisturbed job
-    local trainer=(python "$PROGRAMS/resumable.py" --continue=%{resume})
+    local trainer=(python "$PROGRAMS/resumable.py" '--continue=%{resume}')
     local resume=(--resume 'step-*' --resume-marker whole)
     mkdir plain killed requeued
     cd plain
