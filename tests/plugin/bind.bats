@@ -69,7 +69,8 @@ assert_as_before() {
 }
 
 @test "independent tasks keep their variables, words, files, signals, limits and statuses" {
-    script probe 'echo "$0" "$@"; ls /proc/self/fd; grep -E "^Sig(Blk|Ign)" /proc/self/status' \
+    # Slurm 24.11 can leave a file of its own open, under any number.
+    script probe 'echo "$0" "$@"; ls /proc/self/fd | wc -l; grep -E "^Sig(Blk|Ign)" /proc/self/status' \
         'ulimit -aS; echo $(($$ - SLURM_TASK_PID)) "$(cat)"' \
         'env | sed -E "/^SLURM_.*(ID|PORT|TIME)=/s/=.*//"' \
         'exit $((SLURM_PROCID * 3))'
