@@ -33,11 +33,10 @@ NOTHING_LEFT='sleep|python|rankup.*|signal-witness'
 }
 
 # bats test_tags=torch
-@test "rank 5 of 8 is named when it raises, closes its connections and is slow to exit" {
-    launch srun --mpi=pmix -N2 --ntasks-per-node=4 rankup --watch python "$PROGRAMS/one_fails.py" raise-finally
-    assert_status 1
-    assert_said 1 "the job failed: rank 5 on n2"
-    assert_said 1 "| [rank5]: ValueError: a bad batch"
+@test "rank 5 of 8 is named, whichever way it fails" {
+    DEADLINE=280 launch "$ROOT/tests/throwaway-cluster" --as-root python "$PROGRAMS/verdicts.py" --runs 2
+    assert_status 0
+    assert_lines {raise,raise-finally,segfault,kill,stop}": rank 5 in 2 of 2"
 }
 
 @test "a provisional verdict is out before Slurm kills the step of a crashed MPI engine" {
