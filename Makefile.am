@@ -112,7 +112,7 @@ libshim_a_SOURCES = \
 	src/shim/watched.c
 
 dist_doc_DATA = README.md docs/interface.md docs/placement.md docs/placement.svg \
-	docs/start-up.md docs/testing.md
+	docs/speed.md docs/speed.svg docs/start-up.md docs/testing.md docs/watching.md
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/examples/train.py
