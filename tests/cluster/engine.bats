@@ -17,9 +17,11 @@ STEP=(srun --mpi=pmix -K -N2 --ntasks-per-node=2)
     launch "${STEP[@]}" rankup sh -c 'read -r children </proc/$$/task/$$/children
         [ $$ = $SLURM_TASK_PID ] && [ -e /proc/$$/task/$$/children ] && echo "same:$children"'
     assert_lines same: same: same: same:
+    # In one step, since Slurm 24.11 leaves a file of its own open, under any number.
     for probe in "ls /proc/self/fd" "grep ^S[ih][gd][BIP] /proc/self/status"; do
         read -ra words <<<"$probe"
-        assert_equal "$("${STEP[@]}" -l rankup "${words[@]}" | sort)" "$("${STEP[@]}" -l "${words[@]}" | sort)"
+        "${STEP[@]}" bash -c '("$@") >plain.$SLURM_PROCID; exec rankup "$@" >engine.$SLURM_PROCID' - "${words[@]}"
+        assert_equal "$(cat engine.{0..3})" "$(cat plain.{0..3})"
     done
 }
 
