@@ -154,7 +154,7 @@ EXTRA_DIST = LICENSE dev scripts pyproject.toml .clang-format .clang-tidy tests/
 	tests/programs/all_reduce.py tests/programs/check_machines.py tests/programs/cudart_double.c \
 	tests/programs/mpi_sum.c tests/programs/nccl_root.py tests/programs/nccl_version_double.c \
 	tests/programs/count_signals.py tests/programs/one_fails.py tests/programs/resumable.py \
-	tests/programs/campaign.py tests/programs/verdicts.py tests/programs/preloaded.py contrib/bench
+	tests/programs/campaign.py tests/programs/verdicts.py tests/programs/preloaded.py $(srcdir)/contrib/bench/*.py
 
 CLEANFILES =
 dist_man_MANS =
