@@ -150,7 +150,7 @@ test-programs: all
 .PHONY: test-programs
 
 EXTRA_DIST = LICENSE dev scripts pyproject.toml .clang-format .clang-tidy tests/throwaway-cluster \
-	tests/helpers.bash tests/cli tests/cluster tests/install tests/unit/unit.h \
+	tests/helpers.bash tests/alone tests/cli tests/cluster tests/install tests/unit/unit.h \
 	tests/programs/all_reduce.py tests/programs/check_machines.py tests/programs/cudart_double.c \
 	tests/programs/mpi_sum.c tests/programs/nccl_root.py tests/programs/nccl_version_double.c \
 	tests/programs/count_signals.py tests/programs/one_fails.py tests/programs/resumable.py \
