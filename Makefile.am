@@ -35,6 +35,7 @@ libshim_a_SOURCES = \
 	src/job/client.c src/job/client.h \
 	src/job/layout.c src/job/layout.h \
 	src/job/server.c src/job/server.h \
+	src/keeper/backlog.c src/keeper/backlog.h \
 	src/keeper/board.c src/keeper/board.h \
 	src/keeper/gate.c src/keeper/gate.h \
 	src/keeper/findings.c src/keeper/findings.h \

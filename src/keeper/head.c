@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include "keeper/backlog.h"
 #include "keeper/board.h"
 #include "keeper/lifeline.h"
 #include "keeper/roll.h"
@@ -240,12 +242,13 @@ static int advance(struct head *head, struct error *err)
     if (!head->referee)
         return 0;
     referee_tick(head->referee, clock_now());
+    head->renewing &= referee_wants_restart(head->referee);
     return referee_wants_restart(head->referee) ? renew(head, err) : 0;
 }
 
 static int serve_once(struct head *head, struct error *err)
 {
-    enum { LIFELINE, GATE, ROLL, ROOT, BOARD, STORE, LINKS, WATCHERS, SOURCES };
+    enum { LIFELINE, GATE, ROLL, ROOT, BOARD, STORE, LINKS, WATCHERS, STDERR, SOURCES };
     bool watching = head->referee != NULL;
     struct pollfd fds[SOURCES] = {
         [LIFELINE].fd = head->lifeline.fd,
@@ -256,13 +259,14 @@ static int serve_once(struct head *head, struct error *err)
         [STORE].fd = head->store ? store_events(head->store) : -1,
         [LINKS].fd = watching ? head->links.events : -1,
         [WATCHERS].fd = watching ? head->watchers.events : -1,
+        [STDERR].fd = backlog_is_waiting() ? STDERR_FILENO : -1,
     };
     int64_t wake = earlier(lifeline_next_look(&head->lifeline), head->store_notice_at);
 
     if (watching)
         wake = earlier(wake, earlier(referee_next_tick(head->referee), head->watchers.kill_at));
     for (int i = 0; i < SOURCES; i++)
-        fds[i].events = POLLIN;
+        fds[i].events = i == STDERR ? POLLOUT : POLLIN;
     if (poll_until(fds, SOURCES, wake, err) < 0 ||
         (fds[GATE].revents && gate_serve(&head->gate, admit, head, err) < 0) ||
         (fds[ROLL].revents && roll_serve(&head->roll, err) < 0) ||
@@ -274,6 +278,8 @@ static int serve_once(struct head *head, struct error *err)
              0) ||
         (fds[WATCHERS].revents && watchers_serve(&head->watchers, hear_watcher, head, err) < 0))
         return -1;
+    if (fds[STDERR].revents)
+        backlog_write();
     watchers_mind_the_time(&head->watchers);
     return advance(head, err);
 }
@@ -285,7 +291,8 @@ static int open_all(struct head *head, struct error *err)
     json_t *processes, *routes, *libraries, *env;
     int nodes, ranks;
 
-    if (message_unpack(post->brief, err, "{sisisosososo}", "nodes", &nodes, "ranks", &ranks,
+    if (backlog_open(err) < 0 ||
+        message_unpack(post->brief, err, "{sisisosososo}", "nodes", &nodes, "ranks", &ranks,
                        "processes", &processes, "routes", &routes, "libraries", &libraries, "env",
                        &env) < 0 ||
         routes_unpack(routes, &head->routes, err) < 0 ||
@@ -335,5 +342,6 @@ int head_serve(struct post *post, struct error *err)
     roll_close(&head.roll);
     gate_close(&head.gate);
     lifeline_close(&head.lifeline);
+    backlog_close();
     return result;
 }

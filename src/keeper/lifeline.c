@@ -41,6 +41,7 @@ bool lifeline_holds(struct lifeline *lifeline)
             process.born == json_integer_value(json_array_get(entry, 1)))
             return true;
     }
+    fd_close(&lifeline->fd);
     return false;
 }
 

@@ -187,6 +187,7 @@ static int run(char *const *argv)
     if (handover.unasked)
         handover_only_bind(&handover, &options, &fault);
     say_as(launch.host, launch.rank);
+    inherited.command = options.command[0];
     if (options.help || options.version)
         return print_help_or_version();
     if (place_prepare_process(&options.place, &fault) < 0)

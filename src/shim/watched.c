@@ -124,6 +124,8 @@ struct report_work {
     struct thread thread;
     const struct start *start;
     const char *reason;
+    int rank; /* the one to blame */
+    const char *host;
     struct error error;
 };
 
@@ -139,10 +141,9 @@ static void write_mishap(void *argument)
                                 .run_id = ids.both,
                                 .master_addr = ""};
     const struct facts *facts = start->report ? &start->facts : &early;
-    const struct mishap mishap = {
-        facts->job,   facts->step,         start->report ? facts->run_id : NULL,
-        work->reason, start->launch->rank, start->launch->host,
-        &work->error};
+    const struct mishap mishap = {facts->job,   facts->step, start->report ? facts->run_id : NULL,
+                                  work->reason, work->rank,  work->host,
+                                  &work->error};
     char *path = NULL;
     struct error err;
 
@@ -156,33 +157,51 @@ static void write_mishap(void *argument)
     free(path);
 }
 
-void watched_report_failure(const struct start *start, const char *reason,
-                            const struct error *error)
+static void report_failure(const struct report_work *what)
 {
     /* On a thread, since the job must end even if the file system hangs. */
     static struct report_work work;
+    const struct start *start = what->start;
     struct error ignored;
 
     if (!start->options->watch.report || start->options->explain || start->options->place.bind_only)
         return;
-    work = (struct report_work){.start = start, .reason = reason, .error = *error};
+    work = *what;
     if (thread_start(&work.thread, write_mishap, &work, &ignored) == 0)
         (void)poll_one(work.thread.done, POLLIN, clock_now() + REPORT_PATIENCE, &ignored);
 }
 
-/* The head names a node that it has lost. For the loss of the head, two ranks speak. */
+void watched_report_failure(const struct start *start, const char *reason,
+                            const struct error *error)
+{
+    report_failure(&(struct report_work){.start = start,
+                                         .reason = reason,
+                                         .rank = start->launch->rank,
+                                         .host = start->launch->host,
+                                         .error = *error});
+}
+
+/*
+ * The head names a node that it has lost. For the loss of the head, rank 0 and node 1 speak, and
+ * the last node sees to the report in case both are gone.
+ */
 static void tell_of_lost_head(const struct start *start, struct watcher_end *end)
 {
     const struct facts *facts = &start->facts;
+    const char *host = string_in(start->offer, "host");
+    bool speaks = facts->node_rank == (end->cut_off ? 1 : 0);
 
-    if (facts->local_rank != 0 || facts->node_rank != (end->cut_off ? 1 : 0))
+    if (facts->local_rank != 0 ||
+        !(speaks || (end->cut_off && facts->node_rank == facts->nodes - 1)))
         return;
     error_set(
         &end->lost, end->lost.status,
         "the job failed: lost the keeper on %s (%s); check that node's network and kernel log",
-        string_in(start->offer, "host"), end->lost.text);
-    say("%s", end->lost.text);
-    watched_report_failure(start, "node_lost", &end->lost);
+        host, end->lost.text);
+    if (speaks)
+        say("%s", end->lost.text);
+    report_failure(&(struct report_work){
+        .start = start, .reason = "node_lost", .rank = 0, .host = host, .error = end->lost});
 }
 
 int watched_run(struct start *start, int *ended_by)

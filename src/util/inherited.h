@@ -11,7 +11,8 @@
 enum { INHERITED_FDS_MAX = 4096 };
 
 struct inherited {
-    struct strlist env; /* a copy: rankup and its libraries change the real one */
+    struct strlist env;  /* a copy: rankup and its libraries change the real one */
+    const char *command; /* where COMMAND starts among the arguments; main sets it */
     sigset_t blocked;
     unsigned long actions[NSIG][8]; /* the kernel's own struct sigaction, as opaque words */
     int fds[INHERITED_FDS_MAX];

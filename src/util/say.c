@@ -13,6 +13,7 @@
 static char speaker[320], speakers_host[256];
 static atomic_int real_stderr = STDERR_FILENO;
 static int capture = -1;
+static void (*other_sink)(const char *lines);
 
 void say_as(const char *host, long rank)
 {
@@ -27,6 +28,11 @@ void say_as(const char *host, long rank)
 void say_as_host(void)
 {
     say_as(speakers_host, -1);
+}
+
+void say_through(void (*sink)(const char *lines))
+{
+    other_sink = sink;
 }
 
 void say(const char *format, ...)
@@ -48,6 +54,8 @@ void say(const char *format, ...)
     /* If stderr fails, there is nowhere left to say so. */
     if (lines.failed)
         (void)dprintf(real_stderr, "rankup: %s%s\n", speaker, printable);
+    else if (other_sink)
+        other_sink(lines.data);
     else
         (void)dprintf(real_stderr, "%s", lines.data);
     text_free(&lines);

@@ -9,6 +9,8 @@
 void say_as(const char *host, long rank);
 /* For a process that speaks for more than its rank. */
 void say_as_host(void);
+/* Hands each message to sink, in place of stderr. */
+void say_through(void (*sink)(const char *lines));
 void say(const char *format, ...) PRINTF_LIKE(1);
 
 /* Between these, what libraries print to stderr is collected, if it can be. say still gets out. */

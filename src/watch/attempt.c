@@ -110,7 +110,8 @@ static json_t *describe_exit(struct attempt *attempt, int wait_status, const str
     int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
     tail_show(&tail, last_words);
     json_t *exit =
-        json_pack("{sisisisIsIssss}", "blame", blame, "code", child_exit_code(wait_status),
+        json_pack("{sbsbsisisisIsIssss}", "has_words", number ? number == SIGABRT : symptom.raised,
+                  "late", attempt->ending, "blame", blame, "code", child_exit_code(wait_status),
                   "signal", number, "memory", (json_int_t)usage->ru_maxrss * 1024, "age",
                   (json_int_t)(clock_now() - symptom.onset), "tail",
                   blame < BLAME_TOLD ? last_words : "", "what", text_view(&what));

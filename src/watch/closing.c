@@ -1,12 +1,19 @@
 #include "watch/closing.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "util/file.h"
 #include "util/say.h"
 #include "util/signals.h"
 #include "watch/report.h"
 #include "watch/requeue.h"
 #include "watch/verdict.h"
+
+enum { INTERIM_PATIENCE = 2 * SECOND, FINAL_PATIENCE = MINUTE };
 
 void closing_say_provisional(const struct ledger *ledger)
 {
@@ -35,12 +42,41 @@ void closing_say_failure(const struct ledger *ledger, int restarts)
     text_free(&summary);
 }
 
+/* In a child, since the job must end even if the file system hangs. */
 void closing_write_report(const struct ledger *ledger, const char *path)
 {
-    struct error err;
+    static int last_writer = -1;
+    static pid_t last_pid;
+    int64_t deadline = clock_now() + (ledger->over ? FINAL_PATIENCE : INTERIM_PATIENCE);
+    int ends[2] = {-1, -1};
+    struct error err = {0};
 
-    if (path && report_write(path, report_of_job(ledger), &err) < 0)
-        say("warning: %s", err.text);
+    if (!path)
+        return;
+    /* A writer that still holds its pipe must not replace this report with its older one. */
+    if (last_writer >= 0 && poll_one(last_writer, POLLIN, 0, &err) == 0)
+        (void)kill(last_pid, SIGKILL);
+    fd_close(&last_writer);
+    last_pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (last_pid == 0) {
+        (void)fd_close_others(&ends[1], 1);
+        if (report_write(path, report_of_job(ledger), &err) < 0)
+            (void)fd_write_all(ends[1], err.text, strlen(err.text));
+        _exit(0);
+    }
+    fd_close(&ends[1]);
+    last_writer = ends[0];
+    if (last_pid < 0 || poll_one(last_writer, POLLIN, deadline, &err) <= 0) {
+        if (last_pid < 0 || ledger->over)
+            say("warning: the report %s may not be written; check the file system and ulimit -u",
+                path);
+        return;
+    }
+    ssize_t length = read(last_writer, err.text, sizeof(err.text));
+    if (length > 0)
+        say("warning: %.*s", (int)length, err.text);
+    (void)waitpid(last_pid, NULL, 0);
+    fd_close(&last_writer);
 }
 
 void closing_close(struct ledger *ledger, const char *report, int restarts)

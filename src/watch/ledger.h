@@ -34,6 +34,7 @@ struct failure {
     const char *reason; /* a constant: the report's word for it */
     int exit_code;
     int signal;
+    bool has_words;  /* an exception, which may be about a peer in words that are not known */
     char text[1024]; /* "rank 5 on n3 exited with status 1" */
     char tail[TAIL_TEXT_MAX];
 };

@@ -9,6 +9,7 @@
 
 #include "util/file.h"
 #include "util/number.h"
+#include "util/say.h"
 #include "util/text.h"
 
 static const char *const names[OUTPUT_STREAMS] = {"stdout", "stderr"};
@@ -148,4 +149,18 @@ bool output_close(struct output *output, int64_t deadline, int fd)
         stream_close(stream);
     }
     return true;
+}
+
+void output_abandon(struct output *output)
+{
+    struct stream *errors = &output->streams[OUTPUT_STDERR];
+    struct error ignored;
+
+    for (int i = 0; i < OUTPUT_STREAMS; i++) {
+        if (output->streams[i].running)
+            stream_rescue_log(&output->streams[i]);
+    }
+    /* Otherwise it is stderr that nobody reads. */
+    if (errors->running && poll_one(errors->thread.done, POLLIN, 0, &ignored) > 0)
+        say("warning: nothing reads stdout, so the end of this rank's output is not shown");
 }

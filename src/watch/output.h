@@ -39,5 +39,7 @@ void output_take_warnings(struct output *output, struct strlist *warnings);
 /* Gives false, and leaves it open, if the console has not taken all by the deadline or fd's turn.
  */
 bool output_close(struct output *output, int64_t deadline, int fd);
+/* After that, gives the console up, and completes the logs. */
+void output_abandon(struct output *output);
 
 #endif

@@ -5,9 +5,9 @@
  * From a watcher:
  *   {hello: rank, folder}   first, to its own keeper
  *   {started: pid}
- *   {exited: {blame, code, signal, memory, age, tail, what}}
+ *   {exited: {blame, code, signal, memory, age, tail, what, has_words, late}}
  *                           age is the time since the first sign of the failure, and what
- *                           follows "rank 5 on n3"
+ *                           follows "rank 5 on n3"; late is after the order to end
  *   {clear: stuck}          its descendants have ended too, unless stuck is true
  *   {outside: signal}       a warning or a request to end has come from outside the job
  *   {pulse: serial, silent, condition, stack}

@@ -47,6 +47,7 @@ struct referee {
     char *resume_pattern;
     bool report_is_stale;
     enum phase phase;
+    int64_t ending_since;
     int64_t timers[TIMERS];
     json_t *warnings_said;
 
@@ -178,6 +179,7 @@ static void end_ranks(struct referee *referee, int64_t now)
         return;
     int64_t provisional = referee->timers[TIMER_PROVISIONAL];
     enter(referee, PHASE_ENDING);
+    referee->ending_since = now;
     referee->timers[TIMER_PROVISIONAL] = provisional;
     referee->timers[TIMER_CLEAR] = now + referee->rules.grace + CLEAR_PATIENCE;
     tell_all(referee, json_pack("{sb}", "end", true));
@@ -224,7 +226,11 @@ static void hear_exit(struct referee *referee, int rank, const json_t *exit, int
                               .onset = now - earlier(later(number_in(exit, "age"), 0), HOUR),
                               .reason = unstarted ? "startup" : "engine",
                               .exit_code = record->exit_code,
-                              .signal = record->signal};
+                              .signal = record->signal,
+                              .has_words = flag_in(exit, "has_words")};
+    /* Its traceback may be one that it had handled, which says nothing against another's crash. */
+    if (flag_in(exit, "late") && ledger->first.rank >= 0 && !ledger->first.has_words)
+        failure.onset = now;
     /* The watcher's own TERM is not the rank's failure, and Python ends with 1 after a traceback.
      */
     if (record->blame == BLAME_DYING || !failure.exit_code) {
@@ -278,6 +284,10 @@ static void hear_outside(struct referee *referee, int number, int64_t now)
     struct ledger *ledger = &referee->ledger;
     bool warns = number == options->requeue_signal;
 
+    /* The job has finished, and not because the engines had the signal a moment sooner. */
+    if (referee->phase == PHASE_ENDING && ledger->first.rank < 0 && !ledger->outside_signal &&
+        now - referee->ending_since > GATHER_TIME)
+        return;
     /* Only a request to end comes on top of a warning. */
     if (ledger->outside_signal && (warns || !ledger->warned))
         return;
@@ -378,6 +388,9 @@ static void read_pulses(struct referee *referee, int64_t now)
     struct strlist stacks = {0};
     struct failure hang;
 
+    /* Not one watcher runs, so the job is suspended. */
+    if (referee->pulses == 0)
+        referee->last_life = now;
     /* Silence counts up to the probe, or the wait for a missing pulse would add to it. */
     if (referee->last_life + timeout > referee->probed_at) {
         referee->timers[TIMER_PROBE] = referee->last_life + timeout;

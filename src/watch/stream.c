@@ -250,6 +250,21 @@ void stream_stop(const struct stream *stream)
         flag_raise(stream->stop);
 }
 
+void stream_rescue_log(struct stream *stream)
+{
+    char block[4096];
+    ssize_t got;
+
+    (void)pthread_mutex_lock(&stream->lock);
+    for (int blocks = 0; stream->plan.log >= 0 && blocks < BUSY_PIPE / (int)sizeof(block) &&
+                         (got = read(stream->source, block, sizeof(block))) > 0;
+         blocks++) {
+        if (fd_write_all(stream->plan.log, block, (size_t)got) < 0)
+            break;
+    }
+    (void)pthread_mutex_unlock(&stream->lock);
+}
+
 void stream_close(struct stream *stream)
 {
     if (stream->running)

@@ -49,6 +49,8 @@ void stream_copy_tail(struct stream *stream, struct tail *copy, int64_t deadline
 void stream_resize(struct stream *stream);
 /* Has the thread end once nothing is left to read. thread.done then becomes readable. */
 void stream_stop(const struct stream *stream);
+/* For a thread that is stuck at the console: writes what it has not yet read to the log. */
+void stream_rescue_log(struct stream *stream);
 /* Call it only if the thread has ended, or never ran. */
 void stream_close(struct stream *stream);
 

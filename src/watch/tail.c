@@ -71,7 +71,8 @@ void tail_add(struct tail *tail, const char *bytes, size_t count, int64_t now)
     tail->length = kept + taken;
     tail->written_at = now;
     size_t overlap = kept < strlen(TRACEBACK) ? kept : strlen(TRACEBACK) - 1;
-    if (find(tail->bytes + kept - overlap, tail->bytes + tail->length, TRACEBACK))
+    if (find(tail->bytes + kept - overlap, tail->bytes + tail->length, TRACEBACK) ||
+        (taken < count && find(bytes, bytes + count, TRACEBACK)))
         tail->traceback_at = now;
 }
 

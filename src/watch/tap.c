@@ -17,7 +17,18 @@ enum {
     SENDER_PATIENCE = SECOND / 4,
     WITNESS_PATIENCE = 5 * SECOND,
     PASSED_ON_MARK = 0x72616e6b,
+    OPTIONS_MAX = 1 << 20,
 };
+
+/* So that `pkill -f` finds a witness when it finds the engine, and not with rankup alone. */
+static void show_only(const char *command)
+{
+    char *name = program_invocation_name;
+    uintptr_t distance = (uintptr_t)command - (uintptr_t)name;
+
+    /* The arguments lie one after another, unless the plugin has handed the command over. */
+    memset(name, ' ', distance < OPTIONS_MAX ? distance : strlen(name));
+}
 
 /* Runs after a bare clone of a process with threads: system calls only. */
 static void serve_as_witness(int socket, pid_t parent)
@@ -41,7 +52,7 @@ static void serve_as_witness(int socket, pid_t parent)
     }
 }
 
-static int start_witness(struct tap *tap, int which, struct error *err)
+static int start_witness(struct tap *tap, int which, const char *command, struct error *err)
 {
     pid_t parent = getpid();
     int pair[2] = {-1, -1};
@@ -51,6 +62,7 @@ static int start_witness(struct tap *tap, int which, struct error *err)
                    : syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
 
     if (pid == 0) {
+        show_only(command);
         serve_as_witness(pair[1], parent);
         _exit(0);
     }
@@ -86,9 +98,9 @@ int tap_open(struct tap *tap, const struct inherited *inherited, struct error *e
         prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         (tap->fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         return fail(err, "cannot take over the signals: %s", strerror(errno));
-    if (start_witness(tap, WITNESS_IN_GROUP, err) < 0)
+    if (start_witness(tap, WITNESS_IN_GROUP, inherited->command, err) < 0)
         return -1;
-    return start_witness(tap, WITNESS_OUTSIDE, err);
+    return start_witness(tap, WITNESS_OUTSIDE, inherited->command, err);
 }
 
 bool tap_read(struct tap *tap, struct signalfd_siginfo *info)

@@ -65,7 +65,7 @@ static void tell(struct watcher *watcher, json_t *message)
     int64_t deadline = clock_now() + watch_link_timeout(watcher->setup->options);
     struct error gone;
 
-    if (watcher->end->lost.status)
+    if (watcher->end->lost.status || watcher->done)
         json_decref(message);
     else if (channel_send(watcher->setup->keeper, message, deadline, &gone) < 0)
         lose_referee(watcher, gone.text);
@@ -93,64 +93,6 @@ static void tell_exit(struct watcher *watcher, json_t *exit)
     if (!watcher->end->lost.status)
         watcher->answer_by = clock_now() + watch_link_timeout(watcher->setup->options);
     tell(watcher, json_pack("{so}", "exited", exit));
-}
-
-/* Waits for whoever reads the output, unless a signal asks to end. */
-static bool finish_output(struct watcher *watcher)
-{
-    int64_t deadline = clock_now() + (watcher->outside ? FLUSH_PATIENCE : READER_PATIENCE);
-    struct signalfd_siginfo info;
-
-    while (!output_close(&watcher->output, deadline, watcher->tap.fd)) {
-        if (clock_now() >= deadline)
-            return false;
-        while (tap_read(&watcher->tap, &info)) {
-            if (tap_is_ending(&watcher->tap, (int)info.ssi_signo))
-                return false;
-        }
-    }
-    return true;
-}
-
-static int start_engine(struct watcher *watcher, const json_t *restart, struct error *err)
-{
-    const struct watcher_setup *setup = watcher->setup;
-    struct output_plan plan = {setup->options, setup->host, setup->rank, setup->size, NULL};
-    struct program program;
-
-    if (!finish_output(watcher))
-        return fail(err, "nothing reads the last attempt's output");
-    if (setup->prepare(setup->context, restart, &program, &plan.log_folder, err) < 0)
-        return -1;
-    if (!program.path)
-        return 0;
-    if (output_open(&watcher->output, &plan, err) < 0)
-        return -1;
-    return attempt_start(&watcher->attempt, &program, setup->inherited, err);
-}
-
-static void tell_unstarted(struct watcher *watcher, const struct error *why)
-{
-    tell_exit(watcher, json_pack("{sisiso}", "blame", BLAME_UNSTARTED, "code", why->status, "what",
-                                 json_sprintf("cannot start: %s", why->text)));
-}
-
-static void begin(struct watcher *watcher, const json_t *restart)
-{
-    struct error err;
-
-    attempt_reset(&watcher->attempt);
-    watcher->cleared = false;
-    watcher->own_status = 0;
-    /* The order to restart has crossed the news of a signal. */
-    if (watcher->outside)
-        tell_exit(watcher, json_pack("{si}", "blame", BLAME_TOLD));
-    else if (start_engine(watcher, restart, &err) < 0)
-        tell_unstarted(watcher, &err);
-    else if (!watcher->attempt.engine)
-        tell_exit(watcher, json_pack("{si}", "blame", BLAME_NONE));
-    else
-        tell(watcher, json_pack("{si}", "started", watcher->attempt.engine));
 }
 
 static bool comes_from_outside(const struct watcher *watcher, int number)
@@ -184,6 +126,81 @@ static void take_signal(struct watcher *watcher, int number)
         watcher->attempt.kill_at = clock_now();
     note_outside(watcher, number);
     tell(watcher, json_pack("{si}", "outside", number));
+}
+
+/* Gives whether one of them was a warning or a request to end. */
+static bool take_signals(struct watcher *watcher)
+{
+    struct signalfd_siginfo info;
+    bool from_outside = false;
+
+    while (tap_read(&watcher->tap, &info)) {
+        take_signal(watcher, (int)info.ssi_signo);
+        from_outside |= comes_from_outside(watcher, (int)info.ssi_signo);
+    }
+    return from_outside;
+}
+
+/* Waits for whoever reads the output, but not for long after a signal from outside. */
+static bool finish_output(struct watcher *watcher)
+{
+    int64_t deadline = clock_now() + (watcher->outside ? FLUSH_PATIENCE : READER_PATIENCE);
+
+    while (!output_close(&watcher->output, deadline, watcher->tap.fd)) {
+        if (clock_now() >= deadline) {
+            output_abandon(&watcher->output);
+            return false;
+        }
+        if (take_signals(watcher))
+            deadline = earlier(deadline, clock_now() + FLUSH_PATIENCE);
+    }
+    return true;
+}
+
+static int start_engine(struct watcher *watcher, const json_t *restart, struct error *err)
+{
+    const struct watcher_setup *setup = watcher->setup;
+    struct output_plan plan = {setup->options, setup->host, setup->rank, setup->size, NULL};
+    struct program program;
+
+    if (!finish_output(watcher))
+        return fail(err, "nothing reads the last attempt's output");
+    if (setup->prepare(setup->context, restart, &program, &plan.log_folder, err) < 0)
+        return -1;
+    /* The witnesses have had a signal that came meanwhile, but a new engine would not. */
+    (void)take_signals(watcher);
+    if (!program.path || watcher->outside)
+        return 0;
+    if (output_open(&watcher->output, &plan, err) < 0)
+        return -1;
+    return attempt_start(&watcher->attempt, &program, setup->inherited, err);
+}
+
+static void tell_unstarted(struct watcher *watcher, const struct error *why)
+{
+    tell_exit(watcher, json_pack("{sisiso}", "blame", BLAME_UNSTARTED, "code", why->status, "what",
+                                 json_sprintf("cannot start: %s", why->text)));
+}
+
+static void begin(struct watcher *watcher, const json_t *restart)
+{
+    struct error err;
+
+    attempt_reset(&watcher->attempt);
+    watcher->cleared = false;
+    watcher->own_status = 0;
+    /* The order to restart may have crossed the news of a signal. */
+    bool failed = !watcher->outside && start_engine(watcher, restart, &err) < 0;
+    if (failed)
+        (void)take_signals(watcher);
+    if (watcher->outside && !watcher->attempt.engine)
+        tell_exit(watcher, json_pack("{si}", "blame", BLAME_TOLD));
+    else if (failed)
+        tell_unstarted(watcher, &err);
+    else if (!watcher->attempt.engine)
+        tell_exit(watcher, json_pack("{si}", "blame", BLAME_NONE));
+    else
+        tell(watcher, json_pack("{si}", "started", watcher->attempt.engine));
 }
 
 static void forward_signals(struct watcher *watcher)
@@ -280,13 +297,11 @@ static void step(struct watcher *watcher)
                            {.fd = watcher->output.news, .events = POLLIN}};
     int64_t wake = earlier(earlier(attempt_next_step(&watcher->attempt), watcher->pass_on_at),
                            earlier(tap_next_due(&watcher->tap), watcher->answer_by));
-    struct signalfd_siginfo info;
     struct error err;
 
     if (poll_until(fds, COUNT_OF(fds), wake, &err) < 0)
         lose_referee(watcher, err.text);
-    while (tap_read(&watcher->tap, &info))
-        take_signal(watcher, (int)info.ssi_signo);
+    (void)take_signals(watcher);
     /* An engine that has ended by itself must be known to have before any order to end is read. */
     for (int pass = 0; pass < 2; pass++) {
         json_t *exit = attempt_advance(&watcher->attempt);

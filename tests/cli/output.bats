@@ -121,3 +121,27 @@ print(os.waitpid(pid, 0)[1], b":0/1] terminal True True True 111\r\n" in seen)'
     finish
     assert_status 3
 }
+
+@test "a stalled stderr does not hold up the keeper, and a stalled stdout loses nothing from the log" {
+    mkfifo stalled
+    exec 5<>stalled
+    in_background sh -c 'exec "$@" 2>stalled >/dev/full' sh "${TWO[@]}" --log-dir logs --report r.json sh -c '
+        [ $RANK = 0 ] && exec yes >&2; until [ -e go ]; do sleep 0.05; done; echo warns; sleep 0.5; exit 3' 5>&-
+    within 20 count_is 1 yes
+    touch go
+    within 30 grep -q '"final": true' r.json
+    count_is 0 yes
+    exec 5>&-
+    finish
+    assert_status 3
+    rm -r logs
+    exec 5<>stalled
+    head -c 65536 /dev/zero >stalled
+    in_background sh -c 'exec "$@" >stalled' sh rankup --log-dir logs sh -c '
+        trap "echo saved; exit" TERM; echo first; sleep 600 & wait' 5>&-
+    within 20 eval 'grep -qs first logs/*/*/*/stdout.log && count_is 1 sleep'
+    kill "$BACKGROUND"
+    finish
+    assert_equal "$(cat logs/*/*/*/stdout.log)" $'first\nsaved'
+    assert_said 1 "nothing reads stdout"
+}

@@ -31,6 +31,42 @@ time.sleep(600) if os.environ["RANK"] == "0" else {}["absent"]'
     assert_said 1 "the job failed: rank 1 on $HOSTNAME raised an exception, and hung on."
 }
 
+@test "a very long traceback still marks its rank, and a handled one does not take a crash's blame" {
+    launch "${TWO[@]}" sh -c 'if [ $RANK = 1 ]; then
+            { echo "Traceback (most recent call last):"; seq 6000; } >text; cat text >&2; touch raised; exec sleep 600
+        fi
+        until [ -e raised ]; do sleep 0.05; done; echo "Connection closed by peer" >&2; exit 9'
+    assert_said 1 "the job failed: rank 1"
+    launch "${TWO[@]}" --report r.json sh -c 'if [ $RANK = 1 ]; then
+            until [ -e handled ]; do sleep 0.05; done; sleep 0.1; kill -SEGV $$
+        fi
+        echo "Traceback (most recent call last):" >&2; touch handled; until grep -q signal.:.11 r.json; do sleep 0.05; done; exit 1'
+    assert_status 139
+}
+
+@test "a suspended job is not hung" {
+    in_background setsid "${TWO[@]}" --hang-timeout 2 sh -c 'until [ -e go ]; do echo; sleep 0.1; done'
+    within 20 has_lines 2
+    kill -STOP -- "-$BACKGROUND"
+    # Beyond the time-out and two unanswered probes.
+    sleep 14
+    kill -CONT -- "-$BACKGROUND"
+    touch go
+    finish
+    assert_status 0
+}
+
+@test "a signal for all that have rankup in their command line reaches the engine" {
+    local pid pids=()
+    in_background rankup --watch --env NEEDLE=1 python "$PROGRAMS/count_signals.py" USR1
+    within 60 test -s ready.0
+    for pid in $(marked '.*'); do
+        if grep -qs NEEDLE "/proc/$pid/cmdline"; then pids+=("$pid"); fi
+    done
+    kill -USR1 "${pids[@]}"
+    finish_counting 0
+}
+
 @test "a lost connection points to the rank that had ended with 0" {
     launch "${TWO[@]}" sh -c '[ $RANK = 0 ] || { echo "Connection closed by peer" >&2; exit 9; }'
     assert_status 9

@@ -130,6 +130,7 @@ TEST(signals_and_rank_lists_are_read_as_people_type_them)
         assert_int_equal(list_has_number(*word, 1), -1);
 }
 
+static const struct watch_options plain;
 static struct referee *referee;
 static json_t *told; /* all that the referee has told, merged */
 
@@ -188,7 +189,7 @@ static void assert_done(int status)
 
 TEST(a_lost_connection_waits_a_second_for_its_cause)
 {
-    start_job(&(struct watch_options){0});
+    start_job(&plain);
     exits(100, 0, BLAME_PEER, 10, 0);
     assert_false(flag_in(told, "end"));
     assert_int_equal(referee_next_tick(referee), 1100);
@@ -201,7 +202,7 @@ TEST(a_lost_connection_waits_a_second_for_its_cause)
 
 TEST(the_first_sign_counts_and_not_the_first_exit)
 {
-    start_job(&(struct watch_options){0});
+    start_job(&plain);
     exits(5000, 0, BLAME_OWN, 10, 100);
     exits(6000, 1, BLAME_OWN, 11, 2000);
     exits(6000, 2, BLAME_DYING, 143, 3000);
@@ -226,6 +227,18 @@ TEST(a_signal_from_outside_excuses_its_own_victims_and_stops_restarts)
     assert_true(referee_wants_restart(referee));
     hear(30, 1, "outside", json_integer(SIGTERM));
     assert_done(143);
+}
+
+TEST(a_job_that_has_finished_is_not_cancelled)
+{
+    for (int late = 0; late < 2; late++) {
+        start_job(&plain);
+        for (int rank = 0; rank < 3; rank++)
+            exits(10, rank, BLAME_NONE, 0, 0);
+        hear(late ? 5000 : 20, 1, "outside", json_integer(SIGTERM));
+        clear_all(5000);
+        assert_done(late ? 0 : 143);
+    }
 }
 
 TEST(a_node_that_never_answers_ends_the_job_without_a_restart)
@@ -286,6 +299,7 @@ int main(void)
         cmocka_unit_test(a_lost_connection_waits_a_second_for_its_cause),
         cmocka_unit_test(the_first_sign_counts_and_not_the_first_exit),
         cmocka_unit_test(a_signal_from_outside_excuses_its_own_victims_and_stops_restarts),
+        cmocka_unit_test(a_job_that_has_finished_is_not_cancelled),
         cmocka_unit_test(a_node_that_never_answers_ends_the_job_without_a_restart),
         cmocka_unit_test(a_hang_is_laid_to_the_likeliest_rank),
     };
