@@ -4,13 +4,13 @@
 COMMANDS+=("bench [PART]...        time rankup beside its peers; see docs/speed.md")
 
 readonly BENCH=$ROOT/contrib/bench
-readonly BENCH_PARTS=(plan added step-4 step-32 step-256 reduce footprint restart ending tagging
-    traffic keeper plot)
+readonly BENCH_PARTS=(plan added step-4 step-32 step-256 reduce footprint restart ending detour
+    tagging traffic keeper plot)
 
 # on_nodes COUNT COMMAND...: in an allocation of a whole cluster, so that no step waits in the queue.
 on_nodes() {
     PYTHONPATH=$ROOT/contrib/python/src  "$ROOT/tests/throwaway-cluster" \
-        --nodes "$1" --cpus 8 --as-root salloc --quiet --nodes "$1" --exclusive "${@:2}"
+        --nodes "$1" --cpus 8 --networks 2 --as-root salloc --quiet --nodes "$1" --exclusive "${@:2}"
 }
 
 bench_part() {
@@ -23,7 +23,7 @@ bench_part() {
         for nodes in 8 16 32 64; do on_nodes "$nodes" python "$BENCH/traffic.py"; done
         return
         ;;
-    step-32 | ending) nodes=4 ;;
+    step-32 | ending | detour) nodes=4 ;;
     step-256) nodes=32 ;;
     esac
     on_nodes "$nodes" python "$BENCH/launch.py" --rounds "${ROUNDS:-5}" --save "$medians" "$1"
@@ -36,6 +36,6 @@ command_bench() {
         [[ " ${BENCH_PARTS[*]} " == *" $part "* ]] ||
             { echo "dev: no benchmark '$part'; there are: ${BENCH_PARTS[*]}" >&2 && return 2; }
     done
-    prepare test-programs "${CLUSTER_PACKAGES[@]}" strace
+    prepare test-programs "${CLUSTER_PACKAGES[@]}" strace nftables
     for part in "${parts[@]}"; do bench_part "$part"; done
 }

@@ -191,6 +191,22 @@ def tagging(rounds: int) -> dict[str, float]:
         return show("passing on 1 GB of 80-byte lines", interleave(rounds, peers))
 
 
+def detour(rounds: int) -> dict[str, float]:
+    """Rank 0's best network drops the packets of half the nodes, or works."""
+    on_n1 = ["ip", "netns", "exec", "n1"]
+    for change in (["down"], ["name", "ib0", "up"]):
+        run([*on_n1, "ip", "link", "set", "eth1", *change])
+    chain = "add chain ip wall in { type filter hook input priority 0; }"
+    drop = "add rule ip wall in ip saddr { 10.77.1.3, 10.77.1.4 } drop"
+
+    def with_rule(rule: str) -> float:
+        run([*on_n1, "nft", f"flush ruleset; add table ip wall; {chain}; {rule}"])
+        return timed([*step(4, 2), "rankup", "true"])()
+
+    peers = {"a whole network": partial(with_rule, ""), "a split one": partial(with_rule, drop)}
+    return show("a step of `true` on 4 nodes", interleave(rounds, peers))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
@@ -207,6 +223,7 @@ def main() -> None:
         "footprint": lambda: footprint(10),
         "restart": lambda: restart(rounds),
         "ending": lambda: ending(rounds),
+        "detour": lambda: detour(rounds),
         "tagging": lambda: tagging(rounds),
     }
     results = {name: parts[name]() for name in arguments.parts}

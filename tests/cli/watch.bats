@@ -256,3 +256,12 @@ print(json.load(open("r.json"))["status"])'
     RANKUP_OPTIONS='--tag --restarts 2' launch bash -c 'echo $$; exec rankup --no-watch sh -c "echo \$\$"'
     assert_equal "${lines[0]}" "${lines[1]}"
 }
+
+@test "one keeper takes 256 simulated nodes through a failure and a restart, or names its limit" {
+    launch "$RANKUP_BUILD/contrib/bench/many_nodes" 256
+    assert_status 0
+    assert_said 1 "attempt 0 failed: rank 2047 on node00255"
+    launch bash -c 'ulimit -n 200; exec rankup echo ran'
+    assert_status 125
+    assert_said 1 "this job needs 290 open files and may have 200; raise ulimit -Hn"
+}
