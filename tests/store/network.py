@@ -198,6 +198,9 @@ def test_the_forwarder_passes_half_closes_and_resets_both_ways():
             second.socket.close()
             equal(first.read(99), b"answer")
             first, second = (connect(f, "::1", "n1", greet=False), accept(listener))[::order]
+            # A reset that comes before the forwarder has seen its dial succeed makes it dial again.
+            first.write(b"!")
+            equal(second.read(1), b"!")
             first.reset()
             second.expect_hangup()
             until(lambda: f.descriptors() == before)
