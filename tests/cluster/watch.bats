@@ -72,11 +72,11 @@ digest_of() {
     cd ../requeued
     printf '#!/bin/bash\n%s\n' "srun --mpi=pmix rankup --requeue-on USR1 --report r.json ${resume[*]@Q} ${trainer[*]@Q} --wait-at 7" >job.sh
     job=$(sbatch --parsable -N2 --time=10 --signal=USR1@60 --open-mode=append -o out job.sh)
-    within 120 grep -q "waiting for the warning" out
+    within 120 grep -qs "waiting for the warning" out
     # Slurm sends the warning once the job's end is that near, and looks every 30 s.
     scontrol update JobId="$job" TimeLimit=2
     release_requeued "$job"
-    within 120 grep -q sha256 out
+    within 120 grep -q sha256 out || scontrol show job "$job"
     cat out
     assert_has "$(<out)" "resuming from step-7"
     assert_equal "$(digest_of "$(<out)")" "$undisturbed"
@@ -86,11 +86,12 @@ has_restarts() {
     [[ $(scontrol show job "$1") == *"Restarts=$2 "* ]]
 }
 
-# A requeued job may not start again for two minutes, unless it is told to.
+# A requeued job may not start again for two minutes, unless it is told to. Within the second in
+# which it ended, slurmd would refuse its credential.
 release_requeued() {
     within 120 has_restarts "$1" 1
     within 60 eval "[[ \$(squeue -h -j $1 -o %T) == PENDING ]]"
-    scontrol update JobId="$1" TimeLimit=10 StartTime=now
+    scontrol update JobId="$1" TimeLimit=10 StartTime=now+2
 }
 
 @test "only the warned element of an array is requeued, and once" {

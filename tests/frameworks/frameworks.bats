@@ -40,8 +40,8 @@ has_said() {
     within 200 has_said 4 stalls || { cat job.out && false; }
     scancel --signal=USR1 "$job"
     within 60 job_is "$job" PENDING || { cat job.out && false; }
-    # Slurm would hold a requeued job for two minutes.
-    scontrol update JobId="$job" StartTime=now
+    # Slurm would hold a requeued job for two minutes, and refuses it within the second.
+    scontrol update JobId="$job" StartTime=now+2
     within 200 queue_is_empty || :
     cat job.out
     assert_has "$(scontrol show job "$job")" "Restarts=1 BatchFlag=1 Reboot=0 ExitCode=0:0"
