@@ -9,12 +9,16 @@ readonly BENCH_PARTS=(plan added step-4 step-32 step-256 reduce footprint restar
 
 # on_nodes COUNT COMMAND...: in an allocation of a whole cluster, so that no step waits in the queue.
 on_nodes() {
-    PYTHONPATH=$ROOT/contrib/python/src  "$ROOT/tests/throwaway-cluster" \
-        --nodes "$1" --cpus 8 --networks 2 --as-root salloc --quiet --nodes "$1" --exclusive "${@:2}"
+    PYTHONPATH=$ROOT/contrib/python/src "$ROOT/tests/throwaway-cluster" --nodes "$1" --cpus 8 \
+        --networks 2 "${user[@]}" salloc --quiet --nodes "$1" --exclusive "${@:2}"
 }
 
 bench_part() {
-    local nodes=2 medians=$BUILD/bench.json
+    local nodes=2 medians=$BUILD/bench.json user=()
+    # As jobs do. For root, hwloc reads four times as much of each PCI device.
+    ((EUID != 0)) || user=(--user nobody)
+    [[ $1 != traffic && $1 != detour ]] || user=(--as-root)
+    [[ -s $medians ]] || echo '{}' | install -m 666 /dev/stdin "$medians"
     case $1 in
     plan) "$BUILD/main/contrib/bench/plan" && return ;;
     keeper) "$BUILD/main/contrib/bench/many_nodes" 256 512 1024 2048 && return ;;

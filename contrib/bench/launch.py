@@ -228,7 +228,7 @@ def main() -> None:
     }
     results = {name: parts[name]() for name in arguments.parts}
     if arguments.save:
-        earlier = json.loads(arguments.save.read_text()) if arguments.save.exists() else {}
+        earlier = json.loads(arguments.save.read_text()) 
         arguments.save.write_text(json.dumps(earlier | results, indent=1))
 
 

@@ -208,19 +208,67 @@ int job_join(struct job *job, bool has_server, const char *host, struct error *e
     return read_identity(job, err);
 }
 
+/* Sets hosts[rank] for the ranks of that node. Gives their number, or -1 if any is set already. */
+static int place_ranks_of(const struct job *job, const char *node, const char **hosts)
+{
+    pmix_proc_t wildcard = proc_of(job, PMIX_RANK_WILDCARD), *peers = NULL;
+    size_t count = 0;
+    bool sound = PMIx_Resolve_peers(node, wildcard.nspace, &peers, &count) == PMIX_SUCCESS;
+
+    for (size_t i = 0; sound && i < count; i++) {
+        sound = peers[i].rank < (pmix_rank_t)job->size && !hosts[peers[i].rank];
+        if (sound)
+            hosts[peers[i].rank] = node;
+    }
+    free(peers);
+    return sound ? (int)count : -1;
+}
+
+/* One question a node, not one a rank. Gives false unless the answers place each rank once. */
+static bool place_ranks_by_node(const struct job *job, struct strlist *nodes, const char **hosts)
+{
+    pmix_proc_t wildcard = proc_of(job, PMIX_RANK_WILDCARD);
+    char *list = NULL;
+    int placed = 0;
+
+    if (starts_with(job->name, SLURM_NAMESPACE) &&
+        PMIx_Resolve_nodes(wildcard.nspace, &list) == PMIX_SUCCESS)
+        strlist_add_split(nodes, list, ',');
+    free(list);
+    for (size_t i = 0; i < nodes->count; i++) {
+        int count = place_ranks_of(job, nodes->items[i], hosts);
+        if (count < 0)
+            return false;
+        placed += count;
+    }
+    return placed == job->size;
+}
+
+/* By host names, since Slurm before 25.05 gives every rank the asker's own PMIX_NODEID. */
+static int read_hosts(const struct job *job, struct layout *layout, struct error *err)
+{
+    const char **hosts = allocated(calloc((size_t)job->size, sizeof(*hosts)), err);
+    struct strlist nodes = {0};
+    bool one_node = job->local_size == job->size;
+    bool placed = hosts && !one_node && place_ranks_by_node(job, &nodes, hosts);
+    int result = hosts ? 0 : -1;
+
+    for (int rank = 0; result == 0 && rank < job->size; rank++) {
+        char *asked =
+            one_node || placed ? NULL : get_text(job, (pmix_rank_t)rank, PMIX_HOSTNAME, err);
+        const char *host = one_node ? job->host : placed ? hosts[rank] : asked;
+        result = host ? layout_add(layout, host, err) : -1;
+        free(asked);
+    }
+    strlist_free(&nodes);
+    free(hosts);
+    return result;
+}
+
 int job_read_layout(const struct job *job, struct layout *layout, struct error *err)
 {
-    if (layout_init(layout, job->size, err) < 0)
+    if (layout_init(layout, job->size, err) < 0 || read_hosts(job, layout, err) < 0)
         return -1;
-    for (int rank = 0; rank < job->size; rank++) {
-        /* Host names, since Slurm before 25.05 gives every rank the asker's own PMIX_NODEID. */
-        char *host = job->has_server ? get_text(job, (pmix_rank_t)rank, PMIX_HOSTNAME, err)
-                                     : allocated(strdup(job->host), err);
-        int result = host ? layout_add(layout, host, err) : -1;
-        free(host);
-        if (result < 0)
-            return -1;
-    }
     int node = layout->node_of[job->rank];
     for (int rank = 0, local = 0; rank < job->size; rank++) {
         bool is_local = local < job->local_size && job->local_ranks[local] == rank;

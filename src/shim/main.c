@@ -2,6 +2,7 @@
 #include "config.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -206,6 +207,8 @@ static int run(char *const *argv)
 
 int main(int argc, char **argv)
 {
+    /* A thread's own heap grows a page at a time, with a system call for each. */
+    (void)mallopt(M_ARENA_MAX, 1);
     /* No exit handlers: a thread may be stuck inside PMIx, holding its locks. */
     _exit(argc > 0 ? run(argv) : STATUS_FAILED);
 }

@@ -34,7 +34,8 @@ bool siblings_find_alive(long own_task_pid, bool *alive, int count)
     struct error ignored;
     int process_count = 0;
 
-    if (!find_step_daemon(own_task_pid, &daemon))
+    /* The daemon reaps at once, so with all its children there, /proc need not be read through. */
+    if (!find_step_daemon(own_task_pid, &daemon) || process_count_children(daemon.pid) == count)
         return false;
     struct process *processes = process_list(&process_count, &ignored);
     bool sure = processes != NULL;

@@ -5,8 +5,9 @@
 #include <stdbool.h>
 
 /*
- * Sets alive[i] for each of the count local tasks that is running. Gives false if that cannot be
- * known for sure: in a container, under hidepid, or while a task is still in its prolog.
+ * Sets alive[i] for each of the count local tasks that is running. Gives false if all are, or
+ * if that cannot be known for sure: in a container, under hidepid, or while a task is in its
+ * prolog.
  */
 bool siblings_find_alive(long own_task_pid, bool *alive, int count);
 

@@ -99,6 +99,21 @@ struct process *process_list_descendants(int *count, struct error *err)
     return all;
 }
 
+int process_count_children(pid_t pid)
+{
+    struct text list = {0};
+    char name[64];
+    int count = format_into(name, sizeof(name), "task/%d/children", (int)pid) &&
+                        read_proc_file(pid, name, &list)
+                    ? 0
+                    : -1;
+
+    for (size_t i = 0; count >= 0 && i < list.length; i++)
+        count += list.data[i] == ' ';
+    text_free(&list);
+    return count;
+}
+
 bool process_title_has(pid_t pid, const char *part)
 {
     struct text title = {0};

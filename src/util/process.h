@@ -22,6 +22,8 @@ bool process_find(pid_t pid, struct process *process);
 struct process *process_list(int *count, struct error *err);
 /* The same for the caller's descendants, parents first. */
 struct process *process_list_descendants(int *count, struct error *err);
+/* The children of the process's main thread, at a glance that may miss some; or -1. */
+int process_count_children(pid_t pid);
 /* Whether the process's first argument, which a daemon may have rewritten, holds part. */
 bool process_title_has(pid_t pid, const char *part);
 /* Adds the environment that the process started with, if it can be read. */
