@@ -31,15 +31,16 @@ WRAPPER = """export RANK=$SLURM_PROCID WORLD_SIZE=$SLURM_NTASKS LOCAL_RANK=$SLUR
 export MASTER_ADDR=n1 MASTER_PORT=$0 OMP_NUM_THREADS=1; exec "$@" """
 
 REDUCE = """
-import time, torch, torch.distributed as dist
+import os, time, torch, torch.distributed as dist
 {}
 dist.all_reduce(torch.ones(1))
-print(time.time(), flush=True)
+os.write(1, b"%f " % time.time())
 dist.barrier()
-__import__("os")._exit(0)
+os._exit(0)
 """
 PLAIN = REDUCE.format("dist.init_process_group('gloo')")
 WORKER = REDUCE.format("import rankup; worker = rankup.worker(); worker.__enter__()")
+IMPORT_ONLY = 'import os, time, torch.distributed; os.write(1, b"%f " % time.time()); os._exit(0)'
 
 
 def torchrun(rendezvous: str, nodes: int, workers: int, *options: str) -> list[str]:
@@ -96,6 +97,7 @@ def first_reduce(rounds: int) -> dict[str, float]:
 
     peers = {
         "wrapper": until_reduced(wrapper, PLAIN),
+        "only `import torch`": until_reduced(lambda: step(2, 2), IMPORT_ONLY),
         "rankup": until_reduced(lambda: [*step(2, 2), "rankup"], PLAIN),
         "rankup --store=rankup": until_reduced(
             lambda: [*step(2, 2), "rankup", "--store=rankup"], PLAIN
@@ -228,7 +230,7 @@ def main() -> None:
     }
     results = {name: parts[name]() for name in arguments.parts}
     if arguments.save:
-        earlier = json.loads(arguments.save.read_text()) 
+        earlier = json.loads(arguments.save.read_text())
         arguments.save.write_text(json.dumps(earlier | results, indent=1))
 
 
