@@ -278,6 +278,14 @@ void referee_lose_node(struct referee *referee, int node, const char *why, int64
         lose_rank(referee, rank, STATUS_DEADLINE, what, now);
 }
 
+/* Slurm may signal an engine before its watcher, and a handler may exit at once with any status. */
+static bool may_be_of_signal(const struct failure *failure)
+{
+    return failure->rank < 0 || verdict_is_doubtful(failure) ||
+           (failure->blame == BLAME_OWN && !failure->signal && !failure->has_words &&
+            strcmp(failure->reason, "engine") == 0);
+}
+
 static void hear_outside(struct referee *referee, int number, int64_t now)
 {
     const struct watch_options *options = referee->rules.options;
@@ -294,6 +302,11 @@ static void hear_outside(struct referee *referee, int number, int64_t now)
     ledger->outside_signal = number;
     ledger->warned = warns;
     referee->report_is_stale = true;
+    if (referee->phase == PHASE_ENDING && now - referee->ending_since <= GATHER_TIME &&
+        may_be_of_signal(&ledger->first)) {
+        ledger->first.rank = -1;
+        referee->timers[TIMER_PROVISIONAL] = NEVER;
+    }
     if (referee->phase != PHASE_RUNNING)
         return;
     ledger->first.rank = -1;
@@ -489,7 +502,8 @@ void referee_tick(struct referee *referee, int64_t now)
 
     /* A signal that has killed all engines may be about to reach the watchers too. */
     if (count_unfinished(ledger) == 0 &&
-        !(ledger->first.rank >= 0 && ledger->first.signal && verdict_is_doubtful(&ledger->first)))
+        !(ledger->first.rank >= 0 && ledger->first.blame == BLAME_OWN &&
+          verdict_is_doubtful(&ledger->first)))
         end_ranks(referee, now);
     for (int timer = 0; timer < TIMERS; timer++) {
         if (now >= referee->timers[timer])

@@ -14,9 +14,10 @@ bool verdict_is_doubtful(const struct failure *failure)
 {
     static const int of_outsiders[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU};
 
-    /* A signal for the whole job may kill an engine before any watcher has had its own. */
+    /* A signal for the whole job may kill an engine before any watcher has had its own. A
+     * shell that has trapped it exits with 128 + n. */
     for (size_t i = 0; i < COUNT_OF(of_outsiders); i++) {
-        if (failure->blame == BLAME_OWN && failure->signal == of_outsiders[i])
+        if (failure->blame == BLAME_OWN && failure->exit_code == 128 + of_outsiders[i])
             return true;
     }
     return failure->blame == BLAME_SOME_SOCKET || failure->blame == BLAME_PEER;

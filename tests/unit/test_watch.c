@@ -241,6 +241,26 @@ TEST(a_job_that_has_finished_is_not_cancelled)
     }
 }
 
+TEST(a_handler_that_exits_before_the_watcher_has_the_signal_is_no_failure)
+{
+    const int codes[] = {1, 1, 139}, delays[] = {20, 5000, 20}, expected[] = {143, 1, 139};
+
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        start_job(&plain);
+        exits(10, 0, BLAME_OWN, codes[i], 0);
+        hear(delays[i], 1, "outside", json_integer(SIGTERM));
+        clear_all(5000);
+        assert_done(expected[i]);
+    }
+    start_job(&plain);
+    for (int rank = 0; rank < 3; rank++)
+        hear(10, rank, "exited", json_pack("{sisi}", "blame", BLAME_OWN, "code", 128 + SIGUSR1));
+    assert_false(flag_in(told, "end"));
+    referee_tick(referee, referee_next_tick(referee));
+    clear_all(2000);
+    assert_done(138);
+}
+
 TEST(a_node_that_never_answers_ends_the_job_without_a_restart)
 {
     const struct watch_options options = {.restarts = 3};
@@ -300,6 +320,7 @@ int main(void)
         cmocka_unit_test(the_first_sign_counts_and_not_the_first_exit),
         cmocka_unit_test(a_signal_from_outside_excuses_its_own_victims_and_stops_restarts),
         cmocka_unit_test(a_job_that_has_finished_is_not_cancelled),
+        cmocka_unit_test(a_handler_that_exits_before_the_watcher_has_the_signal_is_no_failure),
         cmocka_unit_test(a_node_that_never_answers_ends_the_job_without_a_restart),
         cmocka_unit_test(a_hang_is_laid_to_the_likeliest_rank),
     };
