@@ -6,6 +6,7 @@
 #include "keeper/traits.h"
 #include "net/channel.h"
 #include "util/json.h"
+#include "util/say.h"
 #include "util/text.h"
 
 static const char *host_of(const json_t *object)
@@ -140,12 +141,15 @@ void findings_list_warnings(const json_t *findings, const char *speaker, struct 
     for (void *at = json_object_iter(warnings); at; at = json_object_iter_next(warnings, at)) {
         const json_t *warning = json_object_iter_value(at);
         long others = (long)number_in(warning, "hosts") - 1;
+        const char *text = json_object_iter_key(at);
+        const char *kind = starts_with(text, NOTE_PREFIX) ? NOTE_PREFIX : "";
+        text += strlen(kind);
         if (others > 0)
-            strlist_add(lines, "on %s and %ld more node%s: %s", host_of(warning), others,
-                        plural(others), json_object_iter_key(at));
+            strlist_add(lines, "%son %s and %ld more node%s: %s", kind, host_of(warning), others,
+                        plural(others), text);
         else if (!*host_of(warning) || strcmp(host_of(warning), speaker) == 0)
-            strlist_add(lines, "%s", json_object_iter_key(at));
+            strlist_add(lines, "%s%s", kind, text);
         else
-            strlist_add(lines, "on %s: %s", host_of(warning), json_object_iter_key(at));
+            strlist_add(lines, "%son %s: %s", kind, host_of(warning), text);
     }
 }

@@ -25,6 +25,8 @@ struct facts {
     int master_port;
     const char *job;
     const char *step;
+    const char *array_job; /* these two are NULL or "" outside a job array */
+    const char *array_task;
     const char *run_id;
     const char *nccl_id; /* NULL if there is none */
     int nccl_version;

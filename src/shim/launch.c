@@ -26,6 +26,12 @@ struct job_ids launch_job_ids(const struct strlist *env)
     else if (job >= 0)
         (void)format_into(ids.step, sizeof(ids.step), "batch");
     (void)format_into(ids.both, sizeof(ids.both), "%s.%s", ids.job, ids.step);
+    long array = env_number(env, "SLURM_ARRAY_JOB_ID"),
+         task = env_number(env, "SLURM_ARRAY_TASK_ID");
+    if (job >= 0 && array >= 0 && task >= 0) {
+        (void)format_into(ids.array_job, sizeof(ids.array_job), "%ld", array);
+        (void)format_into(ids.array_task, sizeof(ids.array_task), "%ld", task);
+    }
     return ids;
 }
 

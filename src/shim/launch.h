@@ -40,6 +40,7 @@ struct job_ids {
     char job[24];  /* Slurm's; outside Slurm, this process's pid */
     char step[24]; /* "batch" without srun, and 0 outside Slurm */
     char both[48];
+    char array_job[24], array_task[24]; /* "" outside a job array */
 };
 
 struct job_ids launch_job_ids(const struct strlist *env);

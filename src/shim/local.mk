@@ -22,6 +22,7 @@ libshim_a_SOURCES += \
 	src/shim/roll_call.c \
 	src/shim/route.c src/shim/route.h \
 	src/shim/siblings.c src/shim/siblings.h \
+	src/shim/slips.c src/shim/slips.h \
 	src/shim/sources.c src/shim/sources.h \
 	src/shim/start.c src/shim/start.h \
 	src/shim/summary.c \

@@ -8,6 +8,7 @@
 #include "shim/environment.h"
 #include "shim/launchers.h"
 #include "shim/placeholders.h"
+#include "shim/slips.h"
 #include "shim/start.h"
 #include "util/json.h"
 #include "util/number.h"
@@ -27,14 +28,17 @@ static json_t *draft_offer(const struct start *start, struct error *err)
         routes_unpack(json_object_get(start->contact, "routes"), &routes, err) < 0)
         return NULL;
     seed = seed == SEED_RANDOM ? strtoll(entropy, NULL, 16) : seed;
-    return allocated(json_pack("{sssssisisssssssosbsbso}", "host", start->job.host, "address",
-                               routes.items[0].number, "port", start->keeper.master_port,
-                               "keeper_port", start->keeper.control_port, "secret",
-                               start->keeper.secret, "job", ids.job, "step", ids.step, "run_id",
-                               json_sprintf("%s-%s", ids.both, token), "hide_run_id", false,
-                               "watched", options_watch(start->options), "seed",
-                               seed < 0 ? json_null() : json_sprintf("%lld", (long long)seed)),
-                     err);
+    json_t *run_id = ids.array_job[0] ? json_sprintf("%s-%s-%s_%s", ids.both, token, ids.array_job,
+                                                     ids.array_task)
+                                      : json_sprintf("%s-%s", ids.both, token);
+    return allocated(
+        json_pack("{sssssisisssssssssssosbsbso}", "host", start->job.host, "address",
+                  routes.items[0].number, "port", start->keeper.master_port, "keeper_port",
+                  start->keeper.control_port, "secret", start->keeper.secret, "job", ids.job,
+                  "step", ids.step, "array_job", ids.array_job, "array_task", ids.array_task,
+                  "run_id", run_id, "hide_run_id", false, "watched", options_watch(start->options),
+                  "seed", seed < 0 ? json_null() : json_sprintf("%lld", (long long)seed)),
+        err);
 }
 
 static int read_facts(struct start *start, struct error *err)
@@ -56,6 +60,8 @@ static int read_facts(struct start *start, struct error *err)
     facts->interface = start->interface;
     facts->nccl_id = string_in(nccl, "id");
     facts->nccl_version = int_in(nccl, "version");
+    facts->array_job = string_in(start->offer, "array_job");
+    facts->array_task = string_in(start->offer, "array_task");
     facts->seed = string_in(start->offer, "seed");
     facts->resume = start->resume;
     return 0;
@@ -214,6 +220,7 @@ static void warn_of_job(struct start *start)
     struct strlist warnings = {0};
 
     launch_warn_if_no_srun(start->launch, 1, start->options->command, inherited, &warnings);
+    slips_list(start->options, &warnings);
     environment_warn_of_late_gpus(start->options, &warnings);
     if (start->facts.per_node)
         launchers_warn_if_unlinked(start->options, &start->engine.env, start->facts.nodes,

@@ -14,5 +14,7 @@ int placeholders_expand(const struct facts *facts, char *const *words, bool may_
                         struct strlist *out, struct error *err);
 /* Replaces *out, which the caller frees. A NULL word gives NULL. */
 int placeholders_expand_one(const struct facts *facts, char *word, char **out, struct error *err);
+/* Whether opening, a "%{", starts a placeholder. */
+bool placeholders_know(const char *opening);
 
 #endif

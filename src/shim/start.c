@@ -17,7 +17,7 @@ void start_warn(struct start *start, const char *warning)
 {
     struct error fault;
 
-    if (start->options->strict)
+    if (start->options->strict && !starts_with(warning, NOTE_PREFIX))
         error_set(&fault, STATUS_FAILED, STRICT_PREFIX "%s", warning);
     else if (findings_add_warning(start->findings, start->job.host, warning, &fault) == 0)
         return;

@@ -67,7 +67,7 @@ void start_bind(const struct start *start);
 void start_fault(struct start *start, const struct error *fault);
 /* Gives -1, with the fault as the reason, if this is rank 0 and it has one. */
 int start_check_rank_0(const struct start *start, struct error *err);
-/* Under --strict a warning is a fault. */
+/* Under --strict a warning is a fault, unless it starts with NOTE_PREFIX. */
 void start_warn(struct start *start, const char *warning);
 void start_warn_all(struct start *start, struct strlist *warnings);
 

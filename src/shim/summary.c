@@ -104,7 +104,8 @@ void summary_say(const struct start *start, const json_t *findings)
     if (first && options->verbosity != VERBOSITY_SILENT)
         findings_list_warnings(findings, start->job.host, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
-        say("warning: %s", warnings.items[i]);
+        say("%s%s",
+            starts_with(warnings.items[i], NOTE_PREFIX) ? "" : "warning: ", warnings.items[i]);
     strlist_free(&warnings);
     if (options->explain)
         return;

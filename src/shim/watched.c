@@ -138,6 +138,8 @@ static void write_mishap(void *argument)
     const struct facts early = {.world_size = start->launch->tasks,
                                 .job = ids.job,
                                 .step = ids.step,
+                                .array_job = ids.array_job,
+                                .array_task = ids.array_task,
                                 .run_id = ids.both,
                                 .master_addr = ""};
     const struct facts *facts = start->report ? &start->facts : &early;

@@ -5,6 +5,9 @@
 #include "util/error.h"
 #include "util/text.h"
 
+/* Starts a warning about a job that may be sound. It is printed as a note; --strict ignores it. */
+#define NOTE_PREFIX "note: "
+
 /* Names the speaker. Call it before any thread exists. A negative rank is left out. */
 void say_as(const char *host, long rank);
 /* For a process that speaks for more than its rank. */

@@ -35,6 +35,12 @@ load ../helpers
     assert_refused 125 "--flag=%{device}"
 }
 
+@test "sbatch's pattern in a path gets one note, which --strict does not count" {
+    launch rankup -q --strict --nccl off -n 2 --report r-%j.json true
+    assert_status 0
+    assert_said 1 "rank 0: note: --report r-%j.json: %j is sbatch's pattern"
+}
+
 @test "the command line outranks RANKUP_OPTIONS" {
     RANKUP_OPTIONS="--env 'A=x y' --env B=1 -v" launch rankup -q --unset B sh -c 'echo "$A/${B-}"'
     assert_lines "x y/"

@@ -113,6 +113,7 @@ TEST(placeholders_expand_and_all_else_passes)
         {"%{rank}/%{world_size}:%{local_rank}/%{local_world_size}", "5/8:1/4"},
         {"%{node_rank} %{nodes} [%{master_addr}]:%{master_port}", "1 2 [fd00::1]:4000"},
         {"%{job}.%{step} %{run_id} %{attempt}", "7.0 7.0-ab 0"},
+        {"%{array_job}_%{array_task}", "7_0"},
         {"%%{rank} %%{ %%%{rank}", "%{rank} %{ %%{rank}"},
         {"${rank} {rank} %rank %{RANK} %{nope} %{rank %{} %% %s %", NULL},
         {"%{%{rank}}", "%{5}"},

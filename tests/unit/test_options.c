@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "shim/slips.h"
 #include "shim/sources.h"
 
 static struct options options;
@@ -154,6 +155,38 @@ TEST(random_conf_files_fail_cleanly_or_parse)
     options_free(&options);
 }
 
+/* NULL stands for no note. */
+static void assert_note(const char *wanted)
+{
+    struct strlist notes = {0};
+
+    slips_list(&options, &notes);
+    assert_string_equal(notes.count && !wanted ? notes.items[0] : "", "");
+    if (wanted)
+        assert_contains(notes.count ? notes.items[0] : NULL, wanted);
+    strlist_free(&notes);
+}
+
+TEST(a_pattern_that_stays_in_a_path_gets_a_note)
+{
+    char *const cases[][2] = {
+        {"--report=r-%j.json", "%j is sbatch's pattern, and stays as it is here; write %{job}"},
+        {"--log-dir=%A", "write %{array_job}"},
+        {"--resume=%{job}/%03a/*", "%03a is sbatch's pattern"},
+        {"--resume-marker=%x", "%x is sbatch's pattern"},
+        {"--resume-marker=done-%{rank}", "takes no placeholders"},
+        {"--report=%{jobid}.json", "%{jobid} stays as it is"},
+        {"--report=%{job.json", "stays as it is"},
+        {"--report=%{job}-%{seed}-%{array_task}-%%{x}-%%j-50%-%20dir%", NULL},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(parse(WORDS(cases[i][0])), 1);
+        assert_note(cases[i][1]);
+    }
+    options_free(&options);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,6 +198,7 @@ int main(void)
         cmocka_unit_test(conf_errors_name_the_line),
         cmocka_unit_test(the_variable_is_split_like_a_shell_line_without_expansion),
         cmocka_unit_test(random_conf_files_fail_cleanly_or_parse),
+        cmocka_unit_test(a_pattern_that_stays_in_a_path_gets_a_note),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

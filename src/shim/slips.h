@@ -1,0 +1,10 @@
+/* Values that rankup accepts, but that may not mean what their author meant. Pure. */
+#ifndef RANKUP_SHIM_SLIPS_H
+#define RANKUP_SHIM_SLIPS_H
+
+#include "shim/options.h"
+
+/* Adds a note for each. */
+void slips_list(const struct options *options, struct strlist *notes);
+
+#endif
