@@ -61,20 +61,6 @@ static int prepare(const struct start *start, struct engine *checker, struct err
     return strlist_check(argv, err);
 }
 
-/* A signal to end that start-up or the watcher holds back, or 0. */
-static int pending_end(const struct start *start)
-{
-    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
-    sigset_t pending;
-
-    for (size_t i = 0; i < COUNT_OF(numbers) && sigpending(&pending) == 0; i++) {
-        if (sigismember(&pending, numbers[i]) == 1 &&
-            inherited_signal_is_fatal(start->inherited, numbers[i]))
-            return numbers[i];
-    }
-    return 0;
-}
-
 static void end_child(pid_t child)
 {
     int64_t deadline = clock_now() + KILL_PATIENCE;
@@ -93,7 +79,8 @@ static int await_child(const struct start *start, pid_t child, struct error *err
     int status = 0;
     pid_t ended;
 
-    while ((ended = waitpid(child, &status, WNOHANG)) == 0 && !pending_end(start) &&
+    while ((ended = waitpid(child, &status, WNOHANG)) == 0 &&
+           !inherited_pending_end(start->inherited) &&
            clock_now() < earlier(deadline, called_off)) {
         if (poll_one(orders, POLLIN, clock_now() + GLANCE, err) > 0) {
             orders = -1;
@@ -106,8 +93,8 @@ static int await_child(const struct start *start, pid_t child, struct error *err
         return WEXITSTATUS(status);
     if (!ended)
         end_child(child);
-    if (pending_end(start))
-        return 128 + pending_end(start);
+    if (inherited_pending_end(start->inherited))
+        return 128 + inherited_pending_end(start->inherited);
     if (ended)
         return fail(err, "rankup-check died of signal %d (%s); check this node's kernel log",
                     WTERMSIG(status), signal_name(WTERMSIG(status)).text);

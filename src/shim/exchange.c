@@ -173,9 +173,10 @@ static int read_offer(struct start *start, struct error *err)
 static int get_ready(struct start *start, struct error *err)
 {
     if (read_offer(start, err) < 0 || alike_describe(start, err) < 0 ||
-        summary_add_row(start, err) < 0)
+        summary_add_row(start, err) < 0 || watched_enlist(start, err) < 0)
         return -1;
-    return watched_enlist(start, err);
+    start->enlisted = start->to_watch.fd >= 0;
+    return 0;
 }
 
 static json_t *report_ready(const json_t *messages, void *context, struct error *err)

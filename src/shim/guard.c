@@ -12,6 +12,9 @@
 enum {
     /* srun -K sends TERM as soon as a task dies. This leaves the time to name that task. */
     TERM_DELAY = 400,
+    /* A rank that the referee expects would pass for lost, unless its watcher tells of the signal.
+     */
+    WATCHER_DELAY = 3 * SECOND,
     /* A call that began just before the deadline gets this long. */
     CALL_PATIENCE = SECOND,
     /* The steps' own waits end long before this. */
@@ -29,16 +32,14 @@ struct work {
     struct error err;
 };
 
-int guard_hold_term(const struct inherited *inherited, struct error *err)
+int guard_hold_signals(const struct inherited *inherited, struct error *err)
 {
     sigset_t held;
     int fd = -1;
 
-    sigemptyset(&held);
-    if (inherited_signal_is_fatal(inherited, SIGTERM))
-        sigaddset(&held, SIGTERM);
+    inherited_list_ending(inherited, &held);
     if (sigprocmask(SIG_BLOCK, &held, NULL) < 0 || (fd = signalfd(-1, &held, SFD_CLOEXEC)) < 0)
-        return fail(err, "cannot hold back SIGTERM: %s", strerror(errno));
+        return fail(err, "cannot hold back signals: %s", strerror(errno));
     return fd;
 }
 
@@ -78,7 +79,7 @@ static int mind_blocked_call(struct start *start, struct error *err)
     return 0;
 }
 
-int guard_run(struct start *start, int (*steps)(struct start *, struct error *), int term,
+int guard_run(struct start *start, int (*steps)(struct start *, struct error *), int signals,
               struct error *err)
 {
     static struct work work;
@@ -87,19 +88,23 @@ int guard_run(struct start *start, int (*steps)(struct start *, struct error *),
     if (thread_start(&work.thread, run_steps, &work, err) < 0)
         return -1;
     struct pollfd fds[] = {{.fd = work.thread.done, .events = POLLIN},
-                           {.fd = term, .events = POLLIN}};
+                           {.fd = signals, .events = POLLIN}};
     while (!fds[0].revents && !fds[1].revents) {
         if (mind_blocked_call(start, err) < 0 ||
             poll_until(fds, COUNT_OF(fds), clock_now() + CALL_PATIENCE / 4, err) < 0)
             return -1;
     }
-    bool terminated = fds[1].revents != 0;
-    if (terminated && poll_one(work.thread.done, POLLIN, clock_now() + TERM_DELAY, err) <= 0)
-        return 1;
+    int number = inherited_pending_end(start->inherited);
+    int64_t delay = start->enlisted ? WATCHER_DELAY : number == SIGTERM ? TERM_DELAY : 0;
+    if (number && poll_one(work.thread.done, POLLIN, clock_now() + delay, err) <= 0)
+        return number;
     thread_finish(&work.thread);
+    /* The signal stays pending for the watcher. */
     if (work.result == 0)
-        return terminated;
-    return fail_with(err, work.err.status, "%s%s", terminated ? "told to end by SIGTERM, and " : "",
+        return start->enlisted ? 0 : number;
+    if (number && number != SIGTERM)
+        return number;
+    return fail_with(err, work.err.status, "%s%s", number ? "told to end by SIGTERM, and " : "",
                      work.err.text);
 }
 

@@ -7,10 +7,13 @@
 
 #include "shim/start.h"
 
-/* Holds back SIGTERM for the rest of start-up; exec's inherited_restore lets it through. */
-int guard_hold_term(const struct inherited *inherited, struct error *err);
-/* Runs steps. Gives 0, -1, or 1 if the process was told to end with SIGTERM. */
-int guard_run(struct start *start, int (*steps)(struct start *, struct error *), int term,
+/*
+ * Holds back the signals that end a job for the rest of start-up; exec's inherited_restore lets
+ * them through. Gives the descriptor for guard_run.
+ */
+int guard_hold_signals(const struct inherited *inherited, struct error *err);
+/* Runs steps. Gives 0, -1, or the signal that has told the process to end. */
+int guard_run(struct start *start, int (*steps)(struct start *, struct error *), int signals,
               struct error *err);
 /* Prints the reason, once a node, and makes the launcher end the job with its status. */
 void guard_end_job(struct start *start, const struct error *reason);

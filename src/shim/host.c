@@ -1,8 +1,12 @@
 #include "shim/host.h"
 
+#include <unistd.h>
+
 #include "job/server.h"
 #include "keeper/findings.h"
 #include "shim/environment.h"
+#include "shim/prompt.h"
+#include "util/number.h"
 #include "util/say.h"
 #include "watch/ranks.h"
 
@@ -42,18 +46,31 @@ static int warn_if_no_srun(const struct options *options, const struct launch *l
     return result;
 }
 
-static int start_ranks(struct ranks *ranks, char *const *argv, struct error *err)
+/*
+ * All ranks share a terminal, for a debugger in any of them. Left out are those whose prompt is
+ * hidden, and all further copies of a shell, since they would fight over it at once.
+ */
+static bool gets_stdin(const struct options *options, int rank)
+{
+    const char *shown = options->watch.show_ranks;
+
+    return rank == 0 || (isatty(STDIN_FILENO) && !prompt_is_shown_by(options->command) &&
+                         (!shown || list_has_number(shown, rank) > 0));
+}
+
+static int start_ranks(struct ranks *ranks, const struct options *options, char *const *argv,
+                       struct error *err)
 {
     int result = 0;
 
-    for (int rank = 0; result == 0 && rank < ranks->size; rank++) {
+    for (int rank = 0; result == 0 && rank < ranks->size && !ranks->interrupted; rank++) {
         struct strlist env = {0};
         strlist_add_all(&env, ranks->inherited->env.items);
         env_set(&env, HOSTED_VARIABLE, "1");
         result = server_prepare_rank(rank, &env, err);
         if (result == 0)
-            result =
-                ranks_start(ranks, rank, &(struct program){"/proc/self/exe", argv, env.items}, err);
+            result = ranks_start(ranks, rank, &(struct program){"/proc/self/exe", argv, env.items},
+                                 gets_stdin(options, rank), err);
         strlist_free(&env);
     }
     return result;
@@ -87,7 +104,8 @@ int host_run(const struct options *options, const struct launch *launch,
     if (size < 0 || warn_if_no_srun(options, launch, size, inherited, err) < 0)
         return -1;
     if (ranks_open(&ranks, size, options_watch(options), options->grace, inherited, err) == 0 &&
-        server_start(size, launch->host, err) == 0 && start_ranks(&ranks, argv, err) == 0) {
+        server_start(size, launch->host, err) == 0 &&
+        start_ranks(&ranks, options, argv, err) == 0) {
         while ((outcome = ranks_wait(&ranks, server_abort_flag(), err)) > 0)
             end_on_abort(&ranks);
     }

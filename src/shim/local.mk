@@ -18,6 +18,7 @@ libshim_a_SOURCES += \
 	src/shim/options.c src/shim/options.h \
 	src/shim/patience.c src/shim/patience.h \
 	src/shim/placeholders.c src/shim/placeholders.h \
+	src/shim/prompt.c src/shim/prompt.h \
 	src/shim/python.c src/shim/python.h \
 	src/shim/roll_call.c \
 	src/shim/route.c src/shim/route.h \

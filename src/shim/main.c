@@ -124,15 +124,15 @@ static int run_engine(void)
     return unsound || !options.command[0] ? unsound : become_engine();
 }
 
-static int run_bind_only(int term)
+static int run_bind_only(int signals)
 {
     struct error err;
 
     if (engine_prepare(&start.engine, &start.facts, &options, &inherited.env, &err) < 0)
         return refuse(&err, false);
-    int outcome = guard_run(&start, bind_only_run, term, &err);
+    int outcome = guard_run(&start, bind_only_run, signals, &err);
     if (outcome > 0)
-        return die_of(SIGTERM);
+        return end_with(128 + outcome, outcome);
     if (outcome < 0 && options.strict)
         return refuse(&err, false);
     if (outcome < 0)
@@ -145,9 +145,9 @@ static int run_bind_only(int term)
 static int run_rank(const struct error *fault, bool shared)
 {
     struct error err;
-    int term = guard_hold_term(&inherited, &err);
+    int signals = guard_hold_signals(&inherited, &err);
 
-    if (term < 0)
+    if (signals < 0)
         return complain(&err);
     start.misused = fault->status != 0;
     /* A mistake in a helper that an engine starts must not abort the training. */
@@ -156,10 +156,10 @@ static int run_rank(const struct error *fault, bool shared)
     if (start_prepare(&start, fault, &err) < 0)
         return complain(&err);
     if (start.node_only)
-        return run_bind_only(term);
-    int outcome = guard_run(&start, start_run, term, &err);
+        return run_bind_only(signals);
+    int outcome = guard_run(&start, start_run, signals, &err);
     if (outcome > 0)
-        return die_of(SIGTERM);
+        return end_with(128 + outcome, outcome);
     if (outcome < 0) {
         guard_end_job(&start, &err);
         return err.status;

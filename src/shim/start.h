@@ -50,6 +50,7 @@ struct start {
     bool misused;         /* the fault was there before start-up began */
 
     /* A watched rank's only. */
+    atomic_bool enlisted;
     struct channel to_watch; /* to the node's keeper */
     struct mailbox mailbox;
     json_t *restart;

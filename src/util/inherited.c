@@ -52,6 +52,30 @@ bool inherited_signal_is_fatal(const struct inherited *inherited, int signal_num
            sigaction(signal_number, NULL, &action) == 0 && action.sa_handler != SIG_IGN;
 }
 
+void inherited_list_ending(const struct inherited *inherited, sigset_t *ending)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+
+    sigemptyset(ending);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        if (inherited_signal_is_fatal(inherited, numbers[i]))
+            sigaddset(ending, numbers[i]);
+    }
+}
+
+int inherited_pending_end(const struct inherited *inherited)
+{
+    sigset_t ending, pending;
+
+    inherited_list_ending(inherited, &ending);
+    (void)sigpending(&pending);
+    for (int number = 1; number < NSIG; number++) {
+        if (sigismember(&ending, number) == 1 && sigismember(&pending, number) == 1)
+            return number;
+    }
+    return 0;
+}
+
 static void close_at_exec_if_new(int fd, void *context)
 {
     const struct inherited *inherited = context;

@@ -21,6 +21,10 @@ struct inherited {
 
 /* Call it first. It also plugs a closed stdin, stdout or stderr until exec. */
 int inherited_capture(struct inherited *inherited, struct error *err);
+/* INT, TERM, HUP and QUIT, less those that would not have ended the process. */
+void inherited_list_ending(const struct inherited *inherited, sigset_t *ending);
+/* One of those that is being held back, or 0. */
+int inherited_pending_end(const struct inherited *inherited);
 /* Whether the signal would have ended the process: it was neither blocked nor ignored. */
 bool inherited_signal_is_fatal(const struct inherited *inherited, int signal_number);
 /* Call it just before exec. Async-signal-safe; -1 with errno. */

@@ -30,6 +30,7 @@ int attempt_start(struct attempt *attempt, const struct program *program,
     pid_t pid =
         child_start(program, (int[]){-1, ends[OUTPUT_STDOUT], ends[OUTPUT_STDERR]}, inherited, err);
 
+    (void)tap_note_child(attempt->tap);
     output_release_engine_ends(attempt->output);
     attempt->engine = pid < 0 ? 0 : pid;
     attempt->has_children = pid > 0;

@@ -1,7 +1,9 @@
 #include "watch/ranks.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 
 #include "util/file.h"
@@ -29,16 +31,18 @@ int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
     return tap_open(&ranks->tap, inherited, err);
 }
 
-int ranks_start(struct ranks *ranks, int rank, const struct program *program, struct error *err)
+int ranks_start(struct ranks *ranks, int rank, const struct program *program, bool has_stdin,
+                struct error *err)
 {
-    int input = rank ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
-    pid_t pid = rank && input < 0
-                    ? fail(err, "cannot open /dev/null")
+    int input = has_stdin ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    pid_t pid = !has_stdin && input < 0
+                    ? fail(err, "cannot open /dev/null: %s", strerror(errno))
                     : child_start(program, (int[]){input, -1, -1}, ranks->inherited, err);
 
     fd_close(&input);
     if (pid < 0)
         return fail(err, "cannot start rank %d: %s", rank, err->text);
+    ranks->interrupted = tap_note_child(&ranks->tap);
     ranks->pids[rank] = pid;
     ranks->running++;
     ranks->has_children = true;

@@ -21,16 +21,18 @@ struct ranks {
     struct tap tap;
     int64_t grace;
     bool in_grace;
-    int64_t kill_at; /* NEVER until the job is ending */
-    int status;      /* of the first failure */
-    int asked_by;    /* the first signal from outside that asked the job to end, or 0 */
+    int64_t kill_at;  /* NEVER until the job is ending */
+    bool interrupted; /* while the ranks were being started: start no more */
+    int status;       /* of the first failure */
+    int asked_by;     /* the first signal from outside that asked the job to end, or 0 */
 };
 
 /* Call it before any thread exists, and call ranks_close also after a failure. */
 int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
                const struct inherited *inherited, struct error *err);
-/* Only rank 0 gets stdin. */
-int ranks_start(struct ranks *ranks, int rank, const struct program *program, struct error *err);
+/* A rank without stdin gets /dev/null. */
+int ranks_start(struct ranks *ranks, int rank, const struct program *program, bool has_stdin,
+                struct error *err);
 /* Gives 1 when fd is readable, 0 when the ranks and their descendants have ended, or -1. */
 int ranks_wait(struct ranks *ranks, int fd, struct error *err);
 /* Ends the job with status, unless it is ending already; says why if reason is not NULL. */

@@ -77,7 +77,6 @@ static int start_witness(struct tap *tap, int which, const char *command, struct
 
 int tap_open(struct tap *tap, const struct inherited *inherited, struct error *err)
 {
-    static const int ending[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     /* Faults of this process's own, and the job control that must stop it with its children. */
     static const int left_alone[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL, SIGTRAP,
                                      SIGSYS,  SIGTSTP, SIGTTIN, SIGTTOU};
@@ -86,11 +85,8 @@ int tap_open(struct tap *tap, const struct inherited *inherited, struct error *e
     *tap = TAP_CLOSED;
     for (int number = 0; number < NSIG; number++)
         tap->due[number] = NEVER;
-    sigemptyset(&tap->ending);
-    for (size_t i = 0; i < COUNT_OF(ending); i++) {
-        if (inherited_signal_is_fatal(inherited, ending[i]))
-            sigaddset(&tap->ending, ending[i]);
-    }
+    sigemptyset(&tap->early);
+    inherited_list_ending(inherited, &tap->ending);
     sigfillset(&taken);
     for (size_t i = 0; i < COUNT_OF(left_alone); i++)
         sigdelset(&taken, left_alone[i]);
@@ -101,6 +97,19 @@ int tap_open(struct tap *tap, const struct inherited *inherited, struct error *e
     if (start_witness(tap, WITNESS_IN_GROUP, inherited->command, err) < 0)
         return -1;
     return start_witness(tap, WITNESS_OUTSIDE, inherited->command, err);
+}
+
+bool tap_note_child(struct tap *tap)
+{
+    bool ending = false;
+
+    (void)sigpending(&tap->early);
+    for (int number = 1; number < NSIG; number++) {
+        if (tap->due[number] != NEVER)
+            sigaddset(&tap->early, number);
+        ending |= sigismember(&tap->early, number) == 1 && tap_is_ending(tap, number);
+    }
+    return ending;
 }
 
 bool tap_read(struct tap *tap, struct signalfd_siginfo *info)
@@ -153,7 +162,9 @@ int tap_take_due(struct tap *tap, pid_t child, bool *missed)
         /* Both are asked, since asking clears the signal. */
         bool in_group = has_seen(&tap->witnesses[WITNESS_IN_GROUP].socket, number);
         bool outside = has_seen(&tap->witnesses[WITNESS_OUTSIDE].socket, number);
-        *missed = !(getpgid(child) == getpgrp() ? in_group : outside);
+        *missed = !(getpgid(child) == getpgrp() ? in_group : outside) ||
+                  sigismember(&tap->early, number) == 1;
+        sigdelset(&tap->early, number);
         return number;
     }
     return 0;

@@ -27,6 +27,7 @@ struct tap {
         int socket;
     } witnesses[WITNESSES];
     int64_t due[NSIG]; /* when a signal's sender has had the time to reach the children */
+    sigset_t early;    /* came before the newest child, which the witnesses cannot know */
 };
 
 #define TAP_CLOSED ((struct tap){.fd = -1, .witnesses = {{.socket = -1}, {.socket = -1}}})
@@ -36,6 +37,11 @@ struct tap {
  * stays the ancestor of whatever its children leave behind. waitpid does not see the witnesses.
  */
 int tap_open(struct tap *tap, const struct inherited *inherited, struct error *err);
+/*
+ * Call it as soon as a child has started, so that it is not taken to have had the signals that came
+ * before. Gives whether one of those asks the job to end.
+ */
+bool tap_note_child(struct tap *tap);
 /* Gives false if no signal is waiting. */
 bool tap_read(struct tap *tap, struct signalfd_siginfo *info);
 /* Whether the signal asks the job to end: INT, TERM, HUP or QUIT, unless it was ignored. */

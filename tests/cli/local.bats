@@ -4,6 +4,8 @@
 
 load ../helpers
 
+AT_TERMINAL=(python "$PROGRAMS/at_terminal.py")
+
 # bats test_tags=torch
 @test "the example trains on two ranks, and a resumed run ends with the same weights" {
     launch rankup -n 2 python "$TRAIN" --steps 20
@@ -124,7 +126,31 @@ print(seen.count(b"from 0"), seen.count(b"once"), os.waitstatus_to_exitcode(os.w
     within 2 count_is 0 'sleep|rankup.*'
 }
 
-@test "only rank 0 reads stdin, and no file is left behind" {
+@test "a signal at any moment of start-up ends the job" {
+    local options
+    for options in --no-watch --watch -n2 "-n2 --bind-only"; do
+        # shellcheck disable=SC2086 # several options
+        launch python "$PROGRAMS/sweep_signals.py" 1 $options
+        assert_lines "36 starts ended"
+    done
+}
+
+@test "at a terminal a debugger works on any rank that is shown" {
+    local options engine='import os
+if os.environ["RANK"] == "1": breakpoint()'
+    for options in -q --tag --log-dir=logs --hang-timeout=5m --show-ranks=1; do
+        launch "${AT_TERMINAL[@]}" '(Pdb) ' 'p 6 * 7000' '(Pdb) ' c -- \
+            rankup -n 2 --nccl off "$options" python -c "$engine"
+        assert_status 0
+        assert_has "$output" 42000
+    done
+    # Nobody would know why it waits.
+    launch "${AT_TERMINAL[@]}" -- rankup -n 2 --nccl off --show-ranks 0 python -c "$engine"
+    assert_status 1
+    assert_has "$output" BdbQuit
+}
+
+@test "only rank 0 reads a piped stdin, and no file is left behind" {
     mkdir tmp
     TMPDIR=$PWD/tmp launch rankup -n 2 sh -c 'echo "$RANK:$(cat)"' <<<typed
     assert_lines 0:typed 1:
