@@ -40,6 +40,7 @@ command_bench() {
         [[ " ${BENCH_PARTS[*]} " == *" $part "* ]] ||
             { echo "dev: no benchmark '$part'; there are: ${BENCH_PARTS[*]}" >&2 && return 2; }
     done
+    need_torch
     prepare test-programs "${CLUSTER_PACKAGES[@]}" strace nftables
     for part in "${parts[@]}"; do bench_part "$part"; done
 }

@@ -36,18 +36,6 @@ make_tarball() {
     PACKAGE_FLAGS=("--with-cuda=$BUILD/nvidia" "--with-nccl=$BUILD/nvidia")
 }
 
-# need_conda NAME PACKAGE...: makes build/conda/NAME from conda-forge.
-need_conda() {
-    local prefix=$BUILD/conda/$1
-    [[ -f $prefix/installed && $(<"$prefix/installed") == "$*" ]] && return
-    command -v micromamba >/dev/null ||
-        { echo "dev: this needs micromamba, to get ${*:2} from conda-forge" >&2 && return 1; }
-    step "installing ${*:2} into build/conda/$1"
-    rm -rf "$prefix"
-    quietly micromamba create --yes --prefix "$prefix" --override-channels -c conda-forge "${@:2}"
-    echo "$*" >"$prefix/installed"
-}
-
 # need_root NAME PARENT PACKAGE...: makes build/roots/NAME. PARENT is a root, or a Debian release.
 need_root() {
     local root=$ROOTS/$1
@@ -92,7 +80,7 @@ make_bundle() {
     [[ -z ${BUNDLE_MADE-} ]] || return 0
     BUNDLE_MADE=1
     need_packages patchelf jq
-    need_conda bundle libpmix=6.1 jansson sysroot_linux-64=2.28 'libxml2-16=*=hf2a90c1_*'
+    need_conda bundle 'libpmix 6.1.*' jansson 'sysroot_linux-64 2.28.*' 'libxml2-16 * hf2a90c1_*'
     make_tarball
     step "building build/bundle"
     rm -rf "$BUILD/bundle"
@@ -187,7 +175,7 @@ command_test-packages() {
     make_rpms
     record rpm run_bats "$ROOT/tests/shipping/rpm.bats"
     make_bundle
-    need_conda openmpi openmpi=5
+    need_conda openmpi 'openmpi 5.*'
     record prterun run_bats --filter-tags prterun "$ROOT/tests/shipping/bundle.bats"
     sum_up
 }

@@ -5,23 +5,7 @@ SUITES+=(store fuzz)
 COMMANDS+=("fuzz [SECONDS]         fuzz the store's and the keeper's parsers, each for 60 s"
     "bench-store [OPTION]...  compare the store's CPU time with that of PyTorch's")
 
-readonly OLDEST_TORCH=$VENV/layers/oldest-torch DEBIAN_TORCH=$VENV/layers/debian-torch
-
-# conda-forge's CPU build is a fraction of PyPI's, which cannot load without its CUDA libraries.
-need_oldest_torch() {
-    local wanted=2.3.0
-    [[ -f $OLDEST_TORCH/installed && $(<"$OLDEST_TORCH/installed") == "$wanted" ]] && return
-    step "installing PyTorch $wanted into .venv/layers/oldest-torch"
-    rm -rf "$OLDEST_TORCH"
-    if command -v micromamba >/dev/null; then
-        quietly micromamba create --yes --no-pyc --prefix "$OLDEST_TORCH" --override-channels \
-            --channel conda-forge "pytorch=$wanted=cpu_generic_py311*" 'numpy<2'
-    else
-        quietly python -m venv "$OLDEST_TORCH"
-        quietly "$OLDEST_TORCH/bin/pip" install --no-compile "torch==$wanted" 'numpy<2'
-    fi
-    echo "$wanted" >"$OLDEST_TORCH/installed"
-}
+readonly OLDEST_TORCH=$BUILD/conda/oldest-torch DEBIAN_TORCH=$VENV/layers/debian-torch
 
 # Debian's PyTorch brings 170 packages. Unpacking them here is quick, and leaves the system as it is.
 need_debian_torch() {
@@ -50,7 +34,8 @@ suite_store() {
     # This one waits for a minute, so it runs beside the rest.
     in_store_cluster bats --tap --timing "$tests/minute.bats" >"$RESULTS/minute" 2>&1 </dev/null &
     minute=$!
-    need_oldest_torch
+    # conda-forge's CPU build is a fraction of PyPI's, which cannot load without its CUDA libraries.
+    need_conda oldest-torch 'pytorch 2.3.0 cpu_generic_py311*' 'numpy <2'
     need_debian_torch
     build_fuzzers
     local -x SANITIZED_SERVE=$BUILD/fuzz/serve
@@ -115,12 +100,14 @@ suite_fuzz() {
 
 command_fuzz() {
     [[ ${1-60} =~ ^[1-9][0-9]{0,6}$ ]] || { echo "dev: fuzz takes a number of seconds" >&2 && return 2; }
-    prepare all clang libclang-rt-dev
+    need_venv
+    prepare all "${SANITIZER_PACKAGES[@]}"
     build_fuzzers
     run_fuzzers "$BUILD/fuzz/corpus" -max_total_time="${1-60}"
 }
 
 command_bench-store() {
+    need_torch
     prepare all "${CLUSTER_PACKAGES[@]}"
     in_store_cluster python "$ROOT/contrib/bench/store.py" "$@"
 }
