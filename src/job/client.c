@@ -2,9 +2,12 @@
 
 #include <limits.h>
 #include <pmix.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "job/server.h"
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
 #include "util/say.h"
@@ -335,10 +338,35 @@ static int result_of(const char *operation, bool ended, pmix_status_t status, st
                          : "; look for errors above");
 }
 
+static void linger(void *unused)
+{
+    (void)unused;
+    sleep_until(clock_now() + SECOND / 4);
+}
+
+/*
+ * Before 6.1, a PMIx server acknowledges PMIx_Finalize first and notes it second. Under mpirun, a
+ * second thread may see the socket close in between. It takes the rank for dead and leaves it out
+ * of the count of all later fences, so MPI_Init hangs. No message tells when it is safe to close.
+ * PMIx_Finalize joins PMIx's thread just before it closes, so this, called there, delays its end.
+ */
+static void delay_disconnect(struct job *job)
+{
+    pthread_key_t key;
+
+    /* If this fails, the race is only as likely as for any other client. */
+    if (!job->lingers && pthread_key_create(&key, linger) == 0)
+        job->lingers = pthread_setspecific(key, job) == 0;
+}
+
 static void on_fence_end(pmix_status_t status, void *context)
 {
     struct job *job = context;
 
+    /* Slurm's server and rankup's do both steps on one thread. */
+    if (job->has_server && !starts_with(job->name, SLURM_NAMESPACE) &&
+        !starts_with(job->name, SERVER_JOB_PREFIX))
+        delay_disconnect(job);
     job->fence_status = status;
     job->fence_ended = true;
     flag_raise(job->news);

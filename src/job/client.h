@@ -27,6 +27,7 @@ struct job {
 
     int earlier_runs; /* of rankup in this step: their records stay in PMIx, under other keys */
     int news;         /* a flag that rises when a fence ends or the contact arrives */
+    bool lingers;     /* job_leave will pause before it closes the connection */
     atomic_bool fence_ended;
     atomic_int fence_status;
     atomic_bool contact_ended;
