@@ -34,7 +34,6 @@ AT_TERMINAL=(python "$PROGRAMS/at_terminal.py")
     assert_status 7
 }
 
-# No MPI engine here: under mpirun it can hang, as docs/start-up.md says.
 @test "rankup runs under mpirun" {
     launch mpirun --oversubscribe -n 3 rankup sh -c 'echo $RANK/$WORLD_SIZE; echo $RANKUP_NCCL_ID >id.$RANK'
     assert_status 0
