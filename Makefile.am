@@ -33,6 +33,7 @@ if HAVE_CMOCKA
 TESTS += tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
 	tests/unit/test_engine tests/unit/test_net tests/unit/test_place \
 	tests/unit/test_place_property tests/unit/test_keeper tests/unit/test_watch
+TESTS += tests/unit/test_symptom tests/unit/test_closing
 endif
 unit_libraries = $(LDADD) $(CMOCKA_LIBS)
 tests_unit_test_text_LDADD = $(unit_libraries)
@@ -42,6 +43,9 @@ tests_unit_test_engine_LDADD = $(unit_libraries)
 tests_unit_test_net_LDADD = $(unit_libraries)
 tests_unit_test_keeper_LDADD = $(unit_libraries)
 tests_unit_test_watch_LDADD = $(unit_libraries)
+tests_unit_test_symptom_LDADD = $(unit_libraries)
+tests_unit_test_closing_LDADD = $(unit_libraries)
+tests_unit_test_closing_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=fork -Wl,--wrap=kill
 tests_unit_test_place_LDADD = $(unit_libraries)
 tests_unit_test_place_SOURCES = tests/unit/test_place.c $(fixture)
 tests_unit_test_place_property_LDADD = $(unit_libraries)

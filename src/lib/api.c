@@ -126,10 +126,16 @@ int rankup_nccl_id(void *id, unsigned timeout_seconds, struct rankup_error *erro
 int rankup_heartbeat(struct rankup_error *error)
 {
     const char *path = getenv("RANKUP_HEARTBEAT_FILE");
+    int64_t deadline = clock_now() + 3L * SECOND;
     struct error err;
 
-    if (!path || !path[0] || utimensat(AT_FDCWD, path, NULL, 0) == 0)
-        return 0;
+    /* The watcher makes the file again if a cleaner has removed it. */
+    for (;; sleep_until(clock_now() + 20)) {
+        if (!path || !path[0] || utimensat(AT_FDCWD, path, NULL, 0) == 0)
+            return 0;
+        if (errno != ENOENT || clock_now() > deadline)
+            break;
+    }
     error_set(&err, STATUS_FAILED,
               "cannot touch RANKUP_HEARTBEAT_FILE, %s: %s; a container must see that folder", path,
               strerror(errno));

@@ -9,7 +9,7 @@
 #include "util/strlist.h"
 
 /* Raised whenever a message between two rankup processes changes its meaning. */
-enum { EXCHANGE_VERSION = 2 };
+enum { EXCHANGE_VERSION = 3 };
 enum { MESSAGE_MAX = 256 << 20 };
 
 struct channel {

@@ -110,7 +110,8 @@ static int begin_report(struct start *start, struct error *err)
 {
     const struct facts *facts = &start->facts;
     const struct ledger ledger = {
-        .job = facts->job, .step = facts->step, .run_id = facts->run_id, .first.rank = -1};
+        .ids = {facts->job, facts->step, facts->run_id, facts->array_job, facts->array_task},
+        .first.rank = -1};
 
     if (!options_watch(start->options) || !start->options->watch.report)
         return 0;

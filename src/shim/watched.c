@@ -143,8 +143,11 @@ static void write_mishap(void *argument)
                                 .run_id = ids.both,
                                 .master_addr = ""};
     const struct facts *facts = start->report ? &start->facts : &early;
-    const struct mishap mishap = {facts->job,   facts->step, start->report ? facts->run_id : NULL,
-                                  work->reason, work->rank,  work->host,
+    const struct mishap mishap = {{facts->job, facts->step, start->report ? facts->run_id : NULL,
+                                   facts->array_job, facts->array_task},
+                                  work->reason,
+                                  work->rank,
+                                  work->host,
                                   &work->error};
     char *path = NULL;
     struct error err;
@@ -215,6 +218,7 @@ int watched_run(struct start *start, int *ended_by)
         .host = start->job.host,
         .rank = start->job.rank,
         .size = start->job.size,
+        .shares_console = start->facts.hosted,
         .keeper = &start->to_watch,
         .mailbox = &start->mailbox,
         .prepare = prepare_attempt,
@@ -223,6 +227,14 @@ int watched_run(struct start *start, int *ended_by)
     struct watcher_end end;
 
     watcher_run(&setup, &end);
+    /* The job may well go on without this node. If it does not, rank 0's node tells the launcher.
+     */
+    if (end.lost.status && end.gave_0 && start->facts.node_rank > 0) {
+        if (start->facts.local_rank == 0)
+            say("warning: lost the keeper on %s (%s), after this rank had ended with 0",
+                string_in(start->offer, "host"), end.lost.text);
+        return 0;
+    }
     if (end.lost.status)
         tell_of_lost_head(start, &end);
     *ended_by = end.signal;

@@ -123,6 +123,17 @@ bool process_title_has(pid_t pid, const char *part)
     return has;
 }
 
+bool process_handles_signal(pid_t pid, int number)
+{
+    struct text status = {0};
+    const char *line =
+        read_proc_file(pid, "status", &status) ? strstr(text_view(&status), "\nSigCgt:") : NULL;
+    unsigned long long caught = line ? strtoull(strchr(line, ':') + 1, NULL, 16) : 0;
+
+    text_free(&status);
+    return (caught >> (number - 1) & 1) != 0;
+}
+
 void process_read_env(pid_t pid, struct strlist *env)
 {
     struct text block = {0};

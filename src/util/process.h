@@ -26,6 +26,8 @@ struct process *process_list_descendants(int *count, struct error *err);
 int process_count_children(pid_t pid);
 /* Whether the process's first argument, which a daemon may have rewritten, holds part. */
 bool process_title_has(pid_t pid, const char *part);
+/* Whether the process has a handler for that signal. */
+bool process_handles_signal(pid_t pid, int number);
 /* Adds the environment that the process started with, if it can be read. */
 void process_read_env(pid_t pid, struct strlist *env);
 /* A number in that environment; -1 if absent or unreadable. */

@@ -10,6 +10,9 @@
 
 #include "util/file.h"
 
+/* A verdict quotes a rank's stdout and stderr. */
+enum { MESSAGE_SIZE = 4 * ERROR_TEXT_MAX };
+
 static char speaker[320], speakers_host[256];
 static atomic_int real_stderr = STDERR_FILENO;
 static int capture = -1;
@@ -37,8 +40,8 @@ void say_through(void (*sink)(const char *lines))
 
 void say(const char *format, ...)
 {
-    char raw[ERROR_TEXT_MAX] = "";
-    char printable[ERROR_TEXT_MAX];
+    char raw[MESSAGE_SIZE] = "";
+    char printable[MESSAGE_SIZE];
     struct text lines = {0};
     va_list arguments;
 

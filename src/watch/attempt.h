@@ -22,13 +22,14 @@ struct attempt {
 
     bool told; /* to end, by the job or from outside */
     bool ending;
-    bool was_failing; /* when it was told */
+    int64_t raised_at; /* when it had printed a traceback of its own before it was told; or 0 */
     bool was_stopped;
     bool orphans_told;
     bool had_to_kill;
     int64_t term_at;
     int64_t kill_at;
-    int64_t stuck_at;
+    int64_t killed_at; /* the first SIGKILL */
+    long earlier_ooms; /* see oom_count_kills */
 };
 
 /* An attempt whose engine never started. */
@@ -44,6 +45,10 @@ json_t *attempt_advance(struct attempt *attempt);
 int64_t attempt_next_step(const struct attempt *attempt);
 /* After attempt_end: whether nothing is left, or nothing more can be done. */
 bool attempt_is_over(const struct attempt *attempt);
+/* Whether something has outlived SIGKILL by SIGKILL_NOTICE. */
+bool attempt_is_slow_to_die(const struct attempt *attempt);
+/* Whether the kernel has killed a process of the Slurm step for lack of memory since the reset. */
+bool attempt_ran_out_of_memory(const struct attempt *attempt);
 /* The answer to a probe. */
 json_t *attempt_take_pulse(struct attempt *attempt, const json_t *probe);
 

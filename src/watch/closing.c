@@ -17,7 +17,8 @@ enum { INTERIM_PATIENCE = 2 * SECOND, FINAL_PATIENCE = MINUTE };
 
 void closing_say_provisional(const struct ledger *ledger)
 {
-    const char *tail = ledger->first.tail;
+    const struct last_words *words = &ledger->first.words;
+    const char *tail = words->stderr_is_stale ? words->of_stdout : words->of_stderr;
     const char *last_line = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
 
     if (ledger->first.blame == BLAME_PEER)
@@ -33,7 +34,10 @@ void closing_say_failure(const struct ledger *ledger, int restarts)
     struct text summary = {0};
 
     verdict_describe(ledger, &summary);
-    if (ledger->attempt < restarts && !ledger->beyond_restart)
+    if (restarts && verdict_is_hopeless(ledger))
+        say("the job failed, and is not restarted, since its command is wrong: %s",
+            text_view(&summary));
+    else if (ledger->attempt < restarts && !ledger->beyond_restart)
         say("attempt %d %s: %s", ledger->attempt, verb, text_view(&summary));
     else if (ledger->attempt < restarts)
         say("the job %s, and cannot be restarted in place: %s", verb, text_view(&summary));
@@ -42,41 +46,52 @@ void closing_say_failure(const struct ledger *ledger, int restarts)
     text_free(&summary);
 }
 
+/* The child that writes the report, until it is reaped. Its pipe carries its complaint. */
+static struct {
+    pid_t pid;
+    int pipe;
+} writer = {.pipe = -1};
+
+/* One that is stuck in the file system must not replace a later report with its older one. */
+static void end_writer(int wait_options)
+{
+    if (writer.pid > 0) {
+        (void)kill(writer.pid, SIGKILL);
+        (void)waitpid(writer.pid, NULL, wait_options);
+    }
+    writer.pid = 0;
+    fd_close(&writer.pipe);
+}
+
 /* In a child, since the job must end even if the file system hangs. */
 void closing_write_report(const struct ledger *ledger, const char *path)
 {
-    static int last_writer = -1;
-    static pid_t last_pid;
     int64_t deadline = clock_now() + (ledger->over ? FINAL_PATIENCE : INTERIM_PATIENCE);
     int ends[2] = {-1, -1};
     struct error err = {0};
 
     if (!path)
         return;
-    /* A writer that still holds its pipe must not replace this report with its older one. */
-    if (last_writer >= 0 && poll_one(last_writer, POLLIN, 0, &err) == 0)
-        (void)kill(last_pid, SIGKILL);
-    fd_close(&last_writer);
-    last_pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
-    if (last_pid == 0) {
+    end_writer(WNOHANG);
+    writer.pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (writer.pid == 0) {
         (void)fd_close_others(&ends[1], 1);
         if (report_write(path, report_of_job(ledger), &err) < 0)
             (void)fd_write_all(ends[1], err.text, strlen(err.text));
         _exit(0);
     }
     fd_close(&ends[1]);
-    last_writer = ends[0];
-    if (last_pid < 0 || poll_one(last_writer, POLLIN, deadline, &err) <= 0) {
-        if (last_pid < 0 || ledger->over)
+    writer.pipe = ends[0];
+    if (writer.pid < 0 || poll_one(writer.pipe, POLLIN, deadline, &err) <= 0) {
+        if (writer.pid < 0 || ledger->over)
             say("warning: the report %s may not be written; check the file system and ulimit -u",
                 path);
         return;
     }
-    ssize_t length = read(last_writer, err.text, sizeof(err.text));
+    ssize_t length = read(writer.pipe, err.text, sizeof(err.text));
     if (length > 0)
         say("warning: %.*s", (int)length, err.text);
-    (void)waitpid(last_pid, NULL, 0);
-    fd_close(&last_writer);
+    end_writer(0);
 }
 
 void closing_close(struct ledger *ledger, const char *report, int restarts)

@@ -3,6 +3,7 @@
 #define RANKUP_WATCH_LEDGER_H
 
 #include <jansson.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -25,6 +26,17 @@ struct rank_record {
     int64_t started, ended; /* see clock_wall; 0 for not yet */
     int64_t peak_memory;
     json_t *pulse; /* its answer to the last probe, or NULL */
+    /* From its exit, or else its last pulse; see struct symptom. detail is a string, or NULL. */
+    bool waited, timed_out;
+    json_t *detail;
+};
+
+struct last_words {
+    char of_stderr[TAIL_TEXT_MAX];
+    char of_stdout[TAIL_TEXT_MAX]; /* empty unless it may tell more */
+    int64_t stderr_age;
+    bool stderr_is_stale; /* beside stdout */
+    char log_folder[PATH_MAX];
 };
 
 struct failure {
@@ -35,15 +47,24 @@ struct failure {
     int exit_code;
     int signal;
     bool has_words;  /* an exception, which may be about a peer in words that are not known */
+    bool by_silence; /* --hang-timeout has found it */
+    bool of_command; /* see struct symptom */
     char text[1024]; /* "rank 5 on n3 exited with status 1" */
-    char tail[TAIL_TEXT_MAX];
+    struct last_words words;
+};
+
+struct run_ids {
+    const char *job, *step;
+    const char *run_id;                 /* or NULL */
+    const char *array_job, *array_task; /* NULL or "" outside a job array */
 };
 
 struct ledger {
-    const char *job, *step, *run_id;
+    struct run_ids ids;
     struct rank_record *ranks;
     int size;
     int at_stage[RANK_STAGES];
+    int lost;
 
     int attempt;
     int64_t attempt_started;

@@ -5,6 +5,7 @@ libshim_a_SOURCES += \
 	src/watch/hang.c \
 	src/watch/ledger.h \
 	src/watch/mailbox.c src/watch/mailbox.h \
+	src/watch/oom.c src/watch/oom.h \
 	src/watch/options.h \
 	src/watch/output.c src/watch/output.h \
 	src/watch/protocol.h \
@@ -14,6 +15,7 @@ libshim_a_SOURCES += \
 	src/watch/requeue.c src/watch/requeue.h \
 	src/watch/resume.c src/watch/resume.h \
 	src/watch/stream.c src/watch/stream.h \
+	src/watch/symptom.c src/watch/symptom.h \
 	src/watch/tagger.c src/watch/tagger.h \
 	src/watch/tail.c src/watch/tail.h \
 	src/watch/tap.c src/watch/tap.h \

@@ -53,16 +53,24 @@ static bool is_one_file(void)
            out.st_ino == err.st_ino && !S_ISCHR(out.st_mode);
 }
 
+/* There the watcher is one more pipe, and changes nothing for the engine or for other ranks. */
+static bool has_own_pipe(const struct output_plan *plan)
+{
+    struct stat out;
+
+    return !plan->shares_console && fstat(STDOUT_FILENO, &out) == 0 && S_ISFIFO(out.st_mode);
+}
+
 int output_open(struct output *output, const struct output_plan *plan, struct error *err)
 {
     const struct watch_options *options = plan->options;
     bool shown = !options->show_ranks || list_has_number(options->show_ranks, plan->rank) > 0;
     bool merged = shown && !plan->log_folder && is_one_file();
-    /* stderr always passes through, for the verdict; stdout only if an option needs it to. */
-    bool needs_stdout = options->tag || options->hang_timeout || plan->log_folder || !shown;
+    bool needs_stdout =
+        options->tag || options->hang_timeout || plan->log_folder || !shown || has_own_pipe(plan);
 
-    output->tail.length = 0;
-    output->tail.traceback_at = 0;
+    for (int i = 0; i < OUTPUT_STREAMS; i++)
+        tail_clear(&output->tails[i]);
     (void)format_into(output->tag, sizeof(output->tag), "[%s:%d/%d] ", plan->host, plan->rank,
                       plan->size);
     if (output->news < 0 && (output->news = flag_open(err)) < 0)
@@ -78,12 +86,13 @@ int output_open(struct output *output, const struct output_plan *plan, struct er
             .shown = shown,
             .tag = options->tag ? output->tag : NULL,
             .log = open_log(output, plan->log_folder, names[i]),
-            .tail = i == OUTPUT_STDERR ? &output->tail : NULL,
+            .tail = &output->tails[i],
             .news = output->news,
         };
         if (stream_open(&output->streams[i], &stream, err) < 0)
             return -1;
     }
+    output->log_folder = output->streams[OUTPUT_STDERR].plan.log >= 0 ? plan->log_folder : NULL;
     for (int i = 0; i < OUTPUT_STREAMS; i++)
         output->engine_fds[i] = output->streams[merged ? OUTPUT_STDERR : i].engine_end;
     return 0;
@@ -93,6 +102,17 @@ void output_release_engine_ends(struct output *output)
 {
     for (int i = 0; i < OUTPUT_STREAMS; i++)
         fd_close(&output->streams[i].engine_end);
+}
+
+void output_copy_tails(struct output *output, struct tail copies[OUTPUT_STREAMS], int64_t deadline)
+{
+    /* An engine that is slow to die may outlast its streams. */
+    for (int i = 0; i < OUTPUT_STREAMS; i++) {
+        if (output->streams[i].running)
+            stream_copy_tail(&output->streams[i], &copies[i], deadline);
+        else
+            copies[i] = output->tails[i];
+    }
 }
 
 int64_t output_active_at(const struct output *output)

@@ -6,15 +6,14 @@
 #include "watch/options.h"
 #include "watch/stream.h"
 
-enum { OUTPUT_STDOUT, OUTPUT_STDERR, OUTPUT_STREAMS };
-
 /* Its threads point into it, so it must not move. */
 struct output {
     struct stream streams[OUTPUT_STREAMS];
     int engine_fds[OUTPUT_STREAMS]; /* -1 where the engine keeps the watcher's own */
     char tag[TAG_MAX];
-    struct tail tail;
-    int news; /* a flag: output_list_warnings has something */
+    struct tail tails[OUTPUT_STREAMS];
+    const char *log_folder; /* borrowed; NULL unless there are logs */
+    int news;               /* a flag: output_list_warnings has something */
     struct strlist warnings;
 };
 
@@ -24,6 +23,7 @@ struct output_plan {
     int rank;
     int size;
     const char *log_folder; /* or NULL */
+    bool shares_console;    /* with other ranks, as under -n */
 };
 
 void output_init(struct output *output);
@@ -31,6 +31,8 @@ void output_init(struct output *output);
 int output_open(struct output *output, const struct output_plan *plan, struct error *err);
 /* Call it once the engine has its ends. */
 void output_release_engine_ends(struct output *output);
+/* Copies the tails, once they have all that the engine has written so far, or at the deadline. */
+void output_copy_tails(struct output *output, struct tail copies[OUTPUT_STREAMS], int64_t deadline);
 /* When the engine last wrote, or 0. */
 int64_t output_active_at(const struct output *output);
 void output_resize(struct output *output);

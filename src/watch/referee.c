@@ -16,13 +16,17 @@
 enum {
     /* How long a doubtful failure waits for its cause to show. */
     GATHER_TIME = SECOND,
+    /* Ranks that came to a collective this much later than the first time out that much later. */
+    TIMEOUT_SPREAD = 4 * SECOND,
     /* Slurm kills the step a second after an MPI engine has crashed. */
     PROVISIONAL_DELAY = SECOND / 4,
     PULSE_PATIENCE = 5 * SECOND,
     /* Beyond the grace. */
-    CLEAR_PATIENCE = DYING_PATIENCE + SIGKILL_PATIENCE + 15 * SECOND,
+    CLEAR_PATIENCE = DYING_PATIENCE + SIGKILL_NOTICE + 15 * SECOND,
     NCCL_PATIENCE = 2 * MINUTE,
     WARNINGS_MAX = 100,
+    /* A report lists all attempts, so the pause between two grows by this with each. */
+    REPORT_PAUSE = 1,
 };
 
 enum phase { PHASE_RUNNING, PHASE_ENDING, PHASE_RESTARTING, PHASE_DONE };
@@ -46,6 +50,7 @@ struct referee {
     char *report;
     char *resume_pattern;
     bool report_is_stale;
+    int64_t report_not_before;
     enum phase phase;
     int64_t ending_since;
     int64_t timers[TIMERS];
@@ -53,6 +58,7 @@ struct referee {
 
     int probe_serial;
     bool examining;
+    bool saw_timeout; /* the ranks have been given TIMEOUT_SPREAD */
     int pulses;
     int64_t probed_at;
     int64_t last_life;
@@ -92,13 +98,14 @@ static void begin_attempt(struct referee *referee)
     for (struct rank_record *record = ledger->ranks; record < ledger->ranks + ledger->size;
          record++) {
         json_decref(record->pulse);
+        json_decref(record->detail);
         *record = (struct rank_record){
             .row = record->row, .next_on_node = record->next_on_node, .blame = BLAME_TOLD};
     }
     ledger->attempt_started = clock_wall();
     ledger->first.rank = -1;
     ledger->over = ledger->will_restart = false;
-    referee->examining = false;
+    referee->examining = referee->saw_timeout = false;
 }
 
 static int read_rows(struct referee *referee, struct error *err)
@@ -138,10 +145,9 @@ struct referee *referee_open(const struct referee_rules *rules, const json_t *jo
     referee->rules = *rules;
     referee->rows = json_incref(rows);
     referee->warnings_said = json_object();
-    *ledger = (struct ledger){.job = string_in(job, "job"),
-                              .step = string_in(job, "step"),
-                              .run_id = string_in(job, "run_id"),
-
+    *ledger = (struct ledger){.ids = {string_in(job, "job"), string_in(job, "step"),
+                                      string_in(job, "run_id"), string_in(job, "array_job"),
+                                      string_in(job, "array_task")},
                               .earlier_attempts = json_array()};
     int result = referee->warnings_said && ledger->earlier_attempts ? read_rows(referee, err)
                                                                     : fail_no_memory(err);
@@ -160,8 +166,10 @@ void referee_close(struct referee *referee)
 {
     if (!referee)
         return;
-    for (int rank = 0; rank < referee->ledger.size; rank++)
+    for (int rank = 0; rank < referee->ledger.size; rank++) {
         json_decref(referee->ledger.ranks[rank].pulse);
+        json_decref(referee->ledger.ranks[rank].detail);
+    }
     free(referee->ledger.ranks);
     free(referee->ledger.resume);
     json_decref(referee->ledger.earlier_attempts);
@@ -173,15 +181,29 @@ void referee_close(struct referee *referee)
     free(referee);
 }
 
+/* Whether the failure so far is that of a rank which waited for another, or lost it. */
+static bool is_of_waiting(const struct ledger *ledger)
+{
+    return ledger->first.rank >= 0 && ledger->first.blame >= BLAME_TIMEOUT;
+}
+
 static void end_ranks(struct referee *referee, int64_t now)
 {
+    struct ledger *ledger = &referee->ledger;
+    struct failure cause;
+
     if (referee->phase != PHASE_RUNNING)
         return;
-    int64_t provisional = referee->timers[TIMER_PROVISIONAL];
+    if (is_of_waiting(ledger) && verdict_has_timeout(ledger) &&
+        verdict_diagnose_timeout(ledger, &cause))
+        ledger->first = cause;
     enter(referee, PHASE_ENDING);
     referee->ending_since = now;
-    referee->timers[TIMER_PROVISIONAL] = provisional;
     referee->timers[TIMER_CLEAR] = now + referee->rules.grace + CLEAR_PATIENCE;
+    if (ledger->first.rank >= 0) {
+        referee->timers[TIMER_PROVISIONAL] = now + PROVISIONAL_DELAY;
+        referee->report_is_stale = true;
+    }
     tell_all(referee, json_pack("{sb}", "end", true));
 }
 
@@ -194,26 +216,38 @@ static void consider(struct referee *referee, const struct failure *failure, int
     if ((ledger->outside_signal && is_first) || !verdict_outranks(failure, &ledger->first))
         return;
     ledger->first = *failure;
-    if (referee->phase == PHASE_RUNNING && verdict_is_doubtful(failure)) {
-        referee->timers[TIMER_END] = earlier(referee->timers[TIMER_END], now + GATHER_TIME);
-        referee->timers[TIMER_PROVISIONAL] = referee->timers[TIMER_END];
-    } else if (referee->phase == PHASE_RUNNING || is_first) {
-        referee->timers[TIMER_PROVISIONAL] = now + PROVISIONAL_DELAY;
-        end_ranks(referee, now);
-        referee->report_is_stale = true;
-    }
     referee->report_is_stale |= is_first;
+    if (referee->phase != PHASE_RUNNING) {
+        if (is_first)
+            referee->timers[TIMER_PROVISIONAL] = now + PROVISIONAL_DELAY;
+    } else if (!verdict_is_doubtful(failure) && !failure->of_command) {
+        end_ranks(referee, now);
+    } else if (is_first) {
+        /* This ends the search for a hang. */
+        enter(referee, PHASE_RUNNING);
+        referee->timers[TIMER_END] = now + GATHER_TIME;
+    }
+}
+
+static void note_symptom(struct rank_record *record, const json_t *symptom, bool timed_out)
+{
+    json_decref(record->detail);
+    record->detail = json_incref(json_object_get(symptom, "detail"));
+    record->waited = flag_in(symptom, "waited");
+    record->timed_out = timed_out;
 }
 
 static void hear_exit(struct referee *referee, int rank, const json_t *exit, int64_t now)
 {
     struct ledger *ledger = &referee->ledger;
     struct rank_record *record = &ledger->ranks[rank];
-    const char *what = string_in(exit, "what"), *tail = string_in(exit, "tail");
+    const char *what = string_in(exit, "what");
     json_int_t blame = number_in(exit, "blame");
 
     move_rank(ledger, record, RANK_EXITED);
     record->blame = blame >= 0 && blame <= BLAME_NONE ? (enum blame)blame : BLAME_OWN;
+    if (record->blame != BLAME_TOLD)
+        note_symptom(record, exit, record->blame == BLAME_TIMEOUT);
     record->exit_code = (int)(number_in(exit, "code") & 0xff);
     record->signal = (int)(number_in(exit, "signal") & 0x7f);
     record->peak_memory = number_in(exit, "memory");
@@ -227,7 +261,9 @@ static void hear_exit(struct referee *referee, int rank, const json_t *exit, int
                               .reason = unstarted ? "startup" : "engine",
                               .exit_code = record->exit_code,
                               .signal = record->signal,
-                              .has_words = flag_in(exit, "has_words")};
+                              .has_words = flag_in(exit, "has_words"),
+                              .of_command =
+                                  record->blame == BLAME_OWN && flag_in(exit, "of_command")};
     /* Its traceback may be one that it had handled, which says nothing against another's crash. */
     if (flag_in(exit, "late") && ledger->first.rank >= 0 && !ledger->first.has_words)
         failure.onset = now;
@@ -240,8 +276,19 @@ static void hear_exit(struct referee *referee, int rank, const json_t *exit, int
     ledger->beyond_restart |= unstarted;
     (void)format_into(failure.text, sizeof(failure.text), "rank %d on %s %s", rank,
                       string_in(record->row, "host"), what ? what : "failed");
-    copy_printable(failure.tail, sizeof(failure.tail), tail ? tail : "");
+    verdict_unpack_words(json_object_get(exit, "words"), &failure.words);
     consider(referee, &failure, now);
+}
+
+static void warn_once(struct referee *referee, int rank, const char *text)
+{
+    if (json_object_get(referee->warnings_said, text) ||
+        json_object_size(referee->warnings_said) == WARNINGS_MAX)
+        return;
+    /* Without memory, it is said again. */
+    (void)json_object_set_new(referee->warnings_said, text, json_true());
+    say("warning: rank %d on %s: %s", rank, string_in(referee->ledger.ranks[rank].row, "host"),
+        text);
 }
 
 /* what follows "rank 3 on n2". */
@@ -259,7 +306,16 @@ static void lose_rank(struct referee *referee, int rank, int exit_code, const ch
     if (record->lost || referee->phase == PHASE_DONE)
         return;
     record->lost = ledger->beyond_restart = true;
+    ledger->lost++;
     move_rank(ledger, record, RANK_CLEAR);
+    if (record->blame == BLAME_NONE) {
+        (void)format_into(failure.text, sizeof(failure.text),
+                          "the job goes on, but cannot be restarted in place: this rank of %s had "
+                          "ended with 0, and then %s",
+                          string_in(record->row, "host"), what);
+        warn_once(referee, rank, failure.text);
+        return;
+    }
     (void)format_into(failure.text, sizeof(failure.text), "rank %d on %s %s", rank,
                       string_in(record->row, "host"), what);
     consider(referee, &failure, now);
@@ -327,20 +383,11 @@ static void hear_pulse(struct referee *referee, struct rank_record *record, cons
         referee->timers[TIMER_PULSES] == NEVER)
         return;
     record->pulse = json_incref((json_t *)pulse);
+    if (record->stage < RANK_EXITED)
+        note_symptom(record, pulse, flag_in(pulse, "timed_out"));
     referee->last_life = later(referee->last_life, now - later(number_in(pulse, "silent"), 0));
-    if (++referee->pulses == referee->ledger.size)
+    if (++referee->pulses == referee->ledger.size - referee->ledger.lost)
         referee->timers[TIMER_PULSES] = now;
-}
-
-static void hear_warning(struct referee *referee, int rank, const char *text)
-{
-    if (json_object_get(referee->warnings_said, text) ||
-        json_object_size(referee->warnings_said) == WARNINGS_MAX)
-        return;
-    /* Without memory, it is said again. */
-    (void)json_object_set_new(referee->warnings_said, text, json_true());
-    say("warning: rank %d on %s: %s", rank, string_in(referee->ledger.ranks[rank].row, "host"),
-        text);
 }
 
 void referee_hear(struct referee *referee, const json_t *message, int64_t now)
@@ -359,19 +406,24 @@ void referee_hear(struct referee *referee, const json_t *message, int64_t now)
         referee->last_life = now;
         referee->report_is_stale |= ledger->at_stage[RANK_STARTING] == 0;
         if (referee->rules.options->hang_timeout && referee->phase == PHASE_RUNNING &&
-            !ledger->outside_signal && referee->timers[TIMER_PULSES] == NEVER)
+            !ledger->outside_signal && ledger->first.rank < 0 &&
+            referee->timers[TIMER_PULSES] == NEVER)
             referee->timers[TIMER_PROBE] = now + referee->rules.options->hang_timeout;
     } else if (json_object_get(message, "exited") && record->stage < RANK_EXITED) {
         hear_exit(referee, (int)rank, json_object_get(message, "exited"), now);
     } else if (json_object_get(message, "clear")) {
         move_rank(ledger, record, RANK_CLEAR);
         ledger->beyond_restart |= flag_in(message, "clear");
+    } else if (json_object_get(message, "slow_to_die") && referee->phase == PHASE_ENDING) {
+        referee->timers[TIMER_CLEAR] = now + SIGKILL_PATIENCE + CLEAR_PATIENCE;
+        warn_once(referee, (int)rank,
+                  "a process is still there 10s after SIGKILL, perhaps freeing memory; it gets 1m");
     } else if (number_in(message, "outside") > 0) {
         hear_outside(referee, (int)(number_in(message, "outside") & 0x7f), now);
     } else if (json_object_get(message, "pulse")) {
         hear_pulse(referee, record, message, now);
     } else if (string_in(message, "warning")) {
-        hear_warning(referee, (int)rank, string_in(message, "warning"));
+        warn_once(referee, (int)rank, string_in(message, "warning"));
     } else if (json_object_get(message, "lost")) {
         lose_rank(referee, (int)rank, 128 + SIGKILL,
                   "was lost: its watcher, the rankup process, was killed; look for an "
@@ -395,10 +447,38 @@ static void probe(struct referee *referee, bool examine, int64_t now)
     tell_all(referee, json_pack("{sisb}", "probe", ++referee->probe_serial, "examine", examine));
 }
 
-static void read_pulses(struct referee *referee, int64_t now)
+static void say_stacks(const struct ledger *ledger)
+{
+    struct strlist stacks = {0};
+
+    verdict_list_stacks(ledger, &stacks);
+    for (size_t i = 0; i < stacks.count; i++)
+        say("%s", stacks.items[i]);
+    strlist_free(&stacks);
+}
+
+/* A rank that has timed out breaks its peers' connections, so they may be the first to end. */
+static void look_for_timeout(struct referee *referee, int64_t now)
+{
+    probe(referee, referee->saw_timeout, now);
+    if (!referee->saw_timeout)
+        referee->timers[TIMER_PULSES] = now + GATHER_TIME;
+}
+
+static void read_waits(struct referee *referee, int64_t now)
+{
+    if (!referee->saw_timeout && verdict_has_timeout(&referee->ledger)) {
+        referee->saw_timeout = true;
+        referee->timers[TIMER_END] = now + TIMEOUT_SPREAD;
+        return;
+    }
+    say_stacks(&referee->ledger);
+    end_ranks(referee, now);
+}
+
+static void read_silence(struct referee *referee, int64_t now)
 {
     int64_t timeout = referee->rules.options->hang_timeout;
-    struct strlist stacks = {0};
     struct failure hang;
 
     /* Not one watcher runs, so the job is suspended. */
@@ -410,10 +490,7 @@ static void read_pulses(struct referee *referee, int64_t now)
     } else if (!referee->examining) {
         probe(referee, true, now);
     } else {
-        verdict_list_stacks(&referee->ledger, &stacks);
-        for (size_t i = 0; i < stacks.count; i++)
-            say("%s", stacks.items[i]);
-        strlist_free(&stacks);
+        say_stacks(&referee->ledger);
         verdict_diagnose_hang(&referee->ledger, timeout, &hang);
         hang.onset = now;
         consider(referee, &hang, now);
@@ -440,7 +517,10 @@ static void fire(struct referee *referee, enum timer timer, int64_t now)
         if (ledger->warned)
             say("%d rank%s did not end in time (--checkpoint-timeout)", count_unfinished(ledger),
                 plural(count_unfinished(ledger)));
-        end_ranks(referee, now);
+        if (is_of_waiting(ledger))
+            look_for_timeout(referee, now);
+        else
+            end_ranks(referee, now);
         break;
     case TIMER_PROVISIONAL:
         closing_say_provisional(ledger);
@@ -449,7 +529,10 @@ static void fire(struct referee *referee, enum timer timer, int64_t now)
         probe(referee, false, now);
         break;
     case TIMER_PULSES:
-        read_pulses(referee, now);
+        if (ledger->first.rank >= 0)
+            read_waits(referee, now);
+        else
+            read_silence(referee, now);
         break;
     case TIMER_CLEAR:
         give_up_on_ranks(referee, now);
@@ -463,7 +546,7 @@ static bool may_restart(const struct referee *referee)
 {
     const struct ledger *ledger = &referee->ledger;
 
-    return ledger->first.rank >= 0 && !ledger->beyond_restart &&
+    return ledger->first.rank >= 0 && !ledger->beyond_restart && !verdict_is_hopeless(ledger) &&
            ledger->attempt < referee->rules.options->restarts;
 }
 
@@ -520,15 +603,17 @@ void referee_tick(struct referee *referee, int64_t now)
         enter(referee, PHASE_RESTARTING);
         referee->timers[TIMER_NCCL] = now + NCCL_PATIENCE;
         ledger->over = true;
-    } else if (referee->report_is_stale) {
+    } else if (referee->report_is_stale && now >= referee->report_not_before) {
         referee->report_is_stale = false;
+        referee->report_not_before = now + (int64_t)ledger->attempt * REPORT_PAUSE;
         closing_write_report(ledger, referee->report);
     }
 }
 
 int64_t referee_next_tick(const struct referee *referee)
 {
-    int64_t next = NEVER;
+    bool has_news = referee->report_is_stale && referee->phase != PHASE_DONE;
+    int64_t next = has_news ? referee->report_not_before : NEVER;
 
     for (int timer = 0; timer < TIMERS; timer++)
         next = earlier(next, referee->timers[timer]);

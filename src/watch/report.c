@@ -41,14 +41,21 @@ static json_t *number_if(bool known, int64_t number)
     return known ? json_integer(number) : json_null();
 }
 
+static const char *unless_empty(const char *string)
+{
+    return string && *string ? string : NULL;
+}
+
 static json_t *pack_failure(const struct failure *failure, const char *host)
 {
     int64_t wall = clock_wall() - (clock_now() - failure->onset);
 
-    return json_pack("{sisssisosososo}", "rank", failure->rank, "host", host, "exit_code",
+    return json_pack("{sisssisosososososs?}", "rank", failure->rank, "host", host, "exit_code",
                      failure->exit_code, "signal", number_if(failure->signal, failure->signal),
                      "time", time_of(wall), "message", string_of_any_bytes(failure->text),
-                     "stderr_tail", string_of_any_bytes(failure->tail));
+                     "stderr_tail", string_of_any_bytes(failure->words.of_stderr), "stdout_tail",
+                     string_of_any_bytes(failure->words.of_stdout), "log_folder",
+                     unless_empty(failure->words.log_folder));
 }
 
 static json_t *first_failure_of(const struct ledger *ledger)
@@ -66,7 +73,7 @@ static const char *status_of_rank(const struct ledger *ledger, int rank)
     if (record->lost && !record->ended)
         return "lost";
     if (rank == ledger->first.rank)
-        return ledger->first.blame == BLAME_HUNG ? "hung" : "failed";
+        return ledger->first.blame == BLAME_HUNG && record->blame != BLAME_NONE ? "hung" : "failed";
     if (!record->ended)
         return "running";
     if (record->blame == BLAME_NONE)
@@ -122,13 +129,16 @@ json_t *report_of_job(const struct ledger *ledger)
         json_decref(attempts);
         return NULL;
     }
-    return json_pack(
-        "{sissss?sosbssssss?sisososo}", "version", REPORT_VERSION, "status", status_words[status],
-        "reason", reason, "exit_code", number_if(status != JOB_RUNNING, verdict_exit_code(ledger)),
-        "final", ledger->over && !ledger->will_restart, "job", ledger->job, "step", ledger->step,
-        "run_id", ledger->run_id, "failed_ranks", failed ? verdict_count_failed(ledger) : 0,
-        "first_failure", failed ? first_failure_of(ledger) : json_null(), "attempts", attempts,
-        "ranks", list_ranks(ledger));
+    return json_pack("{sissss?sosbssssss?ss?ss?sisososo}", "version", REPORT_VERSION, "status",
+                     status_words[status], "reason", reason, "exit_code",
+                     number_if(status != JOB_RUNNING, verdict_exit_code(ledger)), "final",
+                     ledger->over && !ledger->will_restart, "job", ledger->ids.job, "step",
+                     ledger->ids.step, "run_id", ledger->ids.run_id, "array_job",
+                     unless_empty(ledger->ids.array_job), "array_task",
+                     unless_empty(ledger->ids.array_task), "failed_ranks",
+                     failed ? verdict_count_failed(ledger) : 0, "first_failure",
+                     failed ? first_failure_of(ledger) : json_null(), "attempts", attempts, "ranks",
+                     list_ranks(ledger));
 }
 
 /* -1 with errno. */
@@ -219,8 +229,8 @@ int report_begin(const char *path, const struct ledger *ledger, struct error *er
                       ? load_report(path)
                       : NULL;
     /* A rank of this step that has already failed did not know the run's id. */
-    bool has_failed = has_string(old, "job", ledger->job) &&
-                      has_string(old, "step", ledger->step) && !string_in(old, "run_id");
+    bool has_failed = has_string(old, "job", ledger->ids.job) &&
+                      has_string(old, "step", ledger->ids.step) && !string_in(old, "run_id");
 
     json_decref(old);
     return has_failed ? 0 : put_report(path, report_of_job(ledger), exists, err);
@@ -238,11 +248,10 @@ static json_t *load_report_of_run(const char *path, const char *run_id)
 
 int report_mishap(const char *path, const struct mishap *mishap, struct error *err)
 {
-    const struct ledger bare = {
-        .job = mishap->job, .step = mishap->step, .run_id = mishap->run_id, .first.rank = -1};
+    const struct ledger bare = {.ids = mishap->ids, .first.rank = -1};
     struct failure failure = {
         .rank = mishap->rank, .onset = clock_now(), .exit_code = mishap->error->status};
-    json_t *report = load_report_of_run(path, mishap->run_id);
+    json_t *report = load_report_of_run(path, mishap->ids.run_id);
 
     if (flag_in(report, "final")) {
         json_decref(report);
@@ -250,7 +259,7 @@ int report_mishap(const char *path, const struct mishap *mishap, struct error *e
     }
     report = report ? report : report_of_job(&bare);
     copy_printable(failure.text, sizeof(failure.text), mishap->error->text);
-    copy_printable(failure.tail, sizeof(failure.tail), mishap->error->text);
+    copy_printable(failure.words.of_stderr, sizeof(failure.words.of_stderr), mishap->error->text);
     json_t *known = json_object_get(report, "first_failure");
     json_t *news = json_is_object(known)
                        ? json_pack("{sb}", "final", true)

@@ -16,7 +16,7 @@ int report_begin(const char *path, const struct ledger *ledger, struct error *er
 
 /* A failure that the referee cannot report. */
 struct mishap {
-    const char *job, *step, *run_id; /* run_id may be NULL */
+    struct run_ids ids;
     const char *reason;
     int rank;
     const char *host;

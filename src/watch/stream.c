@@ -101,9 +101,7 @@ static ssize_t take_in(struct pump *pump)
     got = got < 0 && errno != EAGAIN && errno != EINTR ? 0 : got;
     if (got > 0) {
         stream->active_at = clock_now();
-        stream->bytes_read += (uint64_t)got;
-        if (stream->plan.tail)
-            tail_add(stream->plan.tail, fresh, (size_t)got, stream->active_at);
+        tail_add(stream->plan.tail, fresh, (size_t)got, stream->active_at);
     }
     (void)pthread_mutex_unlock(&stream->lock);
     if (got > 0 && stream->plan.log >= 0 && !stream->log_failed &&
@@ -223,8 +221,8 @@ void stream_copy_tail(struct stream *stream, struct tail *copy, int64_t deadline
     if (poll_one(stream->source, POLLIN, 0, &ignored) <= 0 ||
         ioctl(stream->source, FIONREAD, &unread) < 0)
         unread = 0;
-    for (uint64_t wanted = stream->bytes_read + (uint64_t)unread;
-         stream->bytes_read < wanted && clock_now() < deadline;) {
+    for (uint64_t wanted = stream->plan.tail->total + (uint64_t)unread;
+         stream->plan.tail->total < wanted && clock_now() < deadline;) {
         (void)pthread_mutex_unlock(&stream->lock);
         sleep_until(clock_now() + 1);
         (void)pthread_mutex_lock(&stream->lock);

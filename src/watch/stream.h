@@ -15,10 +15,10 @@
 struct stream_plan {
     int console; /* the watcher's own stdout or stderr */
     bool shown;
-    const char *tag;   /* or NULL */
-    int log;           /* which the stream takes; or -1 */
-    struct tail *tail; /* or NULL */
-    int news;          /* a flag to raise with log_error or console_error */
+    const char *tag; /* or NULL */
+    int log;         /* which the stream takes; or -1 */
+    struct tail *tail;
+    int news; /* a flag to raise with log_error or console_error */
 };
 
 struct stream {
@@ -32,8 +32,7 @@ struct stream {
     struct thread thread;
     bool running;
 
-    pthread_mutex_t lock; /* for source, bytes_read and the tail */
-    uint64_t bytes_read;
+    pthread_mutex_t lock; /* for source and the tail */
     _Atomic int64_t active_at;
     atomic_int log_error; /* errno; the reader clears it */
     atomic_int console_error;

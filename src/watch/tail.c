@@ -4,61 +4,25 @@
 
 #include "util/text.h"
 
-#define TRACEBACK "Traceback (most recent call last):"
+enum { LINES_SHOWN = 20, LINE_SHOWN_MAX = 800, LINE_READ_MAX = 4096 };
 
-enum {
-    /* Older text is taken to have nothing to do with an end. Python can take seconds to exit. */
-    FRESH_TIME = 30 * SECOND,
-    LINES_SHOWN = 20,
-    LINE_SHOWN_MAX = 800,
-    /* Python's own words between two chained tracebacks are no further from the second. */
-    CHAIN_DISTANCE = 160,
-};
-
-/* What gloo, NCCL, c10d, JAX and MPI say when a peer is gone. */
-static const char *const of_peers[] = {
-    "gloo/transport",
-    "Connection closed by peer",
-    "DistNetworkError",
-    "DistStoreError",
-    "Failed to recv, got 0 bytes",
-    "ncclRemoteError",
-    "remote process exited",
-    "Connection closed by remote peer",
-    "NCCL communicator was aborted",
-    "Watchdog caught collective operation timeout",
-    "Coordination service",
-    "MPI_ERR_PROC_FAILED",
-};
-
-static const char *const of_sockets[] = {"Connection reset by peer", "Connection refused",
-                                         "Broken pipe", "Connection timed out"};
-
-static const char *find(const char *from, const char *end, const char *part)
+void tail_clear(struct tail *tail)
 {
-    return memmem(from, (size_t)(end - from), part, strlen(part));
+    memset(tail, 0, offsetof(struct tail, marks));
 }
 
-static const char *find_last(const char *from, const char *end, const char *part)
+static void mark_write(struct tail *tail, int64_t now)
 {
-    const char *last = NULL;
-
-    for (const char *found; (found = find(from, end, part)); from = found + 1)
-        last = found;
-    return last;
-}
-
-static bool has_any(const char *from, const char *end, const char *const *parts, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (find(from, end, parts[i]))
-            return true;
-    }
-    return false;
+    if (tail->mark_count && now - tail->marks[tail->mark_count - 1].time < SECOND)
+        return;
+    if (tail->mark_count == TAIL_MARKS)
+        memmove(tail->marks, tail->marks + 1, --tail->mark_count * sizeof(*tail->marks));
+    tail->marks[tail->mark_count++] = (struct tail_mark){tail->total, now};
 }
 
 void tail_add(struct tail *tail, const char *bytes, size_t count, int64_t now)
 {
+    const size_t header = strlen(TRACEBACK_HEADER);
     size_t taken = count < TAIL_BYTES / 2 ? count : TAIL_BYTES / 2;
     size_t kept = taken < count ? 0 : tail->length;
 
@@ -68,52 +32,42 @@ void tail_add(struct tail *tail, const char *bytes, size_t count, int64_t now)
         kept = TAIL_BYTES / 2;
     }
     memcpy(tail->bytes + kept, bytes + count - taken, taken);
+    mark_write(tail, now);
+    tail->total += count;
     tail->length = kept + taken;
     tail->written_at = now;
-    size_t overlap = kept < strlen(TRACEBACK) ? kept : strlen(TRACEBACK) - 1;
-    if (find(tail->bytes + kept - overlap, tail->bytes + tail->length, TRACEBACK) ||
-        (taken < count && find(bytes, bytes + count, TRACEBACK)))
+    size_t overlap = kept < header ? kept : header - 1;
+    if (taken < count
+            ? memmem(bytes, count, TRACEBACK_HEADER, header)
+            : memmem(tail->bytes + kept - overlap, overlap + taken, TRACEBACK_HEADER, header))
         tail->traceback_at = now;
 }
 
-/* Narrows the text to the exception that the last chain of tracebacks began with. */
-static void find_first_exception(const char **from, const char **end)
+const char *tail_since(const struct tail *tail, int64_t time)
 {
-    const char *start = *from;
+    const uint64_t dropped = tail->total - tail->length;
+    uint64_t offset = tail->total;
 
-    for (const char *found; (found = find_last(start, *end, TRACEBACK)); *end = found) {
-        const char *before = found - start > CHAIN_DISTANCE ? found - CHAIN_DISTANCE : start;
-        if (!find(before, found, "the above exception") &&
-            !find(before, found, "The above exception")) {
-            *from = found;
-            return;
-        }
-    }
+    for (size_t i = tail->mark_count; i-- > 0 && tail->marks[i].time + SECOND > time;)
+        offset = tail->marks[i].offset;
+    return tail->bytes + (offset > dropped ? offset - dropped : 0);
 }
 
-struct symptom tail_read_symptom(const struct tail *tail, int64_t now)
+int64_t tail_time_of(const struct tail *tail, const char *byte)
 {
-    const char *from = tail->bytes, *end = tail->bytes + tail->length;
-    struct symptom symptom = {.blame = BLAME_OWN, .onset = now};
+    const uint64_t offset = tail->total - tail->length + (uint64_t)(byte - tail->bytes);
 
-    if (!tail->length || (now - tail->written_at > FRESH_TIME && !tail->is_record))
-        return symptom;
-    if (tail->is_record || (tail->traceback_at && now - tail->traceback_at <= FRESH_TIME)) {
-        symptom.raised = true;
-        symptom.onset = tail->traceback_at;
-        find_first_exception(&from, &end);
+    for (size_t i = tail->mark_count; i-- > 0;) {
+        if (tail->marks[i].offset <= offset)
+            return tail->marks[i].time;
     }
-    if (has_any(from, end, of_peers, COUNT_OF(of_peers)))
-        symptom.blame = BLAME_PEER;
-    else if (has_any(from, end, of_sockets, COUNT_OF(of_sockets)))
-        symptom.blame = BLAME_SOME_SOCKET;
-    return symptom;
+    return 0;
 }
 
 /* Keeps what follows the last carriage return, and drops colours. */
 static void show_line(const char *from, const char *end, char *out, size_t size)
 {
-    char plain[LINE_SHOWN_MAX + 8];
+    char plain[LINE_READ_MAX];
     size_t length = 0;
 
     while (end > from && end[-1] == '\r')
@@ -133,23 +87,32 @@ static void show_line(const char *from, const char *end, char *out, size_t size)
     copy_printable(out, size, plain);
 }
 
-void tail_show(const struct tail *tail, char text[TAIL_TEXT_MAX])
+bool tail_take_line(const char *from, const char **end, char *line, size_t size)
+{
+    for (*line = '\0'; !*line && *end > from;) {
+        const char *stop = *end - ((*end)[-1] == '\n');
+        const char *newline = memrchr(from, '\n', (size_t)(stop - from));
+        *end = newline ? newline + 1 : from;
+        show_line(*end, stop, line, size);
+    }
+    return *line != '\0';
+}
+
+void tail_show(const struct tail *tail, const char *part, char text[TAIL_TEXT_MAX])
 {
     const char *end = tail->bytes + tail->length;
     char *start = text + TAIL_TEXT_MAX - 1;
+    char line[LINE_SHOWN_MAX];
 
     /* From the last line backwards, so that the end is what fits. */
     *start = '\0';
-    for (int lines = 0; end && lines < LINES_SHOWN;) {
-        const char *newline = memrchr(tail->bytes, '\n', (size_t)(end - tail->bytes));
-        char line[LINE_SHOWN_MAX];
-        show_line(newline ? newline + 1 : tail->bytes, end, line, sizeof(line));
-        end = newline;
+    for (int lines = 0;
+         lines < LINES_SHOWN && tail_take_line(tail->bytes, &end, line, sizeof(line));) {
         size_t length = strlen(line);
+        if (!strstr(line, part))
+            continue;
         if (length + 1 > (size_t)(start - text))
             break;
-        if (!length)
-            continue;
         if (lines++)
             *--start = '\n';
         start -= length;

@@ -15,12 +15,20 @@ enum job_status verdict_status(const struct ledger *ledger);
 int verdict_exit_code(const struct ledger *ledger);
 /* The ranks that failed by themselves: at least 1 in a failed attempt. */
 int verdict_count_failed(const struct ledger *ledger);
+/* Whether the attempt's failure is one that a restart would only repeat. */
+bool verdict_is_hopeless(const struct ledger *ledger);
+/* From the "words" of protocol.h, which may be NULL. */
+void verdict_unpack_words(const json_t *packed, struct last_words *words);
 /* The summary of a failed attempt, with the first failure's last words. */
 void verdict_describe(const struct ledger *ledger, struct text *text);
 
 /* From the pulses of a job that has been silent for timeout, sets the failure, all but its onset.
  */
 void verdict_diagnose_hang(const struct ledger *ledger, int64_t timeout, struct failure *failure);
+/* Whether some rank has timed out waiting for others. */
+bool verdict_has_timeout(const struct ledger *ledger);
+/* Sets the failure to the rank that those waited for. Gives false if every rank waited. */
+bool verdict_diagnose_timeout(const struct ledger *ledger, struct failure *failure);
 /* Adds one message for each distinct stack in the pulses, the rarest first. */
 void verdict_list_stacks(const struct ledger *ledger, struct strlist *messages);
 

@@ -25,6 +25,8 @@ struct watcher {
     struct output output;
     struct attempt attempt;
     bool cleared;
+    bool was_slow_to_die;
+    bool gave_0; /* in this attempt */
     bool done;
     int own_status; /* of a failure that the referee may not have heard of */
     int64_t answer_by;
@@ -88,6 +90,7 @@ static void pass_on_warnings(struct watcher *watcher)
 
 static void tell_exit(struct watcher *watcher, json_t *exit)
 {
+    watcher->gave_0 = number_in(exit, "blame") == BLAME_NONE;
     if (number_in(exit, "blame") <= BLAME_OWN)
         watcher->own_status = (int)number_in(exit, "code");
     if (!watcher->end->lost.status)
@@ -160,7 +163,8 @@ static bool finish_output(struct watcher *watcher)
 static int start_engine(struct watcher *watcher, const json_t *restart, struct error *err)
 {
     const struct watcher_setup *setup = watcher->setup;
-    struct output_plan plan = {setup->options, setup->host, setup->rank, setup->size, NULL};
+    struct output_plan plan = {setup->options, setup->host, setup->rank,
+                               setup->size,    NULL,        setup->shares_console};
     struct program program;
 
     if (!finish_output(watcher))
@@ -187,7 +191,7 @@ static void begin(struct watcher *watcher, const json_t *restart)
     struct error err;
 
     attempt_reset(&watcher->attempt);
-    watcher->cleared = false;
+    watcher->cleared = watcher->was_slow_to_die = watcher->gave_0 = false;
     watcher->own_status = 0;
     /* The order to restart may have crossed the news of a signal. */
     bool failed = !watcher->outside && start_engine(watcher, restart, &err) < 0;
@@ -279,6 +283,10 @@ static void clear(struct watcher *watcher)
                     "the engine did not end when asked, and was killed (--grace %s)",
                     format_duration(setup->grace).text))
         warn(watcher, text);
+    if (attempt_ran_out_of_memory(&watcher->attempt))
+        warn(watcher,
+             "the kernel has killed a process of this step for lack of memory, so srun "
+             "will exit with 1 whatever the job comes to; go by --report, and raise --mem");
     if (stuck)
         warn(watcher, "a process outlives SIGKILL; a file system or the GPU driver may be stuck");
     (void)output_close(&watcher->output, clock_now() + FLUSH_PATIENCE, -1);
@@ -287,6 +295,14 @@ static void clear(struct watcher *watcher)
     if (!watcher->end->lost.status)
         watcher->answer_by = clock_now() + setup->grace + VERDICT_PATIENCE;
     tell(watcher, json_pack("{sb}", "clear", stuck));
+}
+
+static void mind_slow_death(struct watcher *watcher)
+{
+    if (watcher->was_slow_to_die || !attempt_is_slow_to_die(&watcher->attempt))
+        return;
+    watcher->was_slow_to_die = true;
+    tell(watcher, json_pack("{sb}", "slow_to_die", true));
 }
 
 static void step(struct watcher *watcher)
@@ -299,8 +315,11 @@ static void step(struct watcher *watcher)
                            earlier(tap_next_due(&watcher->tap), watcher->answer_by));
     struct error err;
 
-    if (poll_until(fds, COUNT_OF(fds), wake, &err) < 0)
+    if (poll_until(fds, COUNT_OF(fds), earlier(wake, mailbox_next_look(watcher->setup->mailbox)),
+                   &err) < 0)
         lose_referee(watcher, err.text);
+    if (mailbox_keep(watcher->setup->mailbox, &err) < 0)
+        warn(watcher, err.text);
     (void)take_signals(watcher);
     /* An engine that has ended by itself must be known to have before any order to end is read. */
     for (int pass = 0; pass < 2; pass++) {
@@ -316,6 +335,7 @@ static void step(struct watcher *watcher)
     }
     if (fds[2].revents)
         pass_on_warnings(watcher);
+    mind_slow_death(watcher);
     if (!watcher->cleared && attempt_is_over(&watcher->attempt))
         clear(watcher);
 }
@@ -346,11 +366,14 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
     mailbox_close(setup->mailbox);
     (void)channel_send(setup->keeper, json_pack("{sb}", "leaving", true), 0, &err);
     channel_close(setup->keeper);
+    end->gave_0 = watcher.gave_0;
     if (!watcher.done)
         end->status = end->lost.status;
     else
         end->lost.status = 0;
-    if (!finish_output(&watcher))
+    if (!finish_output(&watcher)) {
         end->status = end->status ? end->status : STATUS_FAILED;
+        end->gave_0 = false;
+    }
     tap_close(&watcher.tap);
 }

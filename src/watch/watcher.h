@@ -16,6 +16,7 @@ struct watcher_setup {
     const char *host;
     int rank;
     int size;
+    bool shares_console;
     struct channel *keeper; /* see watcher_greet */
     struct mailbox *mailbox;
 
@@ -31,6 +32,7 @@ struct watcher_setup {
 struct watcher_end {
     int status;
     int signal;        /* what has cancelled the job, or 0 */
+    bool gave_0;       /* its engine, in the last attempt */
     bool cut_off;      /* from the head, while this node's keeper lives */
     struct error lost; /* if it has a status, why there is no verdict */
 };

@@ -4,10 +4,10 @@
 
 #include "util/json.h"
 #include "util/number.h"
+#include "util/say.h"
 #include "util/signals.h"
 #include "watch/referee.h"
 #include "watch/tagger.h"
-#include "watch/tail.h"
 #include "watch/verdict.h"
 
 static struct error err;
@@ -55,67 +55,6 @@ TEST(tagging_loses_nothing_however_the_stream_is_cut)
         free(one);
         free(other);
     }
-}
-
-#define TRACEBACK "Traceback (most recent call last):\n  File \"a.py\", line 1\n"
-#define OF_GLOO                                                                                    \
-    TRACEBACK "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer\n"
-#define CHAINED "\nDuring handling of the above exception, another exception occurred:\n\n"
-
-static struct tail tail;
-
-static struct symptom symptom_of(const char *text, int64_t age)
-{
-    tail = (struct tail){.length = 0};
-    for (; *text; text++)
-        tail_add(&tail, text, 1, 1000);
-    return tail_read_symptom(&tail, 1000 + age);
-}
-
-TEST(a_lost_connection_is_told_from_a_failure_of_the_ranks_own)
-{
-    assert_int_equal(symptom_of(TRACEBACK "ValueError\n", 5).blame, BLAME_OWN);
-    assert_int_equal(symptom_of(TRACEBACK "ValueError\n", 5).onset, 1000);
-    assert_int_equal(symptom_of(OF_GLOO, 5).blame, BLAME_PEER);
-    assert_int_equal(symptom_of(OF_GLOO, HOUR).blame, BLAME_OWN);
-    assert_false(symptom_of(OF_GLOO, HOUR).raised);
-    assert_int_equal(symptom_of(TRACEBACK "ValueError\n" CHAINED OF_GLOO, 5).blame, BLAME_OWN);
-    assert_int_equal(symptom_of(OF_GLOO CHAINED TRACEBACK "ValueError\n", 5).blame, BLAME_PEER);
-    assert_int_equal(symptom_of(OF_GLOO TRACEBACK "ValueError\n", 5).blame, BLAME_OWN);
-    assert_int_equal(symptom_of(TRACEBACK "OSError: Connection reset by peer\n", 5).blame,
-                     BLAME_SOME_SOCKET);
-    assert_int_equal(symptom_of("what(): ncclRemoteError\n", 5).blame, BLAME_PEER);
-}
-
-TEST(last_words_are_shown_as_a_terminal_would)
-{
-    char text[TAIL_TEXT_MAX];
-
-    (void)symptom_of("first\r\n\n1%\r99%\n\033[1;35mError\033[0m:\t\xff\n", 0);
-    tail_show(&tail, text);
-    assert_string_equal(text, "first\n99%\nError: \\xff");
-}
-
-TEST(any_bytes_give_last_words_that_json_takes)
-{
-    static char bytes[3 * TAIL_BYTES];
-    char text[TAIL_TEXT_MAX];
-    uint64_t seed = 7;
-
-    tail = (struct tail){.length = 0};
-    for (int round = 0; round < 200; round++) {
-        size_t count = (size_t)random_below(&seed, round % 20 ? 3000 : (int)sizeof(bytes));
-        for (size_t i = 0; i < count; i++)
-            bytes[i] = (char)random_below(&seed, 256);
-        tail_add(&tail, bytes, count, 1);
-        tail_show(&tail, text);
-        json_t *string = json_string(text);
-        assert_non_null(string);
-        json_decref(string);
-    }
-    tail_add(&tail, "\nthe end", 8, 1);
-    tail_show(&tail, text);
-    assert_true(ends_with(text, "\nthe end"));
 }
 
 TEST(signals_and_rank_lists_are_read_as_people_type_them)
@@ -277,6 +216,124 @@ TEST(a_node_that_never_answers_ends_the_job_without_a_restart)
     assert_done(124);
 }
 
+static void answer_probe(int64_t now, int rank, const char *fields)
+{
+    json_t *pulse = json_loads(fields, 0, NULL);
+
+    json_object_set(pulse, "pulse", json_object_get(told, "probe"));
+    json_object_set_new(pulse, "rank", json_integer(rank));
+    referee_hear(referee, pulse, now);
+    referee_tick(referee, now);
+    json_decref(pulse);
+}
+
+static struct text said;
+
+static void note_said(const char *lines)
+{
+    text_add(&said, "%s", lines);
+}
+
+static void listen_anew(void)
+{
+    text_free(&said);
+    say_through(note_said);
+}
+
+#define TIMED_OUT "{\"waited\":true,\"timed_out\":true}"
+
+TEST(a_time_out_is_examined_before_any_term_even_if_a_lost_connection_shows_first)
+{
+    start_job(&plain);
+    listen_anew();
+    hear(100, 0, "exited", json_pack("{sisisb}", "blame", BLAME_PEER, "code", 7, "waited", true));
+    referee_tick(referee, 1100);
+    for (int rank = 0; rank < 3; rank++)
+        answer_probe(1100, rank, rank == 2 ? TIMED_OUT : "{}");
+    int64_t later_on = referee_next_tick(referee);
+    referee_tick(referee, later_on);
+    assert_true(flag_in(told, "examine"));
+    assert_false(flag_in(told, "end"));
+    for (int rank = 0; rank < 3; rank++)
+        answer_probe(later_on, rank, rank == 2 ? TIMED_OUT : "{}");
+    assert_true(flag_in(told, "end"));
+    clear_all(later_on);
+    assert_done(7);
+    assert_contains(said.data,
+                    "the job failed: 1 rank timed out waiting, and rank 1 on h never came.");
+}
+
+/* All three time out and end, each with its collective, or "" where that is not known. */
+static const char *verdict_on_waits(const char *const collectives[3], int only_told)
+{
+    start_job(&plain);
+    listen_anew();
+    for (int rank = 0; rank < 3; rank++)
+        hear(100, rank, "exited",
+             json_pack("{sisisbss}", "blame", BLAME_TIMEOUT, "code", 134, "waited",
+                       rank != only_told, "detail", collectives[rank]));
+    clear_all(200);
+    assert_done(134);
+    return said.data;
+}
+
+TEST(the_network_is_blamed_only_if_all_ranks_waited_in_one_collective)
+{
+    assert_contains(verdict_on_waits((const char *[]){"a", "a", "a"}, -1), "so check the network");
+    assert_contains(verdict_on_waits((const char *[]){"a", "a", "b"}, -1),
+                    "different collectives, rank 0 in (a) and rank 2 in (b)");
+    assert_null(strstr(said.data, "network"));
+    assert_contains(verdict_on_waits((const char *[]){"", "", ""}, -1), "Every rank was waiting");
+    assert_null(strstr(said.data, "network"));
+    assert_contains(verdict_on_waits((const char *[]){"a", "", "a"}, 1), "rank 1 on h never came");
+}
+
+TEST(a_late_crash_outranks_a_lost_connection_but_not_an_earlier_failure)
+{
+    for (int own = 0; own < 2; own++) {
+        start_job(&plain);
+        exits(100, 0, own ? BLAME_OWN : BLAME_PEER, 3, 0);
+        exits(5000, 1, BLAME_LATE_CRASH, 139, 0);
+        exits(5000, 2, BLAME_TOLD, 143, 0);
+        clear_all(5000);
+        assert_done(own ? 3 : 139);
+    }
+}
+
+TEST(a_node_that_is_lost_after_its_ranks_gave_0_only_rules_out_a_restart)
+{
+    const struct watch_options options = {.restarts = 3};
+
+    for (int code = 0; code < 2; code++) {
+        start_job(&options);
+        listen_anew();
+        exits(10, 1, BLAME_NONE, 0, 0);
+        referee_lose_node(referee, 1, "it is gone", 20);
+        referee_tick(referee, 20);
+        assert_contains(said.data, "warning: rank 1 on h: the job goes on");
+        assert_false(flag_in(told, "end"));
+        exits(30, 0, BLAME_NONE, 0, 0);
+        exits(30, 2, code ? BLAME_OWN : BLAME_NONE, code, 0);
+        clear_all(40);
+        assert_done(code);
+    }
+}
+
+TEST(a_process_that_is_slow_to_die_gets_a_minute_and_the_job_its_restart)
+{
+    const struct watch_options options = {.restarts = 1};
+
+    start_job(&options);
+    exits(0, 0, BLAME_OWN, 1, 0);
+    hear(SECOND + SIGKILL_NOTICE, 1, "slow_to_die", json_true());
+    referee_tick(referee, SECOND + MINUTE);
+    clear_all(SECOND + MINUTE);
+    assert_true(referee_wants_restart(referee));
+    referee_close(referee);
+    json_decref(told);
+}
+
+/* null stands for a rank that has ended with 0. */
 static const char *diagnosis(const char *pulses)
 {
     static struct failure failure;
@@ -285,7 +342,12 @@ static const char *diagnosis(const char *pulses)
 
     for (size_t i = 0; i < COUNT_OF(records); i++)
         records[i] = (struct rank_record){
-            .row = row, .stage = RANK_RUNNING, .pulse = json_array_get(all, i)};
+            .row = row,
+            .stage = json_is_null(json_array_get(all, i)) ? RANK_EXITED : RANK_RUNNING,
+            .blame = json_is_null(json_array_get(all, i)) ? BLAME_NONE : BLAME_TOLD,
+            .pulse = json_array_get(all, i),
+            .waited = flag_in(json_array_get(all, i), "waited"),
+            .timed_out = flag_in(json_array_get(all, i), "timed_out")};
     verdict_diagnose_hang(&(struct ledger){.ranks = records, .size = 3}, MINUTE, &failure);
     json_decref(all);
     json_decref(row);
@@ -305,6 +367,14 @@ TEST(a_hang_is_laid_to_the_likeliest_rank)
         diagnosis("[{\"condition\":\"is in disk sleep\"},{\"condition\":\"is stopped\"}]"),
         "rank 1 on h is stopped");
     assert_contains(diagnosis("[{}]"), "rank 1 on h does not answer, like 1 more");
+    assert_contains(diagnosis("[{\"silent\":9},null,{}]"), "rank 1 on h left early, with status 0");
+    assert_contains(diagnosis("[null,null,{\"silent\":1000}]"),
+                    "rank 2 on h fell silent first, 1s ago; ranks 0-1 had ended with 0");
+    assert_contains(diagnosis("[null,{},{\"raised\":60000}]"),
+                    "rank 2 on h raised an exception 1m ago, and hung on; rank 0 had ended with 0");
+    assert_contains(diagnosis("[" TIMED_OUT ",{},{}]"),
+                    "rank 1 on h never came; rank 2 did not time out either");
+    assert_contains(diagnosis("[" TIMED_OUT ",null," TIMED_OUT "]"), "rank 1 on h left early");
 }
 
 int main(void)
@@ -312,9 +382,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_and_progress_bars_are_tagged),
         cmocka_unit_test(tagging_loses_nothing_however_the_stream_is_cut),
-        cmocka_unit_test(a_lost_connection_is_told_from_a_failure_of_the_ranks_own),
-        cmocka_unit_test(last_words_are_shown_as_a_terminal_would),
-        cmocka_unit_test(any_bytes_give_last_words_that_json_takes),
         cmocka_unit_test(signals_and_rank_lists_are_read_as_people_type_them),
         cmocka_unit_test(a_lost_connection_waits_a_second_for_its_cause),
         cmocka_unit_test(the_first_sign_counts_and_not_the_first_exit),
@@ -322,6 +389,12 @@ int main(void)
         cmocka_unit_test(a_job_that_has_finished_is_not_cancelled),
         cmocka_unit_test(a_handler_that_exits_before_the_watcher_has_the_signal_is_no_failure),
         cmocka_unit_test(a_node_that_never_answers_ends_the_job_without_a_restart),
+        cmocka_unit_test(
+            a_time_out_is_examined_before_any_term_even_if_a_lost_connection_shows_first),
+        cmocka_unit_test(the_network_is_blamed_only_if_all_ranks_waited_in_one_collective),
+        cmocka_unit_test(a_late_crash_outranks_a_lost_connection_but_not_an_earlier_failure),
+        cmocka_unit_test(a_node_that_is_lost_after_its_ranks_gave_0_only_rules_out_a_restart),
+        cmocka_unit_test(a_process_that_is_slow_to_die_gets_a_minute_and_the_job_its_restart),
         cmocka_unit_test(a_hang_is_laid_to_the_likeliest_rank),
     };
 

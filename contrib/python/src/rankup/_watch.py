@@ -15,6 +15,7 @@ from pathlib import Path
 from types import TracebackType
 
 _STACK_SIGNAL = signal.SIGRTMIN + 4
+_HEARTBEAT_PATIENCE = 3.0
 _RECORDED = "_rankup_recorded"
 _log = logging.getLogger("rankup")
 
@@ -79,6 +80,18 @@ class Witness:
         if os.getpid() == self._pid:
             self.record(error)
         self._earlier_hook(kind, error, trace)
+
+
+def touch_heartbeat(path: str) -> None:
+    """Waits for the watcher to make the file again, if a cleaner has removed it."""
+    deadline = time.monotonic() + _HEARTBEAT_PATIENCE
+    while True:
+        try:
+            return os.utime(path)
+        except FileNotFoundError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
 
 
 def _was_recorded(error: BaseException) -> bool:

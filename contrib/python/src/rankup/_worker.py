@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal
 
 from ._identity import Error, Identity, choose_devices, read_identity, read_nccl_id, read_number
 from ._logging import parse_level, set_up_logging
-from ._watch import Witness
+from ._watch import Witness, touch_heartbeat
 
 if TYPE_CHECKING:
     import torch
@@ -66,7 +66,7 @@ class Worker:
         path = os.environ.get("RANKUP_HEARTBEAT_FILE")
         try:
             if path:
-                os.utime(path)
+                touch_heartbeat(path)
         except OSError as failure:
             raise Identity(rank=self.rank).error(
                 f"cannot touch RANKUP_HEARTBEAT_FILE: {failure}; a container must see that folder"
