@@ -32,6 +32,7 @@ contrib_bench_plan_SOURCES = contrib/bench/plan.c $(fixture)
 if HAVE_CMOCKA
 TESTS += tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
 	tests/unit/test_engine tests/unit/test_net tests/unit/test_place \
+	tests/unit/test_place_gpus tests/unit/test_place_nics \
 	tests/unit/test_place_property tests/unit/test_keeper tests/unit/test_watch
 TESTS += tests/unit/test_symptom tests/unit/test_closing
 endif
@@ -47,7 +48,11 @@ tests_unit_test_symptom_LDADD = $(unit_libraries)
 tests_unit_test_closing_LDADD = $(unit_libraries)
 tests_unit_test_closing_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=fork -Wl,--wrap=kill
 tests_unit_test_place_LDADD = $(unit_libraries)
-tests_unit_test_place_SOURCES = tests/unit/test_place.c $(fixture)
+tests_unit_test_place_SOURCES = tests/unit/test_place.c tests/unit/planning.h $(fixture)
+tests_unit_test_place_gpus_LDADD = $(unit_libraries)
+tests_unit_test_place_gpus_SOURCES = tests/unit/test_place_gpus.c $(fixture)
+tests_unit_test_place_nics_LDADD = $(unit_libraries)
+tests_unit_test_place_nics_SOURCES = tests/unit/test_place_nics.c $(fixture)
 tests_unit_test_place_property_LDADD = $(unit_libraries)
 tests_unit_test_place_property_SOURCES = tests/unit/test_place_property.c $(fixture)
 

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "place/driver.h"
+#include "util/say.h"
+
 struct node {
     const struct place_request *request;
     const struct place_options *options;
@@ -9,6 +12,7 @@ struct node {
     struct rank_devices *ranks;
     int count;
     bool isolated; /* a device cgroup hides some ranks' GPUs from others */
+    bool mig;      /* some rank was given a MIG instance */
     struct strlist *warnings;
 
     /* All of the node's GPUs: the driven ones in rank order, then the idle ones. */
@@ -45,6 +49,15 @@ static bool same_list(const struct node *node, int a, int b)
     return same;
 }
 
+static int find_twin(const struct node *node, int local)
+{
+    int other = 0;
+
+    while (other < local && (node->ranks[other].twin != other || !same_list(node, local, other)))
+        other++;
+    return other;
+}
+
 /* Ranks that were given the same list take blocks of it in turn. */
 static int choose_block(struct node *node, int local, struct error *err)
 {
@@ -62,7 +75,7 @@ static int choose_block(struct node *node, int local, struct error *err)
     if (!available)
         return 0;
     for (int other = 0; other < node->count; other++) {
-        bool shares = other != local && same_list(node, local, other);
+        bool shares = other != local && node->ranks[other].twin == rank->twin;
         sharers += shares;
         before += shares && other < local;
     }
@@ -76,37 +89,63 @@ static int choose_block(struct node *node, int local, struct error *err)
     return 0;
 }
 
-static int find_or_add(struct node *node, int rank, const struct visible_gpu *entry)
+/* In different cgroups, one index is two GPUs, and one GPU may be two MIG instances. */
+static bool comparable(const struct node *node, int rank, const struct visible_gpu *entry,
+                       int known)
+{
+    int other = node->all[known].rank;
+
+    if (!node->isolated || visible_is_mig(entry) || same_cgroup(node, rank, other))
+        return true;
+    return entry->gpu && node->all[known].entry->gpu &&
+           driver_same_instances(node->tasks[rank].device_files, node->tasks[other].device_files);
+}
+
+static int find_or_add(struct node *node, int rank, const struct visible_gpu *entry,
+                       struct error *err)
 {
     for (int i = 0; i < node->all_count; i++) {
-        /* In different cgroups, one index is two GPUs. */
-        bool comparable = (entry->gpu && node->all[i].entry->gpu) || !node->isolated ||
-                          same_cgroup(node, rank, node->all[i].rank);
-        if (comparable && visible_same_gpu(node->all[i].entry, entry))
+        if (visible_same_gpu(node->all[i].entry, entry) && comparable(node, rank, entry, i))
             return i;
     }
     if (node->all_count == VISIBLE_MAX)
-        return VISIBLE_MAX - 1;
+        return fail(
+            err,
+            "this node's ranks have more GPUs than the limit of %d; ask for fewer on each node",
+            VISIBLE_MAX);
     node->all[node->all_count].entry = entry;
     node->all[node->all_count].rank = rank;
     return node->all_count++;
 }
 
-static void join_lists(struct node *node)
+static int join_lists(struct node *node, struct error *err)
 {
     int claims = 0;
 
     for (int local = 0; local < node->count; local++) {
         struct rank_devices *rank = &node->ranks[local];
-        for (int nth = 0; nth < rank->count; nth++, claims++)
-            rank->indexes[nth] = find_or_add(node, local, devices_driven(rank, nth));
+        for (int nth = 0; nth < rank->count; nth++, claims++) {
+            if ((rank->indexes[nth] = find_or_add(node, local, devices_driven(rank, nth), err)) < 0)
+                return -1;
+        }
     }
     node->driven_count = node->all_count;
     node->shared = claims > node->driven_count;
     for (int local = 0; local < node->count; local++) {
-        for (int i = 0; i < node->ranks[local].visible.count; i++)
-            (void)find_or_add(node, local, &node->ranks[local].visible.items[i]);
+        const struct rank_devices *rank = &node->ranks[local];
+        for (int i = 0; rank->twin == local && i < rank->visible.count; i++) {
+            node->mig |= visible_is_mig(&rank->visible.items[i]);
+            if (find_or_add(node, local, &rank->visible.items[i], err) < 0)
+                return -1;
+        }
     }
+    return 0;
+}
+
+/* CUDA may show a process only the first MIG instance of its list. */
+static bool shows_own_only(const struct node *node)
+{
+    return (node->options->visible == VISIBLE_OWN || node->mig) && !node->options->bind_only;
 }
 
 static void add_name(struct text *list, const struct visible_gpu *entry)
@@ -133,7 +172,8 @@ static void show(const struct node *node, struct rank_devices *rank)
 
     for (int i = 0; i < given->count; i++)
         add_name(&as_given, &given->items[i]);
-    if (node->options->visible == VISIBLE_OWN && !node->options->bind_only) {
+    rank->mig = node->mig;
+    if (shows_own_only(node)) {
         for (int nth = 0; nth < rank->count; nth++) {
             add_name(&rank->list, devices_driven(rank, nth));
             rank->indexes[nth] = nth;
@@ -159,9 +199,11 @@ static int refuse_misuse(const struct node *node, struct error *err)
 
     if (node->shared && !node->options->share_gpus)
         return fail(err,
-                    "%d ranks on this node would share %d GPU%s, which NCCL refuses; start fewer "
+                    "%d ranks on this node would share %d GPU%s, which NCCL refuses by default; "
+                    "start fewer "
                     "ranks (--ntasks-per-node, -n) or ask for more GPUs (--gpus-per-node); or use "
-                    "--share-gpus, or --visible-gpus none for a CPU run",
+                    "--share-gpus (for NCCL 2.30 and later, with NCCL_MULTI_RANK_GPU_ENABLE=1), or "
+                    "--visible-gpus none for a CPU run",
                     node->count, node->driven_count, plural(node->driven_count));
     if (request->job_nodes > 1 && request->job_size == request->job_nodes && gpus > 1 &&
         !request->per_node && !node->options->gpus_per_rank)
@@ -177,50 +219,79 @@ static int refuse_misuse(const struct node *node, struct error *err)
     return 0;
 }
 
-/* Why set_device(LOCAL_RANK) would miss the rank's GPU, or NULL if it does not. */
-static const char *why_local_rank_misses(const struct node *node)
-{
-    bool misses = false;
-    bool blocks = false;
-    bool mig = false;
+#define OWN_OR_DEVICE                                                                              \
+    "use --visible-gpus own, or give the program %%{device}, for set_device and for "              \
+    "init_process_group's device_id"
 
+static bool local_rank_misses(const struct node *node)
+{
     for (int local = 0; local < node->count; local++) {
-        const struct rank_devices *rank = &node->ranks[local];
-        misses |= rank->count && rank->indexes[0] != local;
-        blocks |= rank->count > 1;
-        mig |= local && rank->count && visible_is_mig(devices_driven(rank, 0));
+        if (node->ranks[local].count && node->ranks[local].indexes[0] != local)
+            return !shows_own_only(node);
     }
-    if (mig)
-        return "CUDA shows a process only the first of its MIG instances";
-    if (!misses || (blocks && node->options->gpus_per_rank))
-        return NULL;
-    if (blocks)
-        return "each task was given several GPUs (say so with --gpus-per-rank auto)";
-    return node->shared ? "ranks share GPUs" : "the ranks were given unlike lists of GPUs";
+    return false;
 }
 
-static void warn_of_waste(const struct node *node)
+static int count_ranks_with_gpus(const struct node *node, int least)
 {
-    int idle = node->all_count - node->driven_count;
-    bool narrowed = node->options->visible == VISIBLE_OWN;
-    const char *why = why_local_rank_misses(node);
+    int count = 0;
 
-    if (node->isolated && node->all_count > 1)
+    for (int local = 0; local < node->count; local++)
+        count += node->ranks[local].count >= least;
+    return count;
+}
+
+static void warn_of_wrong_devices(const struct node *node)
+{
+    bool blocks = count_ranks_with_gpus(node, 2) > 0;
+    const char *why =
+        node->shared ? "ranks share GPUs" : "the ranks were given unlike lists of GPUs";
+
+    /* MIG instances have no peer access to lose. */
+    if (node->isolated && node->all_count > 1 && !node->mig)
         strlist_add(node->warnings,
                     "a device cgroup hides each rank's GPU from the others, which breaks NCCL's "
                     "peer access%s; use srun --gpus-per-node in place of --gpus-per-task, or add "
-                    "--gpu-bind=none",
-                    narrowed ? "" : " and set_device(LOCAL_RANK)");
-    else if (why && !narrowed)
-        strlist_add(node->warnings,
-                    "set_device(LOCAL_RANK) will not pick every rank's own GPU, since %s; use "
-                    "--visible-gpus own%s",
-                    why, strstr(why, "MIG") ? "" : ", or give the program %{device}");
+                    "--gpu-bind=none, or from Slurm 23.11 --gres-flags=allow-task-sharing",
+                    shows_own_only(node) ? "" : " and set_device(LOCAL_RANK)");
+    else if (local_rank_misses(node) && blocks && node->options->gpus_per_rank)
+        strlist_add(node->warnings, NOTE_PREFIX
+                    "with several GPUs a rank, LOCAL_RANK is not the index of a rank's own, yet "
+                    "PyTorch's NCCL backend takes it for that from 2.15; " OWN_OR_DEVICE);
+    else if (local_rank_misses(node))
+        strlist_add(
+            node->warnings,
+            "set_device(LOCAL_RANK) will not pick every rank's own GPU, since %s; " OWN_OR_DEVICE,
+            blocks ? "each task was given several GPUs (say so with --gpus-per-rank auto)" : why);
+}
+
+static void warn_of_idle_gpus(const struct node *node)
+{
+    int idle = node->all_count - node->driven_count;
+    int drivers = count_ranks_with_gpus(node, 1);
+    int granted = node->tasks[0].step_gpus;
+
     if (idle)
         strlist_add(node->warnings,
                     "no rank drives %d of the node's %d GPUs; start more ranks (--ntasks-per-node, "
                     "-n), give each more (--gpus-per-rank), or ask for fewer",
                     idle, node->all_count);
+    if (node->driven_count > drivers && !node->options->gpus_per_rank && !node->request->per_node)
+        strlist_add(
+            node->warnings,
+            NOTE_PREFIX
+            "%d rank%s %d GPUs, so no rank drives %d of them unless the program uses several; "
+            "start a rank for each GPU (--ntasks-per-node, -n), or say that it does with "
+            "--gpus-per-rank auto",
+            drivers, drivers == 1 ? " has" : "s have", node->driven_count,
+            node->driven_count - drivers);
+    if (node->all_count && granted > node->all_count)
+        strlist_add(
+            node->warnings,
+            NOTE_PREFIX
+            "no rank drives or sees %d of the %d GPUs that Slurm gave the step on the node; "
+            "start more ranks, check --gpu-bind and the lists of visible GPUs, or ask for fewer",
+            granted - node->all_count, granted);
 }
 
 int devices_assign(const struct place_request *request, const struct task *tasks,
@@ -240,11 +311,14 @@ int devices_assign(const struct place_request *request, const struct task *tasks
     }
     if (node.options->visible == VISIBLE_NONE)
         return 0;
+    for (int local = 0; local < count; local++)
+        ranks[local].twin = find_twin(&node, local);
     for (int local = 0; local < count; local++) {
         if (choose_block(&node, local, err) < 0)
             return -1;
     }
-    join_lists(&node);
+    if (join_lists(&node, err) < 0)
+        return -1;
     for (int local = 0; local < count; local++) {
         show(&node, &ranks[local]);
         if (ranks[local].list.failed)
@@ -252,6 +326,7 @@ int devices_assign(const struct place_request *request, const struct task *tasks
     }
     if (node.options->bind_only)
         return 0;
-    warn_of_waste(&node);
+    warn_of_wrong_devices(&node);
+    warn_of_idle_gpus(&node);
     return refuse_misuse(&node, err);
 }

@@ -9,10 +9,12 @@
 
 struct rank_devices {
     struct visible visible; /* in: what its task was given */
+    int twin;               /* the first local rank that was given the same list */
     int first;              /* it drives count entries of visible, from first on, wrapping around */
     int count;
     int indexes[VISIBLE_MAX]; /* of those, for cudaSetDevice */
-    bool rewrite;             /* the engine's variable must become list */
+    bool mig;     /* some rank of the node has a MIG instance, so it is shown only its own */
+    bool rewrite; /* the engine's variable must become list */
     struct text list;
 };
 

@@ -1,5 +1,6 @@
 #include "place/driver.h"
 
+#include <ctype.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -15,7 +16,9 @@ enum { DRIVER_FILE_MAX = 1 << 16, VALUE_MAX = UUID_MAX };
 struct census {
     struct machine *machine;
     bool whole_truth;
+    bool overflowed;
     bool listed[GPUS_MAX];
+    bool answered[VENDORS]; /* the driver lists some GPU of the machine */
 };
 
 static size_t find_files(const char *root, const char *pattern, glob_t *found)
@@ -62,12 +65,13 @@ static struct gpu *enrol(struct census *census, const char *pci, enum vendor ven
         *gpu = (struct gpu){.vendor = vendor, .minor = -1, .runtime_order = -1};
         (void)format_into(gpu->pci, sizeof(gpu->pci), "%s", pci);
     }
+    census->overflowed |= !gpu && census->whole_truth;
     if (gpu)
-        census->listed[gpu - machine->gpus] = true;
+        census->listed[gpu - machine->gpus] = census->answered[vendor] = true;
     return gpu;
 }
 
-static void read_nvidia(struct census *census, const char *path, const char *contents)
+static void read_nvidia(void *census, const char *path, const char *contents)
 {
     char value[VALUE_MAX], pci[PCI_NAME_MAX];
     struct gpu *gpu;
@@ -84,30 +88,48 @@ static void read_nvidia(struct census *census, const char *path, const char *con
 }
 
 /* path ends in nodes/N/properties, and ROCm counts GPUs in the order of N. */
-static void read_amd(struct census *census, const char *path, const char *contents)
+static void read_amd(void *context, const char *path, const char *contents)
 {
-    char value[VALUE_MAX], pci[PCI_NAME_MAX];
+    char value[VALUE_MAX], pci[PCI_NAME_MAX], uuid[UUID_MAX] = "";
     int location = number_of(contents, "location_id ");
     int domain = number_of(contents, "domain ");
     const char *node = path + strlen(path) - strlen("/properties");
-    struct gpu *gpu;
+    json_t **gpus = context;
 
     while (node[-1] != '/')
         node--;
     if (number_of(contents, "simd_count ") <= 0 || location < 0 ||
         !format_into(pci, sizeof(pci), "%04x:%02x:%02x.%x", domain < 0 ? 0 : domain, location >> 8,
-                     location >> 3 & 0x1f, location & 7) ||
-        !(gpu = enrol(census, pci, VENDOR_AMD)))
+                     location >> 3 & 0x1f, location & 7))
         return;
-    gpu->runtime_order = (int)strtol(node, NULL, 10);
-    gpu->minor = number_of(contents, "drm_render_minor ");
     unsigned long long id = strtoull(value_of(contents, "unique_id ", value), NULL, 10);
     if (id)
-        (void)format_into(gpu->uuid, sizeof(gpu->uuid), "GPU-%016llx", id);
+        (void)format_into(uuid, sizeof(uuid), "GPU-%016llx", id);
+    if (json_array_append_new(*gpus, json_pack("[ssii]", pci, uuid, (int)strtol(node, NULL, 10),
+                                               number_of(contents, "drm_render_minor "))) < 0) {
+        json_decref(*gpus);
+        *gpus = NULL;
+    }
 }
 
-static void read_each(struct census *census, const char *root, const char *pattern,
-                      void (*read_one)(struct census *, const char *, const char *))
+static void enrol_amd(struct census *census, json_t *listed)
+{
+    const char *pci, *uuid;
+    int order, minor;
+    struct gpu *gpu;
+
+    if (json_unpack(listed, "[ssii]", &pci, &uuid, &order, &minor) < 0 ||
+        !(gpu = enrol(census, pci, VENDOR_AMD)))
+        return;
+    gpu->runtime_order = order;
+    gpu->minor = minor;
+    if (uuid[0])
+        (void)format_into(gpu->uuid, sizeof(gpu->uuid), "%s", uuid);
+}
+
+static void read_each(const char *root, const char *pattern,
+                      void (*read_one)(void *context, const char *path, const char *contents),
+                      void *context)
 {
     glob_t found;
     size_t count = find_files(root, pattern, &found);
@@ -116,49 +138,91 @@ static void read_each(struct census *census, const char *root, const char *patte
         struct text contents = {0};
         struct error withheld;
         if (file_read(found.gl_pathv[i], DRIVER_FILE_MAX, &contents, &withheld) == 0)
-            read_one(census, found.gl_pathv[i], text_view(&contents));
+            read_one(context, found.gl_pathv[i], text_view(&contents));
         text_free(&contents);
     }
     globfree(&found);
 }
 
-void driver_describe_gpus(struct machine *machine, const char *root, bool whole_truth)
+json_t *driver_list_amd_gpus(const char *root)
+{
+    json_t *gpus = json_array();
+
+    read_each(root, "/sys/class/kfd/kfd/topology/nodes/*/properties", read_amd, (void *)&gpus);
+    return gpus;
+}
+
+int driver_describe_gpus(struct machine *machine, const char *root, const json_t *tasks,
+                         bool whole_truth, struct error *err)
 {
     struct census census = {.machine = machine, .whole_truth = whole_truth};
     int kept = 0;
 
-    read_each(&census, root, "/proc/driver/nvidia/gpus/*/information", read_nvidia);
-    read_each(&census, root, "/sys/class/kfd/kfd/topology/nodes/*/properties", read_amd);
+    read_each(root, "/proc/driver/nvidia/gpus/*/information", read_nvidia, &census);
+    for (size_t task = 0; task < json_array_size(tasks); task++) {
+        const json_t *gpus = json_object_get(json_array_get(tasks, task), "amd_gpus");
+        for (size_t i = 0; i < json_array_size(gpus); i++)
+            enrol_amd(&census, json_array_get(gpus, i));
+    }
+    /* A runtime does not count a GPU that its driver withholds, whatever a topology file says. */
     for (int i = 0; i < machine->gpu_count; i++) {
-        if (census.listed[i] || !whole_truth)
+        if (census.listed[i] || !(whole_truth || census.answered[machine->gpus[i].vendor]))
             machine->gpus[kept++] = machine->gpus[i];
     }
     machine->gpu_count = kept;
     machine_sort_gpus(machine);
+    return census.overflowed ? machine_refuse_gpu_count(err) : 0;
 }
 
 void driver_list_device_files(const char *root, struct text *files)
 {
-    static const char *const patterns[] = {"/dev/nvidia[0-9]*", "/dev/dri/renderD[0-9]*"};
+    static const struct {
+        const char *pattern;
+        int mode;
+    } kinds[] = {{"/dev/nvidia[0-9]*", R_OK | W_OK},
+                 {"/dev/dri/renderD[0-9]*", R_OK | W_OK},
+                 {"/dev/nvidia-caps/nvidia-cap[0-9]*", R_OK}};
 
     text_add(files, " ");
-    for (size_t p = 0; p < COUNT_OF(patterns); p++) {
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         glob_t found;
-        size_t count = find_files(root, patterns[p], &found);
+        size_t count = find_files(root, kinds[kind].pattern, &found);
         for (size_t i = 0; i < count; i++) {
             /* access() asks the device cgroup too, while open() would wake the GPU. */
-            if (access(found.gl_pathv[i], R_OK | W_OK) == 0)
+            if (access(found.gl_pathv[i], kinds[kind].mode) == 0)
                 text_add(files, "%s ", base_name(found.gl_pathv[i]));
         }
         globfree(&found);
     }
 }
 
+static const char *file_prefix(enum vendor vendor)
+{
+    return vendor == VENDOR_AMD ? " renderD" : " nvidia";
+}
+
 bool driver_permits(const char *files, const struct gpu *gpu)
 {
     char name[32];
 
-    (void)format_into(name, sizeof(name), " %s%d ",
-                      gpu->vendor == VENDOR_AMD ? "renderD" : "nvidia", gpu->minor);
+    (void)format_into(name, sizeof(name), "%s%d ", file_prefix(gpu->vendor), gpu->minor);
     return !files || gpu->minor < 0 || strstr(files, name);
+}
+
+int driver_count_device_files(const char *files, enum vendor vendor)
+{
+    const char *prefix = file_prefix(vendor);
+    int count = 0;
+
+    for (const char *file = files; file && (file = strstr(file, prefix)); file++)
+        count += isdigit((unsigned char)file[strlen(prefix)]) != 0;
+    return count;
+}
+
+bool driver_same_instances(const char *files, const char *other_files)
+{
+    const char *own = files ? strstr(files, " nvidia-cap") : NULL;
+    const char *other = other_files ? strstr(other_files, " nvidia-cap") : NULL;
+
+    return !own || !other || strcmp(own, other) == 0;
 }

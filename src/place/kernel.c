@@ -41,7 +41,8 @@ int cpu_list_parse(const char *list, hwloc_bitmap_t set, struct error *err)
             *dash = '\0';
         if (!parse_number(range, 0, CPUS_MAX - 1, &first) ||
             !parse_number(dash ? dash + 1 : range, first, CPUS_MAX - 1, &last))
-            result = fail(err, "'%s' is not a list of CPUs such as 0-15,32-47", list);
+            result = fail(err, "'%s' is not a list of CPUs from 0 to %d, such as 0-15,32-47", list,
+                          CPUS_MAX - 1);
         else if (hwloc_bitmap_set_range(set, (unsigned)first, (int)last) < 0)
             result = fail_no_memory(err);
     }

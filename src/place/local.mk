@@ -1,4 +1,5 @@
 libshim_a_SOURCES += \
+	src/place/adapters.c src/place/adapters.h \
 	src/place/cores.c src/place/cores.h \
 	src/place/devices.c src/place/devices.h \
 	src/place/driver.c src/place/driver.h \

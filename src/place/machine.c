@@ -3,15 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "place/adapters.h"
 #include "place/topology.h"
 #include "util/number.h"
 #include "util/text.h"
 
-enum { PCI_NVIDIA = 0x10de, PCI_AMD = 0x1002, PCI_AMAZON = 0x1d0f, PCI_CRAY = 0x17db };
+enum { PCI_NVIDIA = 0x10de, PCI_AMD = 0x1002 };
 enum {
-    CLASS_NETWORK = 0x02, /* a base class; the others are whole */
-    CLASS_INFINIBAND = 0x0207,
-    CLASS_FABRIC = 0x0208,
     CLASS_VGA = 0x0300,
     CLASS_3D = 0x0302,
     CLASS_DISPLAY = 0x0380,
@@ -131,9 +129,12 @@ static bool is_gpu(const struct hwloc_pcidev_attr_s *pci)
     return pci->vendor_id == PCI_NVIDIA && draws;
 }
 
-static void name_pci(const struct hwloc_pcidev_attr_s *pci, char *name, size_t size)
+void pci_name(hwloc_obj_t device, char name[PCI_NAME_MAX])
 {
-    (void)format_into(name, size, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev, pci->func);
+    const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
+
+    (void)format_into(name, PCI_NAME_MAX, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev,
+                      pci->func);
 }
 
 bool pci_normalize(const char *spelling, char pci[PCI_NAME_MAX])
@@ -180,58 +181,27 @@ static void add_gpu(struct machine *machine, hwloc_obj_t device)
         .runtime_order = -1,
         .device = device,
     };
-    name_pci(pci, gpu->pci, sizeof(gpu->pci));
+    pci_name(device, gpu->pci);
     read_os_devices(gpu);
     locate(machine, gpu);
 }
 
-static const char *os_device_name(hwloc_obj_t device, hwloc_obj_osdev_type_t type)
+int machine_refuse_gpu_count(struct error *err)
 {
-    for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling) {
-        if (child->type == HWLOC_OBJ_OS_DEVICE && child->attr->osdev.type == type)
-            return child->name;
-    }
-    return NULL;
+    return fail(err,
+                "this node has more GPUs than the limit of %d; give --topology a file with only "
+                "those that the job uses",
+                GPUS_MAX);
 }
 
-static bool is_fabric(hwloc_obj_t device)
-{
-    const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
-    bool efa = pci->vendor_id == PCI_AMAZON && (pci->device_id & 0xfff0) == 0xefa0;
-
-    return os_device_name(device, HWLOC_OBJ_OSDEV_OPENFABRICS) || efa ||
-           pci->vendor_id == PCI_CRAY || pci->class_id == CLASS_INFINIBAND ||
-           pci->class_id == CLASS_FABRIC;
-}
-
-static void add_nic(struct machine *machine, hwloc_obj_t device)
-{
-    const char *name = os_device_name(device, HWLOC_OBJ_OSDEV_OPENFABRICS);
-
-    if (is_fabric(device) && !machine->has_rdma) {
-        machine->has_rdma = true;
-        machine->nic_count = 0;
-    }
-    if (is_fabric(device) != machine->has_rdma || machine->nic_count == NICS_MAX)
-        return;
-    struct nic *nic = &machine->nics[machine->nic_count++];
-    nic->device = device;
-    if (name || (name = os_device_name(device, HWLOC_OBJ_OSDEV_NETWORK)))
-        copy_printable(nic->name, sizeof(nic->name), name);
-    else
-        name_pci(&device->attr->pcidev, nic->name, sizeof(nic->name));
-}
-
-static int list_devices(struct machine *machine, struct error *err)
+static int list_gpus(struct machine *machine, struct error *err)
 {
     for (hwloc_obj_t device = NULL; (device = hwloc_get_next_pcidev(machine->topology, device));) {
-        const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
-        if (is_gpu(pci) && machine->gpu_count == GPUS_MAX)
-            return fail(err, "this node has more GPUs than the limit of %d", GPUS_MAX);
-        if (is_gpu(pci))
-            add_gpu(machine, device);
-        else if (pci->class_id >> 8 == CLASS_NETWORK || is_fabric(device))
-            add_nic(machine, device);
+        if (!is_gpu(&device->attr->pcidev))
+            continue;
+        if (machine->gpu_count == GPUS_MAX)
+            return machine_refuse_gpu_count(err);
+        add_gpu(machine, device);
     }
     machine_sort_gpus(machine);
     return 0;
@@ -270,8 +240,10 @@ struct machine *machine_load(const char *file, struct error *err)
 
     if (machine && (machine->topology = topology_load(file, err)) &&
         list_cores(machine, err) == 0 && list_memory(machine, err) == 0 &&
-        list_devices(machine, err) == 0)
+        list_gpus(machine, err) == 0) {
+        adapters_list(machine, NULL);
         return machine;
+    }
     machine_free(machine);
     return NULL;
 }

@@ -9,7 +9,7 @@
 
 enum { GPUS_MAX = 256, NICS_MAX = 256, PCI_NAME_MAX = 24, UUID_MAX = 64 };
 
-enum vendor { VENDOR_NVIDIA, VENDOR_AMD };
+enum vendor { VENDOR_NVIDIA, VENDOR_AMD, VENDORS };
 
 /* Ever wider sets of CPUs around a GPU. */
 enum circle { CIRCLE_NEAR, CIRCLE_NUMA, CIRCLE_PACKAGE, CIRCLES };
@@ -34,6 +34,9 @@ struct gpu {
 struct nic {
     char name[64];
     hwloc_obj_t device;
+    double speed; /* in GB/s, of the slower of its PCIe link and its ports; 0 if unknown */
+    bool infiniband;
+    bool was_down; /* on the day when the topology was read */
 };
 
 struct machine {
@@ -43,7 +46,7 @@ struct machine {
     hwloc_nodeset_t memory; /* ordinary memory that the job may use */
     struct gpu gpus[GPUS_MAX];
     int gpu_count;
-    struct nic nics[NICS_MAX]; /* the fabric's, or the others if there is none */
+    struct nic nics[NICS_MAX]; /* see adapters_list */
     int nic_count;
     bool has_rdma;
 };
@@ -51,10 +54,13 @@ struct machine {
 /* From an hwloc XML file, or for NULL from this machine. No GPU driver is started. */
 struct machine *machine_load(const char *file, struct error *err);
 void machine_free(struct machine *machine);
+/* Gives -1, with the reason for a machine that has more than GPUS_MAX. */
+int machine_refuse_gpu_count(struct error *err);
 /* Puts the GPUs in the order in which their runtime counts them. */
 void machine_sort_gpus(struct machine *machine);
 /* NULL if there is none at that address. */
 struct gpu *machine_find_gpu(struct machine *machine, const char *pci);
+void pci_name(hwloc_obj_t device, char name[PCI_NAME_MAX]);
 /* Writes "0000:07:00.0" for any spelling of a PCI address. */
 bool pci_normalize(const char *spelling, char pci[PCI_NAME_MAX]);
 /* Adds to nodes the usable memory that is closest to the object. */

@@ -3,9 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct nearest {
+/* Generations and widths of a link differ by half, so a smaller difference is only its coding. */
+enum { FAST_PERCENT = 75 };
+
+struct nic_list {
     unsigned char nics[NICS_MAX];
     int count;
+};
+
+/* The users that have the same nearest NICs. */
+struct group {
+    struct nic_list nearest;
+    int size;
+    int served;
 };
 
 _Static_assert(NICS_MAX <= 256, "an index fits a byte");
@@ -37,40 +47,86 @@ static int depth_of_common_ancestor(hwloc_obj_t a, hwloc_obj_t b)
     return depth_a;
 }
 
-static void find_nearest(const struct machine *machine, hwloc_obj_t anchor, struct nearest *nearest)
+static void find_nearest(const struct machine *machine, hwloc_obj_t anchor,
+                         struct nic_list *nearest)
 {
     for (int nic = 0, deepest = -1; nic < machine->nic_count; nic++) {
-        int depth = depth_of_common_ancestor(anchor, machine->nics[nic].device);
+        /* A port that was down may be up by now, so that only settles a tie. */
+        int depth = 2 * depth_of_common_ancestor(anchor, machine->nics[nic].device) +
+                    !machine->nics[nic].was_down;
         if (depth > deepest) {
             deepest = depth;
-            *nearest = (struct nearest){0};
+            *nearest = (struct nic_list){0};
         }
         if (depth == deepest)
             nearest->nics[nearest->count++] = (unsigned char)nic;
     }
 }
 
-int nics_assign(const struct machine *machine, struct nic_user *users, int count, struct error *err)
+/* One of unknown speed may be the fastest or the slowest, so those are a list of their own. */
+static void pick_fast(const struct machine *machine, const struct nic_list *nearest,
+                      struct nic_list *fast, struct nic_list *unknown)
 {
-    struct nearest *nearest = allocated(calloc((size_t)count + 1, sizeof(*nearest)), err);
+    double best = 0, best_infiniband = 0;
+    bool unknown_infiniband = false;
 
-    if (!nearest)
-        return -1;
-    for (int i = 0; i < count; i++)
-        find_nearest(machine, users[i].anchor, &nearest[i]);
-    for (int i = 0; machine->nic_count && i < count; i++) {
-        int position = 0;
-        int sharers = 1;
-        for (int other = 0; other < count; other++) {
-            bool shares = other != i && memcmp(&nearest[other], &nearest[i], sizeof(*nearest)) == 0;
-            sharers += shares;
-            position += shares && other < i;
-        }
-        int nth = position * nearest[i].count / sharers;
-        do
-            users[i].nics[nearest[i].nics[nth++]] = true;
-        while (nth < (position + 1) * nearest[i].count / sharers);
+    for (int i = 0; i < nearest->count; i++) {
+        const struct nic *nic = &machine->nics[nearest->nics[i]];
+        if (nic->speed > best)
+            best = nic->speed;
+        if (nic->infiniband && nic->speed > best_infiniband)
+            best_infiniband = nic->speed;
+        unknown_infiniband |= nic->infiniband && nic->speed <= 0;
     }
-    free(nearest);
-    return 0;
+    double least = best * FAST_PERCENT / 100;
+    for (int i = 0; i < nearest->count; i++) {
+        const struct nic *nic = &machine->nics[nearest->nics[i]];
+        /* Ethernet beside InfiniBand that is as fast is another network, usually the storage's. */
+        if (nic->speed <= 0 && (nic->infiniband || !unknown_infiniband))
+            unknown->nics[unknown->count++] = nearest->nics[i];
+        else if (nic->speed > 0 && nic->speed >= least &&
+                 (nic->infiniband || best_infiniband < least))
+            fast->nics[fast->count++] = nearest->nics[i];
+    }
+}
+
+static int take_share(const struct nic_list *list, const struct group *group, hwloc_bitmap_t nics)
+{
+    int first = group->served * list->count / group->size;
+    int end = (group->served + 1) * list->count / group->size;
+    int failures = 0;
+
+    for (int nth = first; nth < list->count && (nth == first || nth < end); nth++)
+        failures |= hwloc_bitmap_set(nics, list->nics[nth]);
+    return failures;
+}
+
+int nics_assign(const struct machine *machine, const struct nic_user *users, int count,
+                hwloc_bitmap_t *nics_by_rank, struct error *err)
+{
+    struct group *groups = calloc((size_t)count + 1, sizeof(*groups));
+    int *group_of = calloc((size_t)count + 1, sizeof(*group_of));
+    int failures = !groups || !group_of;
+
+    for (int i = 0; !failures && i < count; i++) {
+        struct nic_list nearest = {0};
+        struct group *group = groups;
+        find_nearest(machine, users[i].anchor, &nearest);
+        while (group->size && memcmp(&group->nearest, &nearest, sizeof(nearest)) != 0)
+            group++;
+        group->nearest = nearest;
+        group->size++;
+        group_of[i] = (int)(group - groups);
+    }
+    for (int i = 0; !failures && i < count; i++) {
+        struct group *group = &groups[group_of[i]];
+        struct nic_list fast = {0}, unknown = {0};
+        pick_fast(machine, &group->nearest, &fast, &unknown);
+        failures = take_share(&fast, group, nics_by_rank[users[i].rank]) |
+                   take_share(&unknown, group, nics_by_rank[users[i].rank]);
+        group->served++;
+    }
+    free(group_of);
+    free(groups);
+    return failures ? fail_no_memory(err) : 0;
 }

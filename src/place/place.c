@@ -1,23 +1,29 @@
 #include "place/place.h"
 
+#include "place/adapters.h"
 #include "place/driver.h"
 #include "place/machine.h"
 #include "place/plan.h"
 #include "place/runtime.h"
 
-static struct machine *load_for(const struct place_request *request, struct error *err)
+static struct machine *load_for(const struct place_request *request, const json_t *tasks,
+                                struct error *err)
 {
     const char *file = request->options->topology;
     struct machine *machine = machine_load(file, err);
 
-    if (machine && !(file && request->offline))
-        driver_describe_gpus(machine, "", !file);
-    return machine;
+    if (!machine || (file && request->offline))
+        return machine;
+    adapters_list(machine, "");
+    if (driver_describe_gpus(machine, "", tasks, !file, err) == 0)
+        return machine;
+    machine_free(machine);
+    return NULL;
 }
 
 json_t *place_plan_node(const struct place_request *request, const json_t *tasks, struct error *err)
 {
-    struct machine *machine = load_for(request, err);
+    struct machine *machine = load_for(request, tasks, err);
     identify_gpus *identify = request->offline ? NULL : runtime_identify_gpus;
     json_t *plan = machine ? plan_make(machine, request, tasks, identify, err) : NULL;
 
@@ -27,19 +33,21 @@ json_t *place_plan_node(const struct place_request *request, const json_t *tasks
 
 int place_count_gpus(const struct place_request *request, struct error *err)
 {
-    struct machine *machine = load_for(request, err);
-    json_t *description = machine ? place_describe_task(request->env, false, err) : NULL;
+    json_t *description = place_describe_task(request->env, false, err);
+    json_t *tasks = description ? allocated(json_pack("[o]", description), err) : NULL;
+    struct machine *machine = tasks ? load_for(request, tasks, err) : NULL;
     struct strlist told_later = {0};
-    struct visible visible = {.count = -1};
+    struct visible visible;
     struct task task;
+    int result = machine ? task_unpack(description, &task, err) : -1;
 
-    if (description && task_unpack(description, &task, err) == 0) {
+    if (result == 0) {
         if (request->offline)
             task.device_files = NULL;
-        visible_read(machine, &task, &visible, &told_later);
+        result = visible_read(machine, &task, &visible, &told_later, err) < 0 ? -1 : visible.count;
     }
     strlist_free(&told_later);
-    json_decref(description);
+    json_decref(tasks);
     machine_free(machine);
-    return visible.count;
+    return result;
 }

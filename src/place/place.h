@@ -51,8 +51,8 @@ json_t *place_describe_task(const struct strlist *env, bool slurm_task, struct e
 /*
  * Plans a node for tasks, an array by local rank. Gives {"ranks": [...], "warnings": [...]}.
  * A rank has: cpus (a Linux list), cores (a count), bind (whether to set that mask), mems,
- * mempolicy ("preferred", "bind" or "inherited"), gpus (each with pci, index and name), nics,
- * and env (variables to set, or with null to unset).
+ * mempolicy ("preferred", "bind" or "inherited"), gpus (each with pci, index and name), mig (which
+ * implies VISIBLE_OWN), nics, and env (variables to set, or with null to unset).
  */
 json_t *place_plan_node(const struct place_request *request, const json_t *tasks,
                         struct error *err);

@@ -20,6 +20,7 @@ struct plan {
     hwloc_bitmap_t *inherited;
     hwloc_bitmap_t *cpus;
     hwloc_bitmap_t *mems;
+    hwloc_bitmap_t *nics;
     hwloc_bitmap_t pool;
     struct core *pool_cores;
     int pool_core_count;
@@ -58,9 +59,10 @@ static int allocate(struct plan *plan, struct error *err)
     plan->inherited = alloc_sets(plan->ranks);
     plan->cpus = alloc_sets(plan->ranks);
     plan->mems = alloc_sets(plan->ranks);
+    plan->nics = alloc_sets(plan->ranks);
     if (!plan->tasks || !plan->devices || !plan->pool_cores || !plan->pool || !plan->inherited ||
         !plan->cpus || !plan->mems || !plan->inherited[last] || !plan->cpus[last] ||
-        !plan->mems[last])
+        !plan->mems[last] || !plan->nics || !plan->nics[last])
         return fail_no_memory(err);
     return 0;
 }
@@ -78,6 +80,7 @@ static void release(struct plan *plan)
     free_sets(plan->inherited);
     free_sets(plan->cpus);
     free_sets(plan->mems);
+    free_sets(plan->nics);
     strlist_free(&plan->warnings);
 }
 
@@ -92,6 +95,7 @@ static int read_mask(struct plan *plan, int rank, struct error *err)
         return cpu_list_parse(task->cpus, mask, err);
     task->device_files = NULL;
     task->user_cpus = task->user_memory = task->low_memlock = false;
+    task->step_gpus = 0;
     if (!plan->options->cpus)
         return hwloc_bitmap_copy(mask, allowed) < 0 ? fail_no_memory(err) : 0;
     if (cpu_list_parse(plan->options->cpus, mask, err) < 0)
@@ -112,9 +116,10 @@ static int read_tasks(struct plan *plan, const json_t *tasks, struct error *err)
             return -1;
         if (hwloc_bitmap_or(plan->pool, plan->pool, plan->inherited[rank]) < 0)
             return fail_no_memory(err);
-        if (plan->options->visible != VISIBLE_NONE)
+        if (plan->options->visible != VISIBLE_NONE &&
             visible_read(plan->machine, &plan->tasks[rank], &plan->devices[rank].visible,
-                         &plan->warnings);
+                         &plan->warnings, err) < 0)
+            return -1;
     }
     for (int i = 0; i < plan->machine->core_count; i++) {
         if (hwloc_bitmap_intersects(plan->machine->cores[i].cpus, plan->pool))
@@ -318,7 +323,7 @@ static int plan_memory_and_nics(struct plan *plan, struct error *err)
                         "the hard limit on locked memory is under 1 GiB, too low for RDMA; ask the "
                         "admin for LimitMEMLOCK=infinity on slurmd, and use srun --propagate=NONE");
     }
-    return nics_assign(plan->machine, plan->nic_users, plan->nic_user_count, err);
+    return nics_assign(plan->machine, plan->nic_users, plan->nic_user_count, plan->nics, err);
 }
 
 static const char *memory_policy(const struct plan *plan, int rank)
@@ -348,15 +353,6 @@ static json_t *pack_environment(const struct plan *plan, int rank)
                      list[0] ? NULL : "-1", "CUDA_VISIBLE_DEVICES");
 }
 
-static bool uses_nic(const struct plan *plan, int rank, int nic)
-{
-    for (int i = 0; i < plan->nic_user_count; i++) {
-        if (plan->nic_users[i].rank == rank && plan->nic_users[i].nics[nic])
-            return true;
-    }
-    return false;
-}
-
 static json_t *pack_rank(const struct plan *plan, int rank, struct error *err)
 {
     const struct rank_devices *devices = &plan->devices[rank];
@@ -373,14 +369,13 @@ static json_t *pack_rank(const struct plan *plan, int rank, struct error *err)
             gpus, json_pack("{ss?siss}", "pci", entry->gpu ? entry->gpu->pci : NULL, "index",
                             devices->indexes[nth], "name", entry->name));
     }
-    for (int nic = 0; nic < plan->machine->nic_count; nic++) {
-        if (uses_nic(plan, rank, nic))
-            failures |= json_array_append_new(nics, json_string(plan->machine->nics[nic].name));
-    }
-    json_t *packed = json_pack("{sssisbsosssososo}", "cpus", failures ? NULL : cpus, "cores",
-                               cores ? cores : hwloc_bitmap_weight(plan->cpus[rank]), "bind",
-                               plan->binds, "mems", mems, "mempolicy", memory_policy(plan, rank),
-                               "gpus", gpus, "nics", nics, "env", pack_environment(plan, rank));
+    for (int nic = -1; (nic = hwloc_bitmap_next(plan->nics[rank], nic)) >= 0;)
+        failures |= json_array_append_new(nics, json_string(plan->machine->nics[nic].name));
+    json_t *packed =
+        json_pack("{sssisbsosssosbsoso}", "cpus", failures ? NULL : cpus, "cores",
+                  cores ? cores : hwloc_bitmap_weight(plan->cpus[rank]), "bind", plan->binds,
+                  "mems", mems, "mempolicy", memory_policy(plan, rank), "gpus", gpus, "mig",
+                  devices->mig, "nics", nics, "env", pack_environment(plan, rank));
     free(cpus);
     return packed;
 }

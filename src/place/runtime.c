@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "util/helper.h"
 #include "util/library.h"
@@ -59,19 +60,35 @@ void runtime_identify_gpus(struct machine *machine, struct visible_gpu **entries
                            const struct place_request *request)
 {
     struct strlist argv = {0};
-    int answers[VISIBLE_MAX];
+    struct {
+        const char *name;
+        int answer;
+    } questions[VISIBLE_MAX];
+    int asked = 0;
     int64_t deadline = earlier(clock_now() + HELPER_PATIENCE, request->deadline);
 
     /* Without an inventory, an address would say nothing about the place. */
-    if (count > VISIBLE_MAX || !machine->gpu_count)
+    if (!machine->gpu_count)
         return;
     strlist_add(&argv, "rankup");
     strlist_add(&argv, PLACE_HELPER_OPTION);
     request->list_cuda_runtimes(request, &argv);
-    /* One process for each, since a process sees only one MIG instance. */
-    for (int i = 0; i < count; i++)
-        answers[i] = start_helper(entries[i]->name, &argv, request);
-    for (int i = 0; i < count; i++)
-        entries[i]->gpu = read_answer(machine, answers[i], deadline);
+    /* One process for each name, since a process may see only one MIG instance. */
+    for (int i = 0; i < count && asked < VISIBLE_MAX; i++) {
+        int known = 0;
+        while (known < asked && strcmp(questions[known].name, entries[i]->name) != 0)
+            known++;
+        if (known < asked)
+            continue;
+        questions[asked].name = entries[i]->name;
+        questions[asked++].answer = start_helper(entries[i]->name, &argv, request);
+    }
+    for (int question = 0; question < asked; question++) {
+        const struct gpu *gpu = read_answer(machine, questions[question].answer, deadline);
+        for (int i = 0; i < count; i++) {
+            if (strcmp(questions[question].name, entries[i]->name) == 0)
+                entries[i]->gpu = gpu;
+        }
+    }
     strlist_free(&argv);
 }

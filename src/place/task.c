@@ -51,7 +51,9 @@ json_t *place_describe_task(const struct strlist *env, bool slurm_task, struct e
         return NULL;
     driver_list_device_files("", &files);
     json_t *description =
-        json_pack("{sssssbsbsb}", "cpus", cpus, "device_files", files.failed ? NULL : files.data,
+        json_pack("{sssssosisbsbsb}", "cpus", cpus, "device_files",
+                  files.failed ? NULL : files.data, "amd_gpus", driver_list_amd_gpus(""),
+                  "step_gpus", slurm_task ? (int)env_number(env, "SLURM_GPUS_ON_NODE") : 0,
                   "user_cpus", slurm_task && user_chose_mask(env), "user_memory",
                   kernel_has_memory_policy(), "low_memlock",
                   getrlimit(RLIMIT_MEMLOCK, &memlock) == 0 && memlock.rlim_max < MEMLOCK_ENOUGH);
@@ -72,12 +74,13 @@ int task_unpack(const json_t *description, struct task *task, struct error *err)
     json_error_t problem;
 
     *task = (struct task){0};
-    if (json_unpack_ex((json_t *)description, &problem, 0, "{sss?ss?ss?ss?ss?ss?bs?bs?b}", "cpus",
-                       &task->cpus, "device_files", &task->device_files, "CUDA_VISIBLE_DEVICES",
-                       &task->cuda_visible, "ROCR_VISIBLE_DEVICES", &task->rocr_visible,
-                       "HIP_VISIBLE_DEVICES", &task->hip_visible, "CUDA_DEVICE_ORDER",
-                       &task->cuda_order, "user_cpus", &task->user_cpus, "user_memory",
-                       &task->user_memory, "low_memlock", &task->low_memlock) < 0)
+    if (json_unpack_ex((json_t *)description, &problem, 0, "{sss?ss?ss?ss?ss?ss?is?bs?bs?b}",
+                       "cpus", &task->cpus, "device_files", &task->device_files,
+                       "CUDA_VISIBLE_DEVICES", &task->cuda_visible, "ROCR_VISIBLE_DEVICES",
+                       &task->rocr_visible, "HIP_VISIBLE_DEVICES", &task->hip_visible,
+                       "CUDA_DEVICE_ORDER", &task->cuda_order, "step_gpus", &task->step_gpus,
+                       "user_cpus", &task->user_cpus, "user_memory", &task->user_memory,
+                       "low_memlock", &task->low_memlock) < 0)
         return fail(err, "a rank's description of itself makes no sense: %s", problem.text);
     return 0;
 }

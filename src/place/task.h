@@ -14,6 +14,7 @@ struct task {
     const char *rocr_visible;
     const char *hip_visible;
     const char *cuda_order;
+    int step_gpus;   /* how many GPUs Slurm gave the step on this node; 0 or less if unknown */
     int user_cpus;   /* the user chose the mask with --cpu-bind */
     int user_memory; /* it has a memory policy already */
     int low_memlock;

@@ -92,7 +92,8 @@ static int load_file(hwloc_topology_t topology, const char *path, struct error *
     int result = file_read(path, XML_MAX, &file, err);
 
     if (result < 0)
-        error_set(err, err->status, "--topology: %s", err->text);
+        error_set(err, err->status, "--topology: %s%s", err->text,
+                  errno == EFBIG ? "; " REMAKE : "");
     else
         result = clean_xml(&file) ? check_xml(path, file.data, err) : fail_no_memory(err);
     if (result == 0 &&

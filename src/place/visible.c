@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "place/driver.h"
+#include "util/say.h"
 #include "util/text.h"
 
 enum kind { KIND_INDEX, KIND_UUID, KIND_MIG, KIND_INVALID };
@@ -14,7 +15,7 @@ struct filter {
     const char *variable;
     const char *value;
     const struct visible *from;
-    bool open_ended;  /* the inventory is empty, so no entry can be checked */
+    bool open_ended;  /* the inventory lacks the task's GPUs, so no entry can be checked */
     bool order_known; /* an index tells which GPU it is */
     bool keep_names;  /* entries keep the names that they have in from */
 };
@@ -58,10 +59,16 @@ static void append_numbered(struct visible *visible, const struct gpu *gpu)
     (void)format_into(entry->name, sizeof(entry->name), "%d", visible->count++);
 }
 
-/* What the task sees with no variable set. A device cgroup renumbers it from 0. */
-static void list_permitted(const struct machine *machine, const struct task *task,
+/*
+ * What the task sees with no variable set. A device cgroup renumbers it from 0. Gives whether the
+ * inventory knows the task's GPUs: a container shows the planner only its own, and some sandboxes
+ * show the device files and nothing else.
+ */
+static bool list_permitted(const struct machine *machine, const struct task *task,
                            enum vendor vendor, struct visible *all)
 {
+    int files = driver_count_device_files(task->device_files, vendor);
+
     all->count = 0;
     all->needs_rewrite = false;
     for (int i = 0; i < machine->gpu_count; i++) {
@@ -69,10 +76,14 @@ static void list_permitted(const struct machine *machine, const struct task *tas
             driver_permits(task->device_files, &machine->gpus[i]))
             append_numbered(all, &machine->gpus[i]);
     }
-    /* Some sandboxes show the device files and nothing else. */
-    for (const char *file = machine->gpu_count ? NULL : task->device_files;
-         file && all->count < VISIBLE_MAX && (file = strstr(file, " nvidia")); file++)
+    if (all->count || (machine->gpu_count && !files))
+        return true;
+    /* A file may be stale, and any maker's GPU has a render file, so they count only as a last
+     * resort. */
+    while (vendor == VENDOR_NVIDIA && !machine->gpu_count && all->count < files &&
+           all->count < VISIBLE_MAX)
         append_numbered(all, NULL);
+    return false;
 }
 
 /* Each match function gives NULL, or why the entry ends the list. */
@@ -83,8 +94,10 @@ static const char *match_index(const struct filter *filter, struct visible_gpu *
     /* Text after the digits is ignored. */
     for (const char *digit = entry->name; isdigit((unsigned char)*digit) && index < VISIBLE_MAX;)
         index = index * 10 + (*digit++ - '0');
-    if (index >= (filter->open_ended ? VISIBLE_MAX : filter->from->count))
+    if (!filter->open_ended && index >= filter->from->count)
         return "is beyond the GPUs that it picks from";
+    if (index >= VISIBLE_MAX)
+        return "is beyond the GPUs that a node may have";
     if (!filter->open_ended && filter->order_known)
         entry->gpu = filter->from->items[index].gpu;
     if (filter->keep_names && !filter->open_ended)
@@ -128,8 +141,11 @@ static const char *match(const struct filter *filter, enum kind first_kind,
         return match_uuid(filter, entry->name, strlen(entry->name), entry);
     /* Only the old form, MIG-GPU-uuid/gi/ci, names its parent. */
     const char *parent = entry->name + strlen("MIG-");
-    return kind_of(parent) == KIND_UUID ? match_uuid(filter, parent, strcspn(parent, "/"), entry)
-                                        : NULL;
+    if (kind_of(parent) == KIND_UUID)
+        return match_uuid(filter, parent, strcspn(parent, "/"), entry);
+    if (filter->from->count == 1)
+        entry->gpu = filter->from->items[0].gpu;
+    return NULL;
 }
 
 static bool contains(const struct visible *visible, const struct visible_gpu *entry)
@@ -160,14 +176,14 @@ static bool means_no_more(const char *entry)
            strcasecmp(entry, "none") == 0 || strcasecmp(entry, "void") == 0;
 }
 
-static void apply_filter(const struct filter *filter, struct visible *visible,
-                         struct strlist *warnings)
+static int apply_filter(const struct filter *filter, struct visible *visible,
+                        struct strlist *warnings, struct error *err)
 {
     enum kind first_kind = KIND_INVALID;
     bool untidy = strpbrk(filter->value, " \"'") != NULL;
 
     visible->count = 0;
-    for (const char *list = filter->value; *list && visible->count < VISIBLE_MAX;) {
+    for (const char *list = filter->value; *list;) {
         struct visible_gpu entry = {0};
         char written[ENTRY_MAX];
         take_entry(&list, written);
@@ -194,10 +210,14 @@ static void apply_filter(const struct filter *filter, struct visible *visible,
             untidy = true;
             continue;
         }
+        if (visible->count == VISIBLE_MAX)
+            return fail(err, "%s lists more GPUs than the limit of %d; list fewer",
+                        filter->variable, VISIBLE_MAX);
         untidy |= !filter->keep_names && strcmp(entry.name, written) != 0;
         visible->items[visible->count++] = entry;
     }
     visible->needs_rewrite = filter->from->needs_rewrite || untidy;
+    return 0;
 }
 
 /* Fastest first, the other order, is PCI order among GPUs of one model. */
@@ -219,9 +239,21 @@ static void copy_visible(struct visible *to, const struct visible *from)
     to->needs_rewrite = from->needs_rewrite;
 }
 
+static void note_if_empty(const struct filter *filter, const struct visible *hidden,
+                          struct strlist *warnings)
+{
+    if (filter->value && !filter->value[0] && hidden->count)
+        strlist_add(
+            warnings,
+            NOTE_PREFIX
+            "%s is empty, so the ranks are planned without a GPU, though ROCm may take it "
+            "for unset and show the program %d; unset it, or use --visible-gpus none for a CPU run",
+            filter->variable, hidden->count);
+}
+
 /* HIP picks from what ROCr has left, and reads CUDA_VISIBLE_DEVICES if its own is not set. */
-static void apply_hip_filter(const struct task *task, bool open_ended, struct visible *visible,
-                             struct strlist *warnings)
+static int apply_hip_filter(const struct task *task, bool open_ended, struct visible *visible,
+                            struct strlist *warnings, struct error *err)
 {
     struct visible below;
     struct filter filter = {
@@ -237,33 +269,39 @@ static void apply_hip_filter(const struct task *task, bool open_ended, struct vi
     if (!task->hip_visible && task->cuda_visible && task->rocr_visible &&
         strcmp(task->cuda_visible, task->rocr_visible) == 0) {
         visible->needs_rewrite = true;
-    } else if (filter.value) {
-        copy_visible(&below, visible);
-        apply_filter(&filter, visible, warnings);
+        return 0;
     }
+    if (!filter.value)
+        return 0;
+    note_if_empty(&filter, visible, warnings);
+    copy_visible(&below, visible);
+    return apply_filter(&filter, visible, warnings, err);
 }
 
-void visible_read(const struct machine *machine, const struct task *task, struct visible *visible,
-                  struct strlist *warnings)
+int visible_read(const struct machine *machine, const struct task *task, struct visible *visible,
+                 struct strlist *warnings, struct error *err)
 {
     enum vendor vendor = visible_vendor(machine, task);
     struct visible all;
 
-    list_permitted(machine, task, vendor, &all);
+    bool known = list_permitted(machine, task, vendor, &all);
     struct filter filter = {
         .variable = vendor == VENDOR_AMD ? "ROCR_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES",
         .value = vendor == VENDOR_AMD ? task->rocr_visible : task->cuda_visible,
         .from = &all,
-        .open_ended = machine->gpu_count == 0,
+        .open_ended = !known,
         .order_known = vendor == VENDOR_AMD || counts_in_pci_order(task, &all),
     };
     if (filter.value) {
-        apply_filter(&filter, visible, warnings);
+        if (apply_filter(&filter, visible, warnings, err) < 0)
+            return -1;
     } else {
         copy_visible(visible, &all);
         for (int i = 0; !filter.order_known && i < visible->count; i++)
             visible->items[i].gpu = NULL;
     }
-    if (vendor == VENDOR_AMD)
-        apply_hip_filter(task, filter.open_ended, visible, warnings);
+    if (vendor != VENDOR_AMD)
+        return 0;
+    note_if_empty(&filter, &all, warnings);
+    return apply_hip_filter(task, filter.open_ended, visible, warnings, err);
 }

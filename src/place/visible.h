@@ -22,9 +22,9 @@ struct visible {
 };
 
 enum vendor visible_vendor(const struct machine *machine, const struct task *task);
-/* Entries that the runtime would drop are dropped, with a line in warnings. */
-void visible_read(const struct machine *machine, const struct task *task, struct visible *visible,
-                  struct strlist *warnings);
+/* Entries that the runtime would drop are dropped, with a warning. */
+int visible_read(const struct machine *machine, const struct task *task, struct visible *visible,
+                 struct strlist *warnings, struct error *err);
 bool visible_is_mig(const struct visible_gpu *entry);
 bool visible_same_gpu(const struct visible_gpu *a, const struct visible_gpu *b);
 

@@ -79,7 +79,9 @@ static void pose_as_mpirun(struct editor *editor)
 static void set_worker_identity(struct editor *editor, const struct facts *facts,
                                 const struct options *options)
 {
-    bool own_gpu_only = options->place.visible == VISIBLE_OWN && facts_device(facts, 0) >= 0;
+    bool narrowed = options->place.visible == VISIBLE_OWN ||
+                    json_is_true(json_object_get(facts->placement, "mig"));
+    bool own_gpu_only = narrowed && facts_device(facts, 0) >= 0;
     const struct {
         const char *name;
         int value;

@@ -126,8 +126,22 @@ explain() {
     assert_equal "$(rankup --explain --topology windows)" "$(rankup --explain --topology a100.xml)"
 }
 
+@test "a topology file may have 64 MiB" {
+    fixture two-cores
+    { head -c $(((64 << 20) - $(wc -c <two-cores.xml))) /dev/zero | tr '\0' '\n' && cat two-cores.xml; } >large
+    launch rankup --explain --topology large
+    assert_status 0
+    echo >>large
+    launch rankup --explain --topology large
+    assert_refused 125 "larger than the limit of 67108864 bytes; make it with"
+}
+
 @test "--cpus is checked" {
     fixture a100
+    launch rankup --explain --topology a100.xml --cpus 0-65535
+    assert_has "$output" " 0-255 "
+    launch rankup --explain --topology a100.xml --cpus 0-65536
+    assert_refused 125 "not a list of CPUs from 0 to 65535"
     launch rankup --explain --topology a100.xml --cpus 7-3
     assert_refused 125 "not a list of CPUs"
     launch rankup --explain --topology a100.xml --cpus 900-901
@@ -142,8 +156,8 @@ explain() {
     cc -shared -fPIC -o lib/libcudart.so.13 "$PROGRAMS/cudart_double.c"
     unset VIRTUAL_ENV
     export LD_LIBRARY_PATH=$PWD/lib CUDA_VISIBLE_DEVICES=MIG-a@0000:10:00.0,MIG-b@0000:18:00.0
-    launch rankup -n 2 --topology two-cores.xml --visible-gpus own sh -c "$SHOW_BINDING"
-    assert_lines "0 1 prefer:0" "1 0 prefer:0"
+    launch rankup -n 2 --topology two-cores.xml sh -c "$SHOW_BINDING"'; echo "$LOCAL_RANK $CUDA_VISIBLE_DEVICES"'
+    assert_lines "0 1 prefer:0" "1 0 prefer:0" "0 MIG-a@0000:10:00.0" "0 MIG-b@0000:18:00.0"
     assert_said 0 "cannot tell"
     # A runtime that hangs.
     CUDA_VISIBLE_DEVICES=MIG-a,MIG-b launch rankup -n 2 --start-timeout 4 --topology two-cores.xml \
@@ -170,6 +184,50 @@ explain() {
         rankup --topology two-cores.xml --gpus-per-rank 1 --bind near sh -c "$0"
         rankup --explain=json | jq -c "[.ranks[].gpus[].pci]"' "$SHOW_BINDING"
     assert_lines "0 0 prefer:0" '["0000:18:00.0"]'
+}
+
+@test "AMD's driver (a test double) shows each task only its own GPU, and each keeps it" {
+    local rank
+    fixture amd
+    for rank in 0 1; do
+        mkdir -p "$rank"/{dev/dri,"class/kfd/kfd/topology/nodes/$((5 - rank))"}
+        printf 'simd_count 4\nlocation_id %d\ndrm_render_minor %d\n' $((0x1000 + 0x800 * rank)) $((128 + rank)) \
+            >"$rank/class/kfd/kfd/topology/nodes/$((5 - rank))/properties"
+        touch "$rank"/dev/{null,urandom,"dri/renderD$((128 + rank))"}
+    done
+    export ROCR_VISIBLE_DEVICES=0 CUDA_VISIBLE_DEVICES=0
+    launch unshare --map-root-user mpirun --oversubscribe -n 2 unshare --mount sh -ec 'cd "$OMPI_COMM_WORLD_RANK"
+        mount --bind class /sys/class; mount --bind /dev/null dev/null; mount --bind /dev/urandom dev/urandom
+        mount --rbind dev /dev
+        exec rankup --topology ../amd.xml --bind none --membind none sh -c "$0"' \
+        'echo $RANK $RANKUP_GPUS $ROCR_VISIBLE_DEVICES ${HIP_VISIBLE_DEVICES-unset}'
+    assert_lines "0 0000:10:00.0 0 unset" "1 0000:18:00.0 0 unset"
+}
+
+@test "a lone rank's further GPUs get a note, which --strict does not count" {
+    CUDA_VISIBLE_DEVICES=0,1,2 launch rankup -n 1 --bind none --strict echo ran
+    assert_lines ran
+    assert_said 1 "note: 1 rank has 3 GPUs, so no rank drives 2"
+}
+
+# bats test_tags=torch
+@test "with blocks, PyTorch's NCCL backend picks a rank's own GPU only if it sees no other" {
+    local visible
+    unset CUDA_VISIBLE_DEVICES
+    for visible in all own; do
+        CUDA_VISIBLE_DEVICES=0,1,2,3 explain a100 '.ranks[1].env' -n 2 --gpus-per-rank 2 --visible-gpus "$visible"
+    done >environments 2>notes
+    assert_equal "$(grep -c 'note: .*--visible-gpus own.*device_id' notes)" 1
+    launch python -c '
+import json, os, torch
+from types import SimpleNamespace
+for line in open("environments"):
+    os.environ.update({"CUDA_VISIBLE_DEVICES": "0,1,2,3"} | json.loads(line))
+    gpus = os.environ["CUDA_VISIBLE_DEVICES"].split(",")
+    torch.cuda.device_count = gpus.__len__
+    options = SimpleNamespace(enable_reconfigure=False, process_group=None)
+    print(gpus[torch.distributed.distributed_c10d._nccl2_device(options).index])'
+    assert_equal "${lines[*]}" "1 2"
 }
 
 @test "--bind-only changes no variable and no argument" {

@@ -47,6 +47,7 @@ PLAN_AND_RUN='"$@" --explain=json | jq -r ".ranks[] | \"\(.rank) \(.cpus) \" +
     launch srun --mpi=pmix -K -N1 -n2 --gpus-per-node=4 --gpu-bind=map_gpu:3,1 rankup "${SHOW_GPUS[@]}"
     assert_lines "0 3,1 0 0" "1 3,1 1 1"
     assert_said 1 "cannot tell where GPU 3 sits"
+    assert_said 1 "note: no rank drives or sees 2 of the 4 GPUs"
     launch srun --mpi=pmix -K -N1 -n2 --gpus-per-node=2 rankup --visible-gpus own "${SHOW_GPUS[@]}"
     assert_lines "0 0 0 0" "1 1 0 0"
 }
@@ -67,6 +68,14 @@ PLAN_AND_RUN='"$@" --explain=json | jq -r ".ranks[] | \"\(.rank) \(.cpus) \" +
     assert_lines 0,1,2,3 0,1,2,3
     launch "${step[@]}" --gpus-per-rank 4 printenv RANKUP_DEVICES
     assert_lines 0,1,2,3 0,1,2,3
+}
+
+@test "one task with three GPUs is told, and runs under --strict" {
+    launch srun --mpi=pmix -K -n1 --gres=gpu:3 rankup --bind none --strict echo ran
+    assert_lines ran
+    assert_said 1 "note: 1 rank has 3 GPUs, so no rank drives 2"
+    launch srun --mpi=pmix -K -n1 --gres=gpu:3 rankup --gpus-per-rank auto true
+    assert_said 0 "no rank drives"
 }
 
 @test "a warning is printed once for the job, and --strict starts no engine" {

@@ -29,6 +29,10 @@ static const struct fixture fixtures[] = {
     {"two-cores", 1, 1, 2, 1, 1, 2, {0, 0}, .gpus_on_caches = true, .uuids = true},
 };
 
+#define PROLOGUE                                                                                   \
+    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"                                                 \
+    "<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n<topology version=\"2.0\">\n"
+
 struct writer {
     const struct fixture *fixture;
     FILE *out;
@@ -93,12 +97,14 @@ static void close_objects(const struct writer *writer, int count)
         (void)fputs("</object>\n", writer->out);
 }
 
-static void open_device(struct writer *writer, int bus, const char *class, const char *id)
+/* The bits of bus above the eighth are its domain. */
+static void open_device(struct writer *writer, int bus, const char *class, const char *id,
+                        double speed)
 {
     (void)fprintf(writer->out,
-                  "<object type=\"PCIDev\" gp_index=\"%d\" pci_busid=\"0000:%02x:00.0\" "
-                  "pci_type=\"%s [%s] [0000:0000] a1\" pci_link_speed=\"0\">\n",
-                  ++writer->index, bus, class, id);
+                  "<object type=\"PCIDev\" gp_index=\"%d\" pci_busid=\"%04x:%02x:00.0\" "
+                  "pci_type=\"%s [%s] [0000:0000] a1\" pci_link_speed=\"%f\">\n",
+                  ++writer->index, bus >> 8, bus & 0xff, class, id, speed);
 }
 
 static void open_host_bridge(struct writer *writer, int bus)
@@ -116,14 +122,14 @@ static void write_gpu(struct writer *writer, int gpu)
 
     open_host_bridge(writer, bus);
     open_device(writer, bus, fixture->amd ? "0380" : "0302",
-                fixture->amd ? "1002:7408" : "10de:20b2");
+                fixture->amd ? "1002:7408" : "10de:20b2", 0);
     if (fixture->uuids)
         (void)fprintf(writer->out,
                       "<object type=\"OSDev\" gp_index=\"%d\" name=\"nvml%d\" osdev_type=\"1\">\n"
                       "<info name=\"NVIDIAUUID\" value=\"GPU-abc%x0000-1111\"/>\n</object>\n",
                       ++writer->index, gpu, (unsigned)gpu);
     close_objects(writer, 1);
-    open_device(writer, bus + 1, "0207", "15b3:101b");
+    open_device(writer, bus + 1, "0207", "15b3:101b", 0);
     (void)fprintf(writer->out,
                   "<object type=\"OSDev\" gp_index=\"%d\" name=\"mlx5_%d\" osdev_type=\"3\"/>\n",
                   ++writer->index, gpu);
@@ -179,9 +185,9 @@ static void write_node(struct writer *writer, int node)
         write_cache(writer, node * fixture->caches_per_node + cache);
     if (node == 0) {
         open_host_bridge(writer, 1);
-        open_device(writer, 1, "0300", "1a03:2000");
+        open_device(writer, 1, "0300", "1a03:2000", 0);
         close_objects(writer, 1);
-        open_device(writer, 2, "0680", "10de:1af1");
+        open_device(writer, 2, "0680", "10de:1af1", 0);
         close_objects(writer, 2);
     }
     write_gpus_of(writer, node);
@@ -199,9 +205,7 @@ void fixture_write(const struct fixture *fixture, FILE *out)
     int per_package = fixture->nodes_per_package * writer.cores_per_node;
 
     writer.cores = writer.nodes * writer.cores_per_node;
-    (void)fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-                "<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n<topology version=\"2.0\">\n",
-                out);
+    (void)fputs(PROLOGUE, out);
     open_object(&writer, "Machine", 0, 0, writer.cores, "");
     for (int package = 0; package < fixture->packages; package++) {
         open_object(&writer, "Package", package, package * per_package, per_package, "");
@@ -213,18 +217,79 @@ void fixture_write(const struct fixture *fixture, FILE *out)
     (void)fputs("</object>\n</topology>\n", out);
 }
 
-struct machine *fixture_load(const struct fixture *fixture)
+static FILE *open_scratch(void)
 {
     FILE *file = fdopen(memfd_create("fixture", 0), "w");
-    struct error err;
+
+    if (!file)
+        abort();
+    return file;
+}
+
+/* Closes the file. */
+static struct machine *load_scratch(FILE *file, struct error *err)
+{
     char path[32];
 
-    if (!file || !fixture)
-        abort();
-    fixture_write(fixture, file);
     (void)format_into(path, sizeof(path), "/proc/self/fd/%d", fileno(file));
-    struct machine *machine = fflush(file) == 0 ? machine_load(path, &err) : NULL;
-    if (fclose(file) != 0 || !machine)
+    struct machine *machine = fflush(file) == 0 ? machine_load(path, err) : NULL;
+    if (fclose(file) != 0)
         abort();
     return machine;
+}
+
+struct machine *fixture_load(const struct fixture *fixture)
+{
+    FILE *file = open_scratch();
+    struct error err;
+
+    if (!fixture)
+        abort();
+    fixture_write(fixture, file);
+    struct machine *machine = load_scratch(file, &err);
+    if (!machine)
+        abort();
+    return machine;
+}
+
+static void write_nics(struct writer *writer, const struct fixture_nic *nics, int count, bool far)
+{
+    for (int i = 0; i < count; i++) {
+        if (nics[i].far != far)
+            continue;
+        open_device(writer, 0x200 + i, nics[i].link == LINK_INFINIBAND ? "0207" : "0200",
+                    "15b3:1021", nics[i].speed);
+        (void)fprintf(writer->out,
+                      "<object type=\"OSDev\" gp_index=\"%d\" name=\"%s\" osdev_type=\"%d\">\n",
+                      ++writer->index, nics[i].name, nics[i].link == LINK_ETHERNET ? 2 : 3);
+        if (nics[i].port_state)
+            (void)fprintf(writer->out, "<info name=\"Port1State\" value=\"%d\"/>\n",
+                          nics[i].port_state);
+        close_objects(writer, 2);
+    }
+}
+
+struct machine *fixture_load_switch(int gpus, const struct fixture_nic *nics, int nic_count,
+                                    struct error *err)
+{
+    const struct fixture one_core = {.caches_per_node = 1, .cores_per_cache = 1, .threads = 1};
+    struct writer writer = {
+        .fixture = &one_core, .out = open_scratch(), .cores = 1, .cores_per_node = 1, .nodes = 1};
+
+    (void)fputs(PROLOGUE, writer.out);
+    open_object(&writer, "Machine", 0, 0, 1, "");
+    open_object(&writer, "NUMANode", 0, 0, 1, "");
+    close_objects(&writer, 1);
+    write_cache(&writer, 0);
+    open_host_bridge(&writer, 0);
+    for (int gpu = 0; gpu < gpus; gpu++) {
+        open_device(&writer, gpu, "0302", "10de:20b2", 0);
+        close_objects(&writer, 1);
+    }
+    write_nics(&writer, nics, nic_count, false);
+    close_objects(&writer, 1);
+    open_host_bridge(&writer, 2);
+    write_nics(&writer, nics, nic_count, true);
+    (void)fputs("</object>\n</object>\n</topology>\n", writer.out);
+    return load_scratch(writer.out, err);
 }

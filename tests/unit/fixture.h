@@ -37,4 +37,18 @@ void fixture_write(const struct fixture *fixture, FILE *out);
 /* Aborts on failure. */
 struct machine *fixture_load(const struct fixture *fixture);
 
+enum fixture_link { LINK_INFINIBAND, LINK_RDMA_ETHERNET, LINK_ETHERNET };
+
+struct fixture_nic {
+    const char *name;
+    enum fixture_link link;
+    double speed;   /* of its PCIe link, in GB/s */
+    int port_state; /* 0 to leave it out */
+    bool far;       /* on a host bridge of its own */
+};
+
+/* A machine of one core, with all these GPUs and NICs on one switch. */
+struct machine *fixture_load_switch(int gpus, const struct fixture_nic *nics, int nic_count,
+                                    struct error *err);
+
 #endif

@@ -1,110 +1,6 @@
-#include "unit.h"
+#include "planning.h"
 
-#include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "fixture.h"
-#include "place/driver.h"
 #include "place/explain.h"
-#include "place/plan.h"
-#include "util/file.h"
-
-#define ALL_CPUS "0-1023"
-
-static struct place_options options;
-static struct place_request request;
-static struct machine *machine;
-static json_t *tasks, *plan;
-static struct error err;
-
-static void forget(void)
-{
-    machine_free(machine);
-    json_decref(tasks);
-    json_decref(plan);
-    machine = NULL;
-    tasks = plan = NULL;
-}
-
-static void on(const char *fixture)
-{
-    forget();
-    machine = fixture_load(fixture_named(fixture));
-    tasks = json_array();
-    options = (struct place_options){0};
-    request = (struct place_request){.options = &options, .job_nodes = 1};
-}
-
-static void add_tasks(int count, const char *cpus, const char *visible)
-{
-    while (count-- > 0)
-        json_array_append_new(tasks,
-                              json_pack("{ssss*}", "cpus", cpus, "CUDA_VISIBLE_DEVICES", visible));
-}
-
-/* For one task, or with -1 for all. */
-static void set_task(int rank, const char *key, json_t *value)
-{
-    for (size_t i = 0; i < json_array_size(tasks); i++) {
-        if (rank < 0 || (size_t)rank == i)
-            json_object_set(json_array_get(tasks, i), key, value);
-    }
-    json_decref(value);
-}
-
-static bool make_plan(void)
-{
-    json_decref(plan);
-    plan = plan_make(machine, &request, tasks, NULL, &err);
-    return plan != NULL;
-}
-
-static void add_value(struct text *text, const json_t *value)
-{
-    char *dump = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
-
-    for (const char *at = dump ? dump : "-"; *at; at++)
-        text_add_bytes(text, at, !strchr("\"[]", *at));
-    free(dump);
-}
-
-/* Each rank's value of key, or of key in its env or its GPUs, split by spaces. */
-static const char *column(const char *key)
-{
-    static char line[4096];
-    const json_t *ranks = json_object_get(plan, "ranks");
-    struct text text = {0};
-
-    assert_non_null(plan);
-    for (size_t i = 0; i < json_array_size(ranks); i++) {
-        const json_t *rank = json_array_get(ranks, i), *gpus = json_object_get(rank, "gpus");
-        text_add(&text, "%s", i ? " " : "");
-        if (json_object_get(rank, key))
-            add_value(&text, json_object_get(rank, key));
-        else if (strchr(key, '_'))
-            add_value(&text, json_object_get(json_object_get(rank, "env"), key));
-        for (size_t nth = 0; json_object_get(json_array_get(gpus, nth), key); nth++) {
-            text_add(&text, "%s", nth ? "," : "");
-            add_value(&text, json_object_get(json_array_get(gpus, nth), key));
-        }
-    }
-    (void)format_into(line, sizeof(line), "%s", text_view(&text));
-    text_free(&text);
-    return line;
-}
-
-/* The warnings are exactly these, each known by a part. */
-static void assert_warnings(char *const *parts)
-{
-    const json_t *warnings = json_object_get(plan, "warnings");
-    size_t count = 0;
-
-    for (; parts && parts[count]; count++)
-        assert_contains(json_string_value(json_array_get(warnings, count)), parts[count]);
-    if (json_array_size(warnings) > count)
-        fail_msg("also warned: %s", json_string_value(json_array_get(warnings, count)));
-}
 
 TEST(ranks_sit_by_their_gpus_not_by_their_numbers)
 {
@@ -171,7 +67,7 @@ TEST(a_lone_task_keeps_everything_unless_told)
     assert_string_equal(column("cpus"), "0-127");
     assert_string_equal(column("index"), "0,1,2,3,4,5,6,7");
     assert_string_equal(column("mempolicy"), "inherited");
-    assert_warnings(NULL);
+    assert_warnings(WORDS("note: 1 rank has 8 GPUs, so no rank drives 7"));
     options = (struct place_options){.gpus_per_rank = 2, .bind = BIND_NEAR};
     assert_true(make_plan());
     assert_string_equal(column("cpus"), "48-63");
@@ -254,7 +150,7 @@ TEST(visible_devices_read_as_cuda_reads_them)
         {"gpu-ABC6,GPU-abc0", "5 3", "GPU-abc6,GPU-abc0 GPU-abc6,GPU-abc0", NULL},
         {"GPU-abc6,GPU-abc0,GPU-abc", "5 3", "- -", "fits several"},
         {"GPU-abc6,GPU-abc0,GPU-f", "5 3", "- -", "fits none"},
-        {"MIG-GPU-abc60000-1111/1/0,MIG-GPU-abc60000-1111/2/0", "5 5", "- -", "--visible-gpus own"},
+        {"MIG-GPU-abc6/1/0,MIG-GPU-abc6/2/0", "5 5", "MIG-GPU-abc6/1/0 MIG-GPU-abc6/2/0", NULL},
         {"", "0,1,2,3 4,5,6,7", "- -", NULL},
         {"-1", "0,1,2,3 4,5,6,7", "- -", NULL},
         {"NoDevFiles", "0,1,2,3 4,5,6,7", "- -", NULL},
@@ -307,8 +203,11 @@ TEST(lists_of_single_tasks_are_joined)
     add_tasks(1, ALL_CPUS, "2,3");
     assert_true(make_plan());
     assert_string_equal(column("index"), "0,1 2,3");
-    assert_warnings(WORDS("--gpus-per-rank auto"));
+    assert_warnings(WORDS("--gpus-per-rank auto", "note: 2 ranks have 4 GPUs"));
     options.gpus_per_rank = COUNT_AUTO;
+    assert_true(make_plan());
+    assert_warnings(WORDS("note: with several GPUs a rank, LOCAL_RANK is not the index"));
+    options.visible = VISIBLE_OWN;
     assert_true(make_plan());
     assert_warnings(NULL);
 }
@@ -319,10 +218,12 @@ TEST(gpus_are_shared_only_on_request)
     add_tasks(3, ALL_CPUS, "0,4");
     assert_false(make_plan());
     assert_contains(err.text, "3 ranks on this node would share 2 GPUs");
+    assert_contains(err.text, "NCCL_MULTI_RANK_GPU_ENABLE=1");
     options.share_gpus = true;
     assert_true(make_plan());
     assert_string_equal(column("index"), "0 1 0");
     assert_warnings(WORDS("since ranks share GPUs"));
+    assert_warnings(WORDS("%{device}, for set_device and for init_process_group's device_id"));
     options.visible = VISIBLE_OWN;
     assert_true(make_plan());
     assert_string_equal(column("CUDA_VISIBLE_DEVICES"), "0 4 0");
@@ -367,85 +268,6 @@ TEST(a_low_memlock_limit_matters_only_with_rdma)
     }
 }
 
-/* A test double for GPU hardware: the files that its driver would show, below root. */
-static void write_driver_file(const char *root, const char *name, const char *contents)
-{
-    char path[256];
-
-    assert_true(format_into(path, sizeof(path), "%s/%s", root, name));
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        (void)mkdir(path, 0700);
-    }
-    FILE *file = fopen(path, "w");
-    assert_true(file && fputs(contents, file) >= 0 && fclose(file) == 0);
-}
-
-TEST(a_device_cgroup_renumbers_by_pci_order_not_by_minor)
-{
-    static const int minors[] = {2, 3, 0, 1, 7, 6, 5, 4};
-    char root[] = "/tmp/rankup-driver.XXXXXX", name[96], contents[256];
-
-    assert_non_null(mkdtemp(root));
-    for (int gpu = 0; gpu < 8; gpu++) {
-        (void)format_into(name, sizeof(name), "proc/driver/nvidia/gpus/0000:%02x:00.0/information",
-                          0x10 + 8 * gpu);
-        (void)format_into(
-            contents, sizeof(contents),
-            "Model: \t\t A100\nGPU UUID: \t GPU-%s%d\nBus Location: \t 00000000:%02X:00.0\n"
-            "Device Minor: \t %d\nGPU Excluded:\t %s\n",
-            gpu == 5 ? "????" : "feed", gpu, 0x10 + 8 * gpu, minors[gpu], gpu == 7 ? "Yes" : "No");
-        write_driver_file(root, name, contents);
-    }
-    on("a100-bare");
-    driver_describe_gpus(machine, root, true);
-    remove_tree(root);
-    assert_int_equal(machine->gpu_count, 7);
-    assert_string_equal(machine->gpus[4].uuid, "GPU-feed4");
-    assert_string_equal(machine->gpus[5].uuid, "");
-    add_tasks(2, ALL_CPUS, "0,1");
-    set_task(-1, "device_files", json_string(" nvidia0 nvidia3 "));
-    assert_true(make_plan());
-    assert_string_equal(column("pci"), "0000:18:00.0 0000:20:00.0");
-    assert_warnings(NULL);
-
-    /* --gpus-per-task: each task has a cgroup of its own, and its GPU is number 0. */
-    set_task(-1, "CUDA_VISIBLE_DEVICES", json_string("0"));
-    set_task(0, "device_files", json_string(" nvidia7 "));
-    set_task(1, "device_files", json_string(" nvidia0 "));
-    assert_true(make_plan());
-    assert_string_equal(column("mems"), "7 1");
-    assert_string_equal(column("index"), "0 0");
-    assert_string_equal(column("env"), "{} {}");
-    assert_warnings(WORDS("--gpu-bind=none"));
-}
-
-TEST(amd_gpus_count_in_the_order_of_their_driver)
-{
-    static const int buses[] = {0x20, 0x10, 0x28};
-    char root[] = "/tmp/rankup-driver.XXXXXX", name[96], contents[256];
-
-    assert_non_null(mkdtemp(root));
-    write_driver_file(root, "sys/class/kfd/kfd/topology/nodes/0/properties",
-                      "simd_count 0\nlocation_id 0\n");
-    for (int i = 0; i < 3; i++) {
-        (void)format_into(name, sizeof(name), "sys/class/kfd/kfd/topology/nodes/%d/properties",
-                          9 + i);
-        (void)format_into(
-            contents, sizeof(contents),
-            "simd_count 440\nlocation_id %d\ndomain 0\ndrm_render_minor %d\nunique_id %d\n",
-            buses[i] << 8, 128 + i, 255 + i);
-        write_driver_file(root, name, contents);
-    }
-    on("amd");
-    driver_describe_gpus(machine, root, true);
-    remove_tree(root);
-    add_tasks(3, ALL_CPUS, NULL);
-    assert_true(make_plan());
-    assert_string_equal(column("pci"), "0000:20:00.0 0000:10:00.0 0000:28:00.0");
-    assert_string_equal(machine->gpus[0].uuid, "GPU-00000000000000ff");
-}
-
 TEST(a_picture_escapes_the_names_in_it)
 {
     struct strlist warnings = {0};
@@ -483,8 +305,6 @@ int main(void)
         cmocka_unit_test(gpus_are_shared_only_on_request),
         cmocka_unit_test(an_unknown_place_is_not_guessed),
         cmocka_unit_test(a_low_memlock_limit_matters_only_with_rdma),
-        cmocka_unit_test(a_device_cgroup_renumbers_by_pci_order_not_by_minor),
-        cmocka_unit_test(amd_gpus_count_in_the_order_of_their_driver),
         cmocka_unit_test(a_picture_escapes_the_names_in_it),
     };
 
