@@ -155,11 +155,11 @@ static size_t count_wrong_values(const unsigned *words, size_t bytes, unsigned w
     return wrong;
 }
 
-static int time_copy(const struct gpu *gpu, void *to, const void *from, int direction,
+static int time_copy(const struct gpu *gpu, void *to, const void *from, int direction, int trials,
                      struct timing *timing, struct error *err)
 {
     *timing = (struct timing){0};
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int trial = 0; trial < trials; trial++) {
         if (start_clock(gpu, err) < 0 ||
             checked(gpu, "cudaMemcpy", gpu->toolkit->copy(to, from, HOST_BYTES, direction), err) <
                 0 ||
@@ -170,16 +170,16 @@ static int time_copy(const struct gpu *gpu, void *to, const void *from, int dire
     return 0;
 }
 
-int gpu_time_copies(const struct gpu *gpu, struct timing *up, struct timing *down,
+int gpu_time_copies(const struct gpu *gpu, int trials, struct timing *up, struct timing *down,
                     struct error *err)
 {
     const unsigned weight = 0x9e3779b1;
 
     write_values(gpu->host, HOST_BYTES, weight);
-    if (time_copy(gpu, gpu->receive, gpu->host, TO_DEVICE, up, err) < 0)
+    if (time_copy(gpu, gpu->receive, gpu->host, TO_DEVICE, trials, up, err) < 0)
         return -1;
     memset(gpu->host, 0, HOST_BYTES);
-    if (time_copy(gpu, gpu->host, gpu->receive, TO_HOST, down, err) < 0)
+    if (time_copy(gpu, gpu->host, gpu->receive, TO_HOST, trials, down, err) < 0)
         return -1;
     if (count_wrong_values(gpu->host, HOST_BYTES, weight))
         return fail(err, "GPU %d gives back other data than it was given; tell the admin",

@@ -57,8 +57,8 @@ int toolkit_load(struct toolkit *toolkit, const struct strlist *nccl_paths,
 int gpu_prepare(struct gpu *gpu, struct error *err);
 /* The others need the GPU to be the calling thread's. */
 int gpu_select(const struct gpu *gpu, struct error *err);
-/* Also checks that the data come back unchanged. */
-int gpu_time_copies(const struct gpu *gpu, struct timing *up, struct timing *down,
+/* The best of that many trials. Also checks that the data come back unchanged. */
+int gpu_time_copies(const struct gpu *gpu, int trials, struct timing *up, struct timing *down,
                     struct error *err);
 /* These two are collective. */
 int gpu_verify_sums(const struct gpu *gpu, struct ncclComm *comm, struct error *err);

@@ -8,7 +8,6 @@
 #include "lib/dial.h"
 #include "util/clock.h"
 #include "util/file.h"
-#include "util/say.h"
 
 enum { CPUS_MAX = 1 << 16, PROBES_MAX = 64, PROBE_PATIENCE = 10 * SECOND };
 
@@ -118,10 +117,8 @@ static json_t *judge_hosts(const struct party *party, const json_t *reports, voi
     struct shape shape;
     int result = judge_identities(party->hosts, reports, &shape, &warnings, err);
 
-    if (result == 0 && warnings.length && survey->strict)
-        result = fail(err, "--strict makes this warning an error:\n%s", text_view(&warnings));
-    else if (result == 0 && warnings.length)
-        say("warning: the check finds:\n%s", text_view(&warnings));
+    if (result == 0)
+        result = survey_warn(survey, &warnings, err);
     text_free(&warnings);
     if (result < 0)
         return NULL;

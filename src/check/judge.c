@@ -204,7 +204,8 @@ static struct figure *read_figures(const json_t *reports, size_t *count, struct 
     return (void *)text_take(&bytes, err);
 }
 
-int judge_speeds(const json_t *hosts, const json_t *reports, const char *advice, struct error *err)
+int judge_speeds(const json_t *hosts, const json_t *reports, const char *advice,
+                 struct text *warnings, struct error *err)
 {
     size_t count;
     struct figure *figures = read_figures(reports, &count, err);
@@ -224,7 +225,8 @@ int judge_speeds(const json_t *hosts, const json_t *reports, const char *advice,
                               figures[i].speed, median, advice));
     }
     free(figures);
-    return fail_if_noted(hosts, &slow, err);
+    list_notes(hosts, &slow, warnings);
+    return warnings->failed ? fail_no_memory(err) : 0;
 }
 
 bool judge_probes_distance(int distance)

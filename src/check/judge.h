@@ -8,7 +8,7 @@
 #include "util/error.h"
 #include "util/text.h"
 
-/* A speed below this part of its peers' median is a fault. Half the PCIe lanes give 50%. */
+/* A speed below this part of its peers' median is slow. Half the PCIe lanes give 50%. */
 enum { SLOW_PERCENT = 60 };
 
 /* What the reports of the first round show of the job. */
@@ -23,9 +23,10 @@ int judge_identities(const json_t *hosts, const json_t *reports, struct shape *s
                      struct text *warnings, struct error *err);
 /*
  * A report is an array of figures, {"what", "kind", "speed"}, with speeds in GB/s. Only figures of
- * one kind are compared.
+ * one kind are compared. Adds warnings, a line each, of the slow ones.
  */
-int judge_speeds(const json_t *hosts, const json_t *reports, const char *advice, struct error *err);
+int judge_speeds(const json_t *hosts, const json_t *reports, const char *advice,
+                 struct text *warnings, struct error *err);
 
 /* Whether a node tries to reach the one at that distance: all up to 16, then powers of two. */
 bool judge_probes_distance(int distance);

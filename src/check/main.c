@@ -170,6 +170,8 @@ static int run(char *const *words)
 
 int main(int argc, char **argv)
 {
+    /* NCCL logs to stdout, and never flushes it. */
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
     /* No exit handlers: a thread may be stuck inside CUDA, holding its locks. */
     _exit(argc > 0 ? run(argv + 1) : STATUS_FAILED);
 }

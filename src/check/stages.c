@@ -6,8 +6,12 @@
 #include "lib/communicator.h"
 #include "shim/python.h"
 #include "util/clock.h"
+#include "util/json.h"
 
 enum { GROUP_MESSAGE = 64 * MIB, NO_GROUP = -1 /* NCCL_SPLIT_NOCOLOR */ };
+
+/* A link may idle at a low speed, so the first copies only wake it. A second look is longer. */
+enum { COPY_TRIALS = 8, COPY_TRIALS_AGAIN = 100 };
 
 static const size_t message_sizes[] = {1 << 10, 32 << 10, MIB, 16L * MIB, LARGEST_MESSAGE};
 
@@ -17,6 +21,13 @@ struct work {
     const struct gpu *gpu;
     int group;
     struct timing timings[COUNT_OF(message_sizes)];
+};
+
+/* A stage that compares speeds. */
+struct comparison {
+    /* Adds the rank's figures, the same ones each time. It fails on all ranks or on none. */
+    int (*measure)(struct survey *survey, json_t *figures, struct error *err);
+    const char *advice;
 };
 
 static void attempt(int (*call)(void *, struct error *), struct work *work, const char *stuck,
@@ -107,8 +118,8 @@ static void add_figure(json_t *figures, const char *what, const char *kind, doub
         error_no_memory(problem);
 }
 
-static json_t *judge_figures(const struct party *party, const json_t *reports,
-                             const struct survey *survey, const char *advice, struct error *err)
+static json_t *show_figures(const struct party *party, const json_t *reports,
+                            const struct survey *survey, struct error *err)
 {
     struct text table = {0};
 
@@ -122,18 +133,68 @@ static json_t *judge_figures(const struct party *party, const json_t *reports,
                      json_number_value(json_object_get(figure, "speed")));
         }
     }
-    json_t *verdict = survey_show(survey, &table, err);
-    if (verdict && judge_speeds(party->hosts, reports, advice, err) == 0)
-        return verdict;
-    json_decref(verdict);
-    return NULL;
+    return survey_show(survey, &table, err);
 }
 
-static json_t *judge_copies(const struct party *party, const json_t *reports, void *survey,
-                            struct error *err)
+static json_t *judge_figures(const struct party *party, const json_t *reports, void *context,
+                             struct error *err)
 {
-    return judge_figures(party, reports, survey,
-                         "check its PCIe link with nvidia-smi -q, or --exclude the node", err);
+    const struct survey *survey = context;
+    struct text slow = {0};
+    json_t *verdict = NULL;
+
+    if (judge_speeds(party->hosts, reports, survey->comparison->advice, &slow, err) < 0)
+        goto out;
+    if (slow.length && !survey->again) {
+        verdict = allocated(json_pack("{sb}", "again", true), err);
+    } else if ((verdict = show_figures(party, reports, survey, err)) &&
+               survey_warn(survey, &slow, err) < 0) {
+        json_decref(verdict);
+        verdict = NULL;
+    }
+out:
+    text_free(&slow);
+    return verdict;
+}
+
+/* Measures, and gives the verdict on the better of each figure and its earlier one in best. */
+static json_t *measure_and_judge(struct survey *survey, json_t *best, struct error *err)
+{
+    struct error problem = {0};
+    struct round round = {
+        .purpose = "with its measurements", .problem = &problem, .judge = judge_figures};
+    json_t *figures = json_array();
+    int result = survey->comparison->measure(survey, figures, err);
+
+    for (size_t i = 0; i < json_array_size(figures); i++) {
+        json_t *figure = json_array_get(figures, i), *earlier = json_array_get(best, i);
+        bool better = json_number_value(json_object_get(figure, "speed")) >
+                      json_number_value(json_object_get(earlier, "speed"));
+        if (earlier ? better && json_array_set(best, i, figure) < 0
+                    : json_array_append(best, figure) < 0)
+            error_no_memory(&problem);
+    }
+    json_decref(figures);
+    if (result < 0)
+        return NULL;
+    round.report = json_incref(best);
+    return survey_ask(survey, round, err);
+}
+
+static int compare(struct survey *survey, const struct comparison *comparison, struct error *err)
+{
+    json_t *best = json_array();
+    int result;
+
+    survey->comparison = comparison;
+    do {
+        json_t *verdict = measure_and_judge(survey, best, err);
+        result = verdict ? 0 : -1;
+        survey->again = flag_in(verdict, "again");
+        json_decref(verdict);
+    } while (survey->again);
+    json_decref(best);
+    return result;
 }
 
 static int time_copies(void *state, struct error *err)
@@ -142,7 +203,8 @@ static int time_copies(void *state, struct error *err)
 
     if (gpu_select(work->gpu, err) < 0)
         return -1;
-    return gpu_time_copies(work->gpu, &work->timings[0], &work->timings[1], err);
+    return gpu_time_copies(work->gpu, work->survey->again ? COPY_TRIALS_AGAIN : COPY_TRIALS,
+                           &work->timings[0], &work->timings[1], err);
 }
 
 static void measure_copies(struct survey *survey, json_t *figures, struct error *problem)
@@ -165,21 +227,17 @@ static void measure_copies(struct survey *survey, json_t *figures, struct error 
 }
 
 /* A node's ranks take turns, since GPUs may share a link to the host. */
-static int check_copies(struct survey *survey, struct error *err)
+static int measure_copies_in_turn(struct survey *survey, json_t *figures, struct error *err)
 {
-    struct round round = {
-        .purpose = "back from copying", .report = json_array(), .judge = judge_copies};
     struct error problem = {0};
 
     for (int turn = 0; turn < survey->shape.most_local_ranks; turn++) {
         if (turn == survey->identity.job.local_rank)
-            measure_copies(survey, round.report, &problem);
-        if (meet(survey, round.purpose, &problem, err) < 0) {
-            json_decref(round.report);
+            measure_copies(survey, figures, &problem);
+        if (meet(survey, "back from copying", &problem, err) < 0)
             return -1;
-        }
     }
-    return survey_agree(survey, round, err);
+    return 0;
 }
 
 /* It never uses the keeper's id, which is the engine's. */
@@ -221,47 +279,27 @@ static int time_group(void *state, struct error *err)
     return nccl_check(&toolkit->nccl, "ncclCommDestroy", toolkit->destroy(part), err);
 }
 
-static json_t *judge_nodes(const struct party *party, const json_t *reports, void *survey,
-                           struct error *err)
-{
-    return judge_figures(party, reports, survey,
-                         "check nvidia-smi nvlink -s there, or --exclude the node", err);
-}
-
-static int check_each_node(struct survey *survey, struct error *err)
+static int measure_node(struct survey *survey, json_t *figures, struct error *err)
 {
     const struct rankup_job *job = &survey->identity.job;
     struct work work = {.survey = survey, .gpu = survey->gpus, .group = job->node_rank};
     struct error problem = {0};
-    struct round round = {.purpose = "back from an all-reduce within the node",
-                          .report = json_array(),
-                          .problem = &problem,
-                          .judge = judge_nodes};
     char kind[64];
 
     attempt(time_group, &work, "stuck in an all-reduce within the node; check its kernel log",
             &problem);
     (void)format_into(kind, sizeof(kind), "%d %s", job->local_world_size, survey->model);
     if (job->local_rank == 0 && job->local_world_size > 1)
-        add_figure(round.report, "the node all-reduces among its own GPUs", kind,
-                   work.timings[0].speed, &problem);
-    return survey_agree(survey, round, err);
-}
-
-static json_t *judge_network(const struct party *party, const json_t *reports, void *survey,
-                             struct error *err)
-{
-    return judge_figures(party, reports, survey, "check ibstat there, or --exclude the node", err);
+        add_figure(figures, "the node all-reduces among its own GPUs", kind, work.timings[0].speed,
+                   &problem);
+    return meet(survey, "back from an all-reduce within the node", &problem, err);
 }
 
 /* A slow node slows both its pairs, and each of its neighbours has a good one left. */
-static int check_pairs(struct survey *survey, struct error *err)
+static int measure_pairs(struct survey *survey, json_t *figures, struct error *err)
 {
     const struct rankup_job *job = &survey->identity.job;
     struct error problem = {0};
-    struct round round = {.purpose = "back from an all-reduce of two nodes",
-                          .problem = &problem,
-                          .judge = judge_network};
     double best = 0;
 
     for (int pass = 0; pass < PAIR_PASSES; pass++) {
@@ -270,16 +308,15 @@ static int check_pairs(struct survey *survey, struct error *err)
                             .group = judge_pair_of(job->node_rank, job->nodes, pass)};
         attempt(time_group, &work, "stuck in an all-reduce of two nodes; check ibstat on both",
                 &problem);
-        if (meet(survey, round.purpose, &problem, err) < 0)
-            return -1;
         if (work.timings[0].speed > best)
             best = work.timings[0].speed;
+        if (pass == PAIR_PASSES - 1 && job->local_rank == 0)
+            add_figure(figures, "the node all-reduces with the better of two other nodes", "", best,
+                       &problem);
+        if (meet(survey, "back from an all-reduce of two nodes", &problem, err) < 0)
+            return -1;
     }
-    round.report = json_array();
-    if (job->local_rank == 0)
-        add_figure(round.report, "the node all-reduces with the better of two other nodes", "",
-                   best, &problem);
-    return survey_agree(survey, round, err);
+    return 0;
 }
 
 static int verify_job(void *state, struct error *err)
@@ -352,17 +389,23 @@ static int check_job(struct survey *survey, struct error *err)
 
 int survey_gpus(struct survey *survey, struct error *err)
 {
+    static const struct comparison copies = {
+        measure_copies_in_turn, "check its PCIe link with nvidia-smi -q, or --exclude the node"};
+    static const struct comparison each_node = {
+        measure_node, "check nvidia-smi nvlink -s there, or --exclude the node"};
+    static const struct comparison pairs = {measure_pairs,
+                                            "check ibstat there, or --exclude the node"};
     int nodes = survey->identity.job.nodes;
 
-    if (check_start(survey, err) < 0 || check_copies(survey, err) < 0 ||
+    if (check_start(survey, err) < 0 || compare(survey, &copies, err) < 0 ||
         check_communicator(survey, err) < 0)
         return -1;
     /* By now all ranks are known to have one version of NCCL. */
     bool in_parts = survey->toolkit.split != NULL;
     if (in_parts && nodes > 1 && survey->shape.most_local_ranks > 1 &&
-        check_each_node(survey, err) < 0)
+        compare(survey, &each_node, err) < 0)
         return -1;
-    if (in_parts && nodes > 2 && survey->shape.alike && check_pairs(survey, err) < 0)
+    if (in_parts && nodes > 2 && survey->shape.alike && compare(survey, &pairs, err) < 0)
         return -1;
     return check_job(survey, err);
 }

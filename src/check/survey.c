@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "util/clock.h"
+#include "util/say.h"
 
 /* Ranks that are stuck give up at the deadline, and need a moment to say so. */
 enum { REPORT_SLACK = 3 * SECOND };
@@ -26,6 +27,15 @@ int survey_agree(struct survey *survey, struct round round, struct error *err)
 
     json_decref(verdict);
     return result;
+}
+
+int survey_warn(const struct survey *survey, const struct text *warnings, struct error *err)
+{
+    if (warnings->length && survey->strict)
+        return fail(err, "--strict makes this warning an error:\n%s", text_view(warnings));
+    if (warnings->length)
+        say("warning: the check finds:\n%s", text_view(warnings));
+    return 0;
 }
 
 json_t *survey_show(const struct survey *survey, struct text *table, struct error *err)

@@ -25,6 +25,8 @@ struct survey {
     struct toolkit toolkit;
     struct gpu gpus[RANK_GPUS_MAX];
     struct ncclComm *comm;
+    const struct comparison *comparison; /* the stage whose speeds are being measured */
+    bool again;                          /* for the second time, since some seemed slow */
 };
 
 /* hosts.c: identity, binding and reachability. Sets shape and model. A mistake fails it. */
@@ -36,6 +38,8 @@ int survey_gpus(struct survey *survey, struct error *err);
 json_t *survey_ask(struct survey *survey, struct round round, struct error *err);
 /* The same, where the verdict says nothing more than that the job may go on. */
 int survey_agree(struct survey *survey, struct round round, struct error *err);
+/* For a judge: says the warnings, if there are any, or under --strict fails with them. */
+int survey_warn(const struct survey *survey, const struct text *warnings, struct error *err);
 /* Prints measurements on stdout, unless --quiet. Frees them, and gives a judge's empty verdict. */
 json_t *survey_show(const struct survey *survey, struct text *table, struct error *err);
 

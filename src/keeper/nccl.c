@@ -43,6 +43,7 @@ struct nccl {
     int version;
     __typeof__(ncclGetUniqueId) *get_unique_id;
     __typeof__(ncclGetErrorString) *get_error_string;
+    const char *(*get_last_error)(ncclComm_t comm); /* NULL before NCCL 2.13 */
 };
 
 static int find_calls(void *library, struct nccl *nccl, struct error *err)
@@ -55,6 +56,7 @@ static int find_calls(void *library, struct nccl *nccl, struct error *err)
         !library_find_call(library, "ncclGetErrorString", &nccl->get_error_string) ||
         get_version(&nccl->version) != ncclSuccess)
         return fail(err, "%s is not an NCCL library", nccl->name);
+    (void)library_find_call(library, "ncclGetLastError", &nccl->get_last_error);
     nccl->file = dladdr(dlsym(library, "ncclGetVersion"), &place) ? place.dli_fname : nccl->name;
     return 0;
 }
@@ -82,8 +84,12 @@ static int make_id(const struct nccl *nccl, char *hex, struct error *err)
     ncclUniqueId id;
     ncclResult_t result = nccl->get_unique_id(&id);
 
-    if (result != ncclSuccess)
-        return fail(err, "%s cannot make an id: %s", nccl->name, nccl->get_error_string(result));
+    if (result != ncclSuccess) {
+        /* The root keeps no log, so this is all that anyone learns of the cause. */
+        const char *detail = nccl->get_last_error ? nccl->get_last_error(NULL) : "";
+        return fail(err, "%s cannot make an id: %s%s%s", nccl->name, nccl->get_error_string(result),
+                    detail[0] ? ": " : "", detail);
+    }
     /* NCCL copies its configuration files into the environment. */
     if (getenv("NCCL_COMM_ID"))
         return fail(err, "NCCL_COMM_ID is set, by --env or in nccl.conf, so an id would have no "

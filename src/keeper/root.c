@@ -49,6 +49,13 @@ int root_start(struct root *root, const struct address *address, struct error *e
             address_is_ipv6(address->number) ? "AF_INET6" : "AF_INET");
     env_set(&root->env, "NCCL_SOCKET_IFNAME", NULL);
     strlist_add(&root->env, "NCCL_SOCKET_IFNAME==%s", address->interface);
+    /*
+     * NCCL starts CUDA for each line that it logs, and empties the log file when it opens it. These
+     * are set, since nccl.conf would fill in any that is not.
+     */
+    env_set(&root->env, "NCCL_DEBUG", "VERSION");
+    env_set(&root->env, "NCCL_DEBUG_LEVELS", "VERSION");
+    env_set(&root->env, "NCCL_DEBUG_FILE", "");
     if (strlist_check(&root->env, err) < 0)
         return -1;
     root->pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();

@@ -51,12 +51,7 @@ static json_t *converse(struct board_client *board, json_t *request, int64_t dea
         if (ready <= 0)
             return NULL;
     }
-    const char *refusal = json_string_value(json_object_get(answer, "error"));
-    if (!refusal)
-        return answer;
-    error_set(err, STATUS_FAILED, "it refuses: %s", refusal);
-    json_decref(answer);
-    return NULL;
+    return answer;
 }
 
 static int greet(struct board_client *board, int64_t deadline, struct error *err)
@@ -83,6 +78,15 @@ static json_t *ask(struct board_client *board, json_t *request, int64_t deadline
     if (board->channel.fd >= 0 || greet(board, deadline, err) == 0)
         answer = converse(board, json_incref(request), deadline, err);
     json_decref(request);
+    const char *refusal = json_string_value(json_object_get(answer, "error"));
+    if (refusal) {
+        error_set(err, STATUS_FAILED,
+                  "the job's keeper refuses: %s; make fewer NCCL ids and checks in one step, as by "
+                  "ncclCommSplit, or use fewer ranks",
+                  refusal);
+        json_decref(answer);
+        return NULL;
+    }
     if (answer) {
         board->lost = false;
         return answer;

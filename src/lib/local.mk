@@ -50,7 +50,7 @@ rankup_check_SOURCES = src/check/main.c src/check/gpu.c src/check/gpu.h src/chec
 	src/check/stages.c src/check/survey.c src/check/survey.h
 rankup_check_LDADD = libshim.a $(JANSSON_LIBS)
 libshim_a_SOURCES += $(engine_sources) src/check/judge.c src/check/judge.h \
-	src/shim/check.c src/shim/check.h
+	src/shim/check.c src/shim/check.h src/shim/exports.c src/shim/exports.h
 
 dist_man_MANS += man/rankup.3 man/rankup-check.1
 CLEANFILES += $(library_links)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "shim/exports.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -18,10 +19,10 @@ static void add_matches(struct strlist *list, const char *folder, const char *pa
     glob_t found = {0};
 
     for (; *folder; folder++)
-        text_add(&full, "%s%c", strchr("*?[\\", *folder) ? "\\" : "", *folder);
+        text_add(&full, "%s%c", strchr("*?[{\\", *folder) ? "\\" : "", *folder);
     text_add(&full, "/%s", pattern);
     list->failed |= full.failed;
-    if (!full.failed && glob(full.data, 0, NULL, &found) == 0)
+    if (!full.failed && glob(full.data, GLOB_BRACE, NULL, &found) == 0)
         strlist_add_all(list, found.gl_pathv);
     globfree(&found);
     text_free(&full);
@@ -63,7 +64,7 @@ static bool read_venv(const char *prefix, char base[PATH_MAX])
     return is_venv;
 }
 
-/* A line of a .pth file is a folder.  unless it is a comment or an import. */
+/* A line of a .pth file is a folder, unless it is a comment or an import. */
 static void add_linked_folders(struct strlist *folders, const char *site)
 {
     struct strlist files = {0}, lines = {0};
@@ -178,37 +179,82 @@ bool python_has_package(const struct python *python, const char *name)
     return has;
 }
 
-static void list_library(const struct python *python, const struct strlist *env, const char *name,
-                         struct strlist *paths)
+struct library {
+    const char *stem;
+    const char *versions; /* a pattern */
+    const char *symbol;   /* one that a profiler's wrappers are unlikely to define */
+};
+
+/* The loader read its own copy of this variable before --env could change it. */
+static void add_library_path_files(const struct strlist *env, const char *pattern,
+                                   struct strlist *paths)
 {
     struct strlist folders = {0};
-    char pattern[PATH_MAX];
 
-    /* NVIDIA's wheels, then conda's packages. */
-    if (format_into(pattern, sizeof(pattern), "nvidia/*/lib/%s", name))
-        add_package_files(python, pattern, paths);
-    if (python->prefix && strcmp(python->prefix, "/usr") != 0)
-        strlist_add(&folders, "%s/lib", python->prefix);
-    /* The loader read its own copy of this variable before --env could change it. */
     strlist_add_split(&folders, env_get(env, "LD_LIBRARY_PATH"), ':');
     for (size_t i = 0; i < folders.count; i++) {
         if (folders.items[i][0])
-            add_matches(paths, folders.items[i], name);
+            add_matches(paths, folders.items[i], pattern);
     }
     paths->failed |= folders.failed;
     strlist_free(&folders);
 }
 
+/* A preloaded library wins by its symbols, whatever its name. */
+static void add_preloaded(const struct strlist *env, const struct library *library,
+                          struct strlist *paths)
+{
+    char name[PATH_MAX], soname[32];
+
+    (void)format_into(soname, sizeof(soname), "%s.so", library->stem);
+    for (const char *list = env_get(env, "LD_PRELOAD"); list && *(list += strspn(list, " :"));) {
+        struct strlist files = {0};
+        size_t length = strcspn(list, " :");
+        (void)format_into(name, sizeof(name), "%.*s", (int)length, list);
+        list += length;
+        if (strchr(name, '/'))
+            strlist_add(&files, "%s", name);
+        else
+            add_library_path_files(env, name, &files);
+        if (files.count && exports_include(files.items[0], library->symbol))
+            strlist_add(paths, "%s", files.items[0]);
+        else if (!files.count && starts_with(name, soname))
+            strlist_add(paths, "%s", name);
+        paths->failed |= files.failed;
+        strlist_free(&files);
+    }
+}
+
+static void list_library(const struct python *python, const struct strlist *env,
+                         const struct library *library, struct strlist *paths)
+{
+    char pattern[128];
+
+    add_preloaded(env, library, paths);
+    /* NVIDIA's wheels, then PyTorch's own copy, whose name may have a hash, then conda's package.
+     */
+    (void)format_into(pattern, sizeof(pattern),
+                      "{nvidia/*,torch}/lib/%s{,-[0-9a-f][0-9a-f]??????}.so.%s", library->stem,
+                      library->versions);
+    add_package_files(python, pattern, paths);
+    (void)format_into(pattern, sizeof(pattern), "lib/%s.so.%s", library->stem, library->versions);
+    if (python->prefix && strcmp(python->prefix, "/usr") != 0)
+        add_matches(paths, python->prefix, pattern);
+    add_library_path_files(env, base_name(pattern), paths);
+}
+
 void python_list_nccl(const struct python *python, const struct strlist *env, struct strlist *paths)
 {
-    list_library(python, env, "libnccl.so.2", paths);
+    list_library(python, env, &(struct library){"libnccl", "2", "ncclGetErrorString"}, paths);
     strlist_add(paths, "libnccl.so.2");
 }
 
 void python_list_cuda_runtimes(const struct python *python, const struct strlist *env,
                                struct strlist *paths)
 {
-    list_library(python, env, "libcudart.so.[1-9][0-9]", paths);
+    list_library(python, env,
+                 &(struct library){"libcudart", "{[1-9][0-9],11.0}", "cudaDeviceGetPCIBusId"},
+                 paths);
     strlist_add_split(paths, "libcudart.so libcudart.so.13 libcudart.so.12 libcudart.so.11.0", ' ');
 }
 

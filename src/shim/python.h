@@ -16,7 +16,9 @@ struct python {
 int python_find(const struct command *command, const struct strlist *env, struct python *python,
                 struct error *err);
 bool python_has_package(const struct python *python, const char *name);
-/* Each adds the libraries to try, best first: the environment's, LD_LIBRARY_PATH's, the system's.
+/*
+ * Each adds the libraries to try, best first: LD_PRELOAD's, the environment's, LD_LIBRARY_PATH's,
+ * the system's.
  */
 void python_list_nccl(const struct python *python, const struct strlist *env,
                       struct strlist *paths);

@@ -49,11 +49,10 @@ assert_unsound() {
     assert_has "$stderr" "GPU 1 (0000:18:00.0) copies from the host"
 }
 
-@test "a slow, corrupt, full or wrong GPU is named, and the command starts nowhere" {
+@test "a corrupt, full or wrong GPU is named, and the command starts nowhere" {
     local case
     use_doubles
     for case in \
-        "cudaMemcpy:slow=GPU 1 (0000:18:00.0) copies from the host at 12.5 GB/s, where its peers reach 25" \
         "cudaMemcpy:corrupt=GPU 1 gives back other data" \
         "cudaMalloc:fail=GPU 1: cudaMalloc failed: out of memory" \
         "cudaSetDevice:fail=cannot use GPU 1"; do
@@ -62,6 +61,29 @@ assert_unsound() {
     done
     DOUBLE_GPUS="0000:18:00.0 0000:10:00.0" launch rankup -n 2 --check touch 'ran.%{rank}'
     assert_unsound 125 "GPU 1 is at 0000:10:00.0, but rankup planned the one at 0000:18:00.0"
+}
+
+@test "a GPU that is slow twice is a warning, and under --strict a fault" {
+    local slow="rank 1 on $HOST: GPU 1 (0000:18:00.0) copies from the host at 12.5 GB/s, where its peers reach 25"
+    use_doubles
+    export CUDA_VISIBLE_DEVICES=0,1
+    DOUBLE_FAULTS=1:cudaMemcpy:slow launch rankup -n 2 --check echo ran
+    assert_lines ran ran
+    assert_said 1 "warning: the check finds"
+    assert_said 1 "$slow"
+    DOUBLE_FAULTS=1:cudaMemcpy:slow launch rankup -n 2 rankup-check --strict
+    assert_unsound 125 "$slow"
+    DOUBLE_FAULTS=1:cudaMemcpy:slow-at-first launch rankup -n 2 rankup-check --strict
+    assert_status 0
+    assert_equal "$(grep -c 'the host at 25 GB/s' <<<"$output") $(grep -c 'the host at' <<<"$output")" "4 4"
+}
+
+@test "NCCL's own log reaches a file from every rank" {
+    use_doubles
+    NCCL_DEBUG=INFO launch rankup -n 2 --check true
+    assert_equal "$(grep -c "the double's log of rank" <<<"$stderr")" 2
+    NCCL_DEBUG=INFO DOUBLE_FAULTS=1:ncclAllReduce:corrupt launch rankup -n 2 --check
+    assert_has "$output" "the double's log of rank 1"
 }
 
 @test "one wrong word in a sum is found" {

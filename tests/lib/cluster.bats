@@ -35,16 +35,19 @@ check() {
 @test "a node that is slow on the network is named, and its neighbours are not" {
     use_doubles
     DOUBLE_FAULTS=3:ncclAllReduce:slow-link check 3 echo ran
-    assert_equal "$output" ""
+    assert_all 6 ran
     assert_said 1 "rank 2 on n2: the node all-reduces with the better of two other nodes at 25 GB/s"
     assert_said 1 "where its peers reach"
 }
 
 @test "a node that is slow or wrong within is named" {
+    local strictly=(srun --mpi=pmix -K -w "n[1-2]" -N2 --ntasks-per-node=2 --gres=gpu:2 rankup rankup-check --strict)
     use_doubles
-    DOUBLE_FAULTS=3:ncclAllReduce:slow check 2 echo ran
-    assert_equal "$output" ""
-    assert_said 1 "rank 2 on n2: the node all-reduces among its own GPUs at 25 GB/s"
+    DOUBLE_FAULTS=3:ncclAllReduce:slow launch "${strictly[@]}"
+    assert_status 125
+    assert_has "$stderr" "rank 2 on n2: the node all-reduces among its own GPUs at 25 GB/s, where its peers"
+    DOUBLE_FAULTS=3:ncclAllReduce:slow-at-first launch "${strictly[@]}"
+    assert_status 0
     DOUBLE_FAULTS=3:ncclAllReduce:corrupt check 2 echo ran
     assert_equal "$output" ""
     assert_said 1 "ranks 2-3 on n2: an all-reduce of 2 ranks gives wrong sums"

@@ -5,7 +5,7 @@
 
 #include "double.h"
 
-enum { BLOCKS_MAX = 64 };
+enum { BLOCKS_MAX = 64, FIRST_COPIES = 40 };
 
 static const double copy_gb_per_second = 25;
 
@@ -15,6 +15,7 @@ static struct block {
     int device;
 } blocks[BLOCKS_MAX];
 static int block_count;
+static int copies;
 
 struct CUevent_st {
     double time;
@@ -98,8 +99,9 @@ cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, enum cudaMemcpy
     memcpy(dst, src, count);
     if (kind == cudaMemcpyHostToDevice && double_has_fault("cudaMemcpy", "corrupt"))
         ((char *)dst)[count - 1] ^= 1;
-    (void)double_spend((double)count / copy_gb_per_second / 1e6 *
-                       (double_has_fault("cudaMemcpy", "slow") ? 2 : 1));
+    bool slow = double_has_fault("cudaMemcpy", "slow") ||
+                (double_has_fault("cudaMemcpy", "slow-at-first") && copies++ < FIRST_COPIES);
+    (void)double_spend((double)count / copy_gb_per_second / 1e6 * (slow ? 2 : 1));
     return cudaSuccess;
 }
 

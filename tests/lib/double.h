@@ -7,7 +7,9 @@
  *   DOUBLE_GPUS          the devices' PCI addresses, with spaces between
  *   DOUBLE_NCCL_VERSION  what ncclGetVersion gives
  *   DOUBLE_FAULTS        words RANK:CALL:FAULT. Any call can fail, hang or crash; cudaMemcpy and
- *                        ncclAllReduce can be slow or corrupt; ncclAllReduce can have a slow-link
+ *                        ncclAllReduce can be slow, slow-at-first or corrupt; ncclAllReduce can
+ * have a slow-link NCCL_DEBUG           if set, ncclCommInitRank prints a line and does not flush
+ * it, as NCCL does
  */
 #ifndef RANKUP_TESTS_DOUBLE_H
 #define RANKUP_TESTS_DOUBLE_H

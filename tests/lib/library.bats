@@ -134,6 +134,21 @@ ranks() {
     cmp ids.0 ids.1
 }
 
+# bats test_tags=heavy
+@test "a keeper whose board is full says so, and is not taken for lost" {
+    use_doubles
+    launch rankup sh -c 'python "$1" && "$0" id' "$ENGINE" "$PROGRAMS/fill_board.py"
+    assert_equal "${lines[0]}" "a value may have 1 MiB at most"
+    assert_equal "${lines[1]}" "255 MiB"
+    assert_has "${lines[2]}" "error 125: rank 0 on $HOST: the job's keeper refuses: the keeper holds 256 MiB of values at most; make fewer"
+}
+
+@test "the longest time-out is still a time in the future" {
+    use_doubles
+    launch rankup -n 2 "$ENGINE" 4294967295 comm
+    assert_all 2 "sum 3"
+}
+
 @test "a keeper that has ended is an error" {
     use_doubles
     launch rankup sh -c 'echo "$RANKUP_KEEPER"'

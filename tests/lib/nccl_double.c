@@ -75,8 +75,12 @@ static void *all_gather(struct ncclComm *comm, const void *own, size_t size)
 
 static struct member own_member(void)
 {
+    /* The whole job's communicator comes first, and then that of a part. */
+    static int joined;
+    bool at_first = joined++ < 2 && double_has_fault("ncclAllReduce", "slow-at-first");
+
     return (struct member){.node = (int)strtol(double_getenv("GROUP_RANK", "0"), NULL, 10),
-                           .slow = double_has_fault("ncclAllReduce", "slow"),
+                           .slow = at_first || double_has_fault("ncclAllReduce", "slow"),
                            .slow_link = double_has_fault("ncclAllReduce", "slow-link")};
 }
 
@@ -152,6 +156,8 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
 {
     double_log("ncclCommInitRank %d of %d on %d, id by %.*s", rank, nranks, double_device(),
                maker_length(&commId), commId.internal);
+    if (getenv("NCCL_DEBUG"))
+        (void)printf("the double's log of rank %d\n", rank);
     if (double_fails("ncclCommInitRank"))
         return planned_failure();
     *comm = join(commId.internal, nranks, rank, 0);

@@ -55,6 +55,20 @@ TEST(bad_variables_are_named)
     assert_contains(err.text, "RANKUP_DEVICES is '0,x'");
 }
 
+TEST(a_rank_may_have_256_gpus)
+{
+    struct text devices = {0};
+
+    text_add(&devices, "RANKUP_DEVICES=0");
+    for (int count = 2; count <= 257; count++) {
+        text_add(&devices, ",%d", count - 1);
+        int result = read_from(WORDS(FOUR_RANKS, "RANK=0", "RANKUP_LOCAL_RANK=0", devices.data));
+        assert_int_equal(result < 0 ? -1 : identity.job.device_count, count <= 256 ? count : -1);
+    }
+    assert_contains(err.text, "up to 256");
+    text_free(&devices);
+}
+
 TEST(pci_addresses_are_compared_as_numbers)
 {
     assert_true(pci_equal("0000:3b:00.0", "00000000:3B:00.0"));
@@ -102,7 +116,7 @@ TEST(each_node_is_paired_once_with_each_neighbour)
     }
 }
 
-/* Each report is an array of figures. */
+/* Each row is a kind and a speed. Gives -1, with the warnings in err, if some are slow. */
 static int judge_speeds_of(const char *reports_text)
 {
     json_t *hosts = json_pack("[ssss]", "a", "a", "b", "b");
@@ -114,7 +128,11 @@ static int judge_speeds_of(const char *reports_text)
                               json_pack("[{sssOsO}]", "what", "it copies", "kind",
                                         json_array_get(row, 0), "speed", json_array_get(row, 1)));
     }
-    int result = judge_speeds(hosts, reports, "mend it", &err);
+    struct text slow = {0};
+    assert_int_equal(judge_speeds(hosts, reports, "mend it", &slow, &err), 0);
+    int result = slow.length ? -1 : 0;
+    error_set(&err, STATUS_FAILED, "%s", text_view(&slow));
+    text_free(&slow);
     json_decref(hosts);
     json_decref(rows);
     json_decref(reports);
@@ -123,7 +141,7 @@ static int judge_speeds_of(const char *reports_text)
 
 TEST(only_the_much_slower_among_equals_are_named)
 {
-    assert_int_equal(judge_speeds_of("[[\"x\",20],[\"x\",12.1],[\"x\",20],[\"x\",90]]"), 0);
+    assert_int_equal(judge_speeds_of("[[\"x\",20],[\"x\",12],[\"x\",20],[\"x\",90]]"), 0);
     assert_int_equal(judge_speeds_of("[[\"x\",20],[\"x\",20],[\"old\",5],[\"old\",5]]"), 0);
     assert_int_equal(judge_speeds_of("[]"), 0);
     assert_int_equal(judge_speeds_of("[[\"x\",20],[\"x\",20],[\"x\",11.9],[\"x\",20]]"), -1);
@@ -203,6 +221,7 @@ int main(void)
         cmocka_unit_test(a_lone_program_is_a_job_of_one),
         cmocka_unit_test(the_plan_counts_only_for_rankups_own_worker),
         cmocka_unit_test(bad_variables_are_named),
+        cmocka_unit_test(a_rank_may_have_256_gpus),
         cmocka_unit_test(pci_addresses_are_compared_as_numbers),
         cmocka_unit_test(versions_read_as_nvidia_writes_them),
         cmocka_unit_test(each_root_is_the_first_of_an_even_block),
