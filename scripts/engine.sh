@@ -47,7 +47,7 @@ suite_engine() {
     local tests=$ROOT/tests/lib
     need_python_layer engine pytest
     pack_for_gpu
-    record library run_bats "$tests"/{library,check,shipped}.bats
+    record library run_bats "$tests"/{library,check,search,shipped}.bats
     # Only a whole ./dev test has made that build.
     if [[ -f $BUILD/sanitized/configured ]]; then
         quietly make -s -C "$BUILD/sanitized" -j"$(nproc)" test-programs doubles
