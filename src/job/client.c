@@ -5,12 +5,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "job/server.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
 #include "util/say.h"
+
+enum { ID_MAP_MAX = 1 << 16 };
 
 static pmix_proc_t proc_of(const struct job *job, pmix_rank_t rank)
 {
@@ -63,14 +66,41 @@ static void add_banner_field(struct text *text, const char *banner, const char *
     text_add(text, "; %s %.*s", label, (int)strcspn(value, "\n"), value);
 }
 
+/* Whether the id is another one outside this user namespace. */
+static bool is_remapped(const char *map_file, long id)
+{
+    struct text map = {0};
+    struct error absent;
+    bool kept = file_read(map_file, ID_MAP_MAX, &map, &absent) < 0;
+
+    for (char *at = map.data; at && !kept;) {
+        long inner = strtol(at, &at, 10);
+        long outer = strtol(at, &at, 10);
+        long count = strtol(at, &at, 10);
+        if (count <= 0)
+            break;
+        kept = inner == outer && id >= inner && id - inner < count;
+    }
+    text_free(&map);
+    return !kept;
+}
+
 static int explain_failed_init(pmix_status_t status, const char *banner, struct error *err)
 {
     const char *version = getenv("PMIX_VERSION");
     const char *security = getenv("PMIX_SECURITY_MODE");
     const char *address = getenv("PMIX_SERVER_URI2");
     struct text cause = {0};
+    bool refused = status == PMIX_ERR_UNREACH || status == PMIX_ERR_INVALID_CRED;
 
-    if (status == PMIX_ERR_UNREACH) {
+    if (refused && (is_remapped("/proc/self/uid_map", geteuid()) ||
+                    is_remapped("/proc/self/gid_map", getegid())))
+        text_add(&cause,
+                 "a user namespace has remapped this process to user %ld and group %ld, and the "
+                 "server admits only the job's own. Keep them: give pyxis "
+                 "--no-container-remap-root, or drop --fakeroot. If that does not help, ",
+                 (long)geteuid(), (long)getegid());
+    if (refused) {
         text_add(&cause,
                  "the server at %s is unreachable, or refused this client. If the PMIX_* variables "
                  "are left over from another step, unset them; a container must share the host's "

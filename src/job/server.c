@@ -141,14 +141,36 @@ static bool make_folder_in(const char *parent)
     return false;
 }
 
-/* Inside a one-task step, the step's server must be forgotten. The user's settings stay. */
+static bool starts_with_any(const char *entry, const char *const *prefixes)
+{
+    while (*prefixes && !starts_with(entry, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
+/* An engine's MPI must find neither an outer launcher nor its task. The user's settings stay. */
 static void forget_outer_server(struct strlist *env)
 {
+    static const char *const of_launchers[] = {"PMIX_",
+                                               "PMI_",
+                                               "MPI_LOCAL",
+                                               "OMPI_COMM_WORLD_",
+                                               "OMPI_MCA_ess_base_",
+                                               "OMPI_MCA_orte_ess_",
+                                               "OMPI_MCA_orte_hnp_uri=",
+                                               "OMPI_MCA_orte_local_daemon_uri=",
+                                               "OMPI_MCA_orte_launch=",
+                                               "OMPI_MCA_orte_num_nodes=",
+                                               "OMPI_MCA_orte_top_session_dir=",
+                                               "OMPI_MCA_orte_jobfam_session_dir=",
+                                               NULL};
+    static const char *const of_users[] = {"PMIX_MCA_", "PMIX_INSTALL_", NULL};
+
     for (size_t i = env->count; i-- > 0;) {
         const char *entry = env->items[i];
         char name[128];
-        if (starts_with(entry, "PMIX_") && !starts_with(entry, "PMIX_MCA_") &&
-            !starts_with(entry, "PMIX_INSTALL_") && strchr(entry, '=') &&
+        if (starts_with_any(entry, of_launchers) && !starts_with_any(entry, of_users) &&
+            strchr(entry, '=') &&
             format_into(name, sizeof(name), "%.*s", (int)strcspn(entry, "="), entry)) {
             env_set(env, name, NULL);
             i = env->count;

@@ -50,6 +50,9 @@ static bool first_to_speak(const struct launch *launch, const char *topic)
     struct error ignored;
 
     (void)format_into(name, sizeof(name), "%s %s %s", topic, launch->name, launch->host);
+    /* A person who has typed the command may not see the other tasks' output. */
+    if (launch->unheard || !launch->may_abort)
+        return !launch->unheard;
     /* The claim is held until the process ends or execs. */
     return launch->tasks == 1 || local_claim(name, &ignored) >= 0 || errno != EADDRINUSE;
 }
@@ -131,7 +134,7 @@ static void speak(const struct start *start, const struct error *reason)
 void guard_end_job(struct start *start, const struct error *reason)
 {
     static struct work work;
-    bool alone = start->launch->tasks == 1;
+    bool alone = start->launch->tasks == 1 || !start->launch->may_abort;
     struct error ignored;
 
     if (!start->job.was_joined) {
@@ -155,7 +158,7 @@ void guard_refuse(const struct start *start, const struct error *reason, bool sh
 {
     const struct launch *launch = start->launch;
 
-    if (shared ? launch->rank == 0 : first_to_speak(launch, "failure"))
+    if (!(shared && launch->echoed) && first_to_speak(launch, "failure"))
         speak(start, reason);
     if (launch->tasks != 1)
         sleep_until(clock_now() + EXIT_DELAY);

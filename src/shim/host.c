@@ -1,5 +1,6 @@
 #include "shim/host.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "job/server.h"
@@ -94,6 +95,11 @@ static void end_on_abort(struct ranks *ranks)
         ranks_end(ranks, status, SIGTERM, reason);
 }
 
+static int cancelled_by(const struct ranks *ranks)
+{
+    return ranks->status == 128 + ranks->asked_by ? ranks->asked_by : 0;
+}
+
 int host_run(const struct options *options, const struct launch *launch,
              const struct inherited *inherited, char *const *argv, int *ended_by, struct error *err)
 {
@@ -111,6 +117,29 @@ int host_run(const struct options *options, const struct launch *launch,
     }
     ranks_close(&ranks);
     server_stop();
-    *ended_by = ranks.status == 128 + ranks.asked_by ? ranks.asked_by : 0;
+    *ended_by = cancelled_by(&ranks);
+    return outcome < 0 ? -1 : ranks.status;
+}
+
+bool host_adopts_orphans(void)
+{
+    int is_subreaper = 0;
+
+    return getpid() == 1 || (prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) == 0 && is_subreaper);
+}
+
+int host_run_as_init(const struct options *options, const struct launch *launch,
+                     const struct inherited *inherited, char *const *argv, int *ended_by,
+                     struct error *err)
+{
+    const struct program self = {"/proc/self/exe", argv, inherited->env.items};
+    struct ranks ranks;
+    int outcome = ranks_open(&ranks, 1, true, options->grace, inherited, err);
+
+    ranks.first_rank = launch->rank;
+    if (outcome == 0 && (outcome = ranks_start(&ranks, 0, &self, true, err)) == 0)
+        outcome = ranks_wait(&ranks, -1, err);
+    ranks_close(&ranks);
+    *ended_by = cancelled_by(&ranks);
     return outcome < 0 ? -1 : ranks.status;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "job/server.h"
+#include "util/say.h"
 #include "util/text.h"
 
 static int int_or(const struct strlist *env, const char *name, int fallback)
@@ -77,6 +78,8 @@ static void detect_srun(struct launch *launch, const struct strlist *env, const 
     launch->rank = int_or(env, "SLURM_PROCID", 0);
     launch->tasks = int_or(env, "SLURM_STEP_NUM_TASKS", int_or(env, "SLURM_NTASKS", 1));
     launch->local_rank = int_or(env, "SLURM_LOCALID", 0);
+    launch->echoed = env_number(env, "SLURM_NODEID") > 0;
+    launch->unheard = launch->rank > 0 && env_get(env, "SLURM_PTY_PORT");
     for (; local_tasks && *local_tasks; local_tasks++)
         launch->local_tasks += *local_tasks == ',';
     if (env_get(env, "SLURMD_NODENAME"))
@@ -98,6 +101,18 @@ static void detect_other(struct launch *launch, const struct strlist *env, const
     copy_printable(launch->name, sizeof(launch->name), namespace ? namespace : "pmi");
 }
 
+struct task_name {
+    char text[JOB_NAME_MAX + 16];
+};
+
+static struct task_name name_task(const struct launch *launch)
+{
+    struct task_name name;
+
+    (void)format_into(name.text, sizeof(name.text), "%s %d", launch->name, launch->rank);
+    return name;
+}
+
 void launch_detect(struct launch *launch, const struct strlist *env, const char *host_name,
                    bool in_batch_step)
 {
@@ -105,14 +120,12 @@ void launch_detect(struct launch *launch, const struct strlist *env, const char 
         env_number(env, "PMIX_RANK") >= 0 ? env_get(env, "PMIX_NAMESPACE") : NULL;
     bool of_slurm = namespace && starts_with(namespace, SLURM_NAMESPACE);
 
-    *launch = (struct launch){.tasks = 1, .local_tasks = 1};
+    *launch = (struct launch){.tasks = 1, .local_tasks = 1, .may_abort = true};
     copy_printable(launch->host, sizeof(launch->host), host_name);
-    launch->nested = env_get(env, "RANKUP_CPUS") != NULL;
     if (namespace && starts_with(namespace, SERVER_JOB_PREFIX)) {
         detect_other(launch, env, namespace);
         launch->launcher = LAUNCHER_RANKUP;
         launch->hosted = env_get(env, HOSTED_VARIABLE) != NULL;
-        launch->nested &= !launch->hosted;
         launch->tasks = (int)strtol(namespace + strlen(SERVER_JOB_PREFIX), NULL, 10);
         launch->local_rank = launch->rank;
         launch->local_tasks = launch->tasks;
@@ -125,12 +138,67 @@ void launch_detect(struct launch *launch, const struct strlist *env, const char 
                (!in_batch_step || env_get(env, "MPI_LOCALNRANKS"))) {
         detect_other(launch, env, NULL);
     }
+    const char *engine_of = env_get(env, ENGINE_OF_VARIABLE);
+    launch->nested = engine_of && strcmp(engine_of, name_task(launch).text) == 0;
+}
+
+void launch_mark_engine(const struct launch *launch, struct strlist *env)
+{
+    if (launch->has_pmix)
+        env_set(env, ENGINE_OF_VARIABLE, name_task(launch).text);
+}
+
+bool launch_has_several(const struct launch *launch)
+{
+    return launch->tasks > 1 || launch->rank > 0;
+}
+
+static void leave_task(struct launch *launch)
+{
+    launch->has_pmix = false;
+    launch->rank = launch->local_rank = 0;
+    launch->tasks = launch->local_tasks = 1;
+}
+
+void launch_settle(struct launch *launch, const struct ancestry *ancestry,
+                   const struct options *options, struct strlist *notes)
+{
+    enum origin origin = ancestry->origin;
+    bool typed = origin == ORIGIN_TYPED, stray = origin == ORIGIN_STRAY;
+    bool starts_job = options->local_ranks || !options->place.bind_only;
+    /* mpirun can give each task a terminal, in which to type the same command. */
+    bool may_have_peers = launch->launcher == LAUNCHER_OTHER && launch->has_pmix;
+
+    launch->nested |= ancestry->in_engine || typed || origin == ORIGIN_PIPED;
+    launch->may_abort = !typed && !(stray && launch->launcher == LAUNCHER_SRUN);
+    launch->echoed &= ancestry->unwrapped;
+    if (origin == ORIGIN_CLEANED && starts_job)
+        strlist_add(notes,
+                    "%sthis is a launcher's task without its variables, so %s as a job of its "
+                    "own. Keep the SLURM_* and PMIX_* variables: drop env -i, or a container's "
+                    "--cleanenv and --containall",
+                    ancestry->several ? "warning: " : NOTE_PREFIX,
+                    ancestry->several ? "each task runs" : "any other task runs");
+    if (stray && options->local_ranks && launch_has_several(launch))
+        strlist_add(notes,
+                    NOTE_PREFIX
+                    "-n ignores the variables of task %d, since no launcher is seen to have "
+                    "set them. If one has, each of its tasks starts a separate job; drop -n",
+                    launch->rank);
+    if (typed && !options->local_ranks && !may_have_peers && starts_job &&
+        launch_has_several(launch))
+        strlist_add(notes,
+                    "warning: this shell is only one of %d tasks, so only 1 rank starts here. For "
+                    "more, use rankup -n N, or srun --overlap --mpi=pmix -K rankup",
+                    launch->tasks);
+    if (options->local_ranks ? typed || stray : typed && !may_have_peers)
+        leave_task(launch);
 }
 
 int launch_check(const struct launch *launch, const struct options *options,
                  const struct strlist *env, struct error *err)
 {
-    bool several = launch->tasks > 1 || launch->rank > 0;
+    bool several = launch_has_several(launch);
     struct text line = {0};
     int result = 0;
 

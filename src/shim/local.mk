@@ -1,5 +1,6 @@
 libshim_a_SOURCES += \
 	src/shim/alike.c \
+	src/shim/ancestry.c src/shim/ancestry.h \
 	src/shim/bind_only.c \
 	src/shim/command.c src/shim/command.h \
 	src/shim/engine.c src/shim/engine.h \

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "keeper/nccl.h"
+#include "shim/ancestry.h"
 #include "shim/check.h"
 #include "shim/environment.h"
 #include "shim/guard.h"
@@ -92,7 +93,9 @@ static int host_ranks(char *const *argv)
 {
     struct error err;
     int ended_by = 0;
-    int status = host_run(&options, &launch, &inherited, argv, &ended_by, &err);
+    int status = options.local_ranks
+                     ? host_run(&options, &launch, &inherited, argv, &ended_by, &err)
+                     : host_run_as_init(&options, &launch, &inherited, argv, &ended_by, &err);
 
     if (status < 0)
         return refuse(&err, false);
@@ -150,9 +153,11 @@ static int run_rank(const struct error *fault, bool shared)
     if (signals < 0)
         return complain(&err);
     start.misused = fault->status != 0;
+    if (!options.place.bind_only)
+        launch_mark_engine(&launch, &inherited.env);
     /* A mistake in a helper that an engine starts must not abort the training. */
     if (fault->status && (!launch.has_pmix || launch.nested))
-        return refuse(fault, shared && !launch.nested);
+        return refuse(fault, shared);
     if (start_prepare(&start, fault, &err) < 0)
         return complain(&err);
     if (start.node_only)
@@ -165,6 +170,19 @@ static int run_rank(const struct error *fault, bool shared)
         return err.status;
     }
     return options.explain ? 0 : run_engine();
+}
+
+static void settle_launch(void)
+{
+    const struct ancestry ancestry = ancestry_read(&launch);
+    struct strlist notes = {0};
+
+    launch.unheard = launch.unheard && stderr_is_discarded();
+    launch_settle(&launch, &ancestry, &options, &notes);
+    say_as(launch.host, launch.rank);
+    for (size_t i = 0; i < notes.count; i++)
+        say("%s", notes.items[i]);
+    strlist_free(&notes);
 }
 
 static int run(char *const *argv)
@@ -191,6 +209,9 @@ static int run(char *const *argv)
     inherited.command = options.command[0];
     if (options.help || options.version)
         return print_help_or_version();
+    if (parsed && !options.local_ranks && options_watch(&options) && host_adopts_orphans())
+        return host_ranks(argv);
+    settle_launch();
     if (place_prepare_process(&options.place, &fault) < 0)
         return complain(&fault);
     if (parsed && !options.place.bind_only &&

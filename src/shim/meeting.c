@@ -15,6 +15,7 @@ enum {
     SETTLE_TIME = SECOND / 10,
     FIRST_LOOK = SECOND / 10,
     SEND_PATIENCE = 5 * SECOND,
+    LEADER_PATIENCE = 5 * SECOND,
 };
 
 #define LATE_ADVICE                                                                                \
@@ -248,14 +249,19 @@ static int follow(struct meeting *meeting, struct channel *channel, struct error
     return 0;
 }
 
-static int lead_or_follow(struct meeting *meeting, struct error *err)
+static int lead_or_follow(struct meeting *meeting, bool unheard, struct error *err)
 {
     char name[JOB_NAME_MAX + HOST_MAX + 16];
     int64_t give_up = patience_begin(meeting->patience, SLACK_FOLLOWER);
 
     (void)format_into(name, sizeof(name), "meeting %s %s", meeting->job->name, meeting->job->host);
-    while ((meeting->listener = local_claim(name, err)) < 0) {
-        if (errno != EADDRINUSE)
+    for (int64_t claim_at =
+             unheard ? earlier(clock_now() + LEADER_PATIENCE, meeting->patience->deadline) : 0;
+         ;) {
+        bool claims = clock_now() >= claim_at;
+        if (claims && (meeting->listener = local_claim(name, err)) >= 0)
+            break;
+        if (claims && errno != EADDRINUSE)
             return -1;
         meeting->guests[0] = channel_on(local_connect(name, err));
         if (meeting->guests[0].fd >= 0)
@@ -270,7 +276,7 @@ static int lead_or_follow(struct meeting *meeting, struct error *err)
 }
 
 int meeting_open(struct meeting *meeting, const struct job *job, struct patience *patience,
-                 long task_pid, struct error *err)
+                 long task_pid, bool unheard, struct error *err)
 {
     size_t size = (size_t)job->local_size;
 
@@ -287,7 +293,7 @@ int meeting_open(struct meeting *meeting, const struct job *job, struct patience
     meeting->guests = meeting->peers + size;
     for (size_t i = 0; i < 2 * size; i++)
         meeting->peers[i] = channel_on(-1);
-    return meeting->leads ? 0 : lead_or_follow(meeting, err);
+    return meeting->leads ? 0 : lead_or_follow(meeting, unheard, err);
 }
 
 static int gather(struct meeting *meeting, json_t *messages, const char *purpose, struct error *err)

@@ -27,9 +27,12 @@ struct meeting {
 /* Turns the ranks' messages, by local rank, into the answer that all of them get. */
 typedef json_t *meeting_decide(const json_t *messages, void *context, struct error *err);
 
-/* Returns when this rank leads and all have arrived, or has found its leader. */
+/*
+ * Returns when this rank leads and all have arrived, or has found its leader. A rank whose words
+ * would go unheard waits a while for another to lead.
+ */
 int meeting_open(struct meeting *meeting, const struct job *job, struct patience *patience,
-                 long task_pid, struct error *err);
+                 long task_pid, bool unheard, struct error *err);
 /* Takes the reference to message. purpose completes "waiting for rank 3 on n2 ...". */
 json_t *meeting_round(struct meeting *meeting, json_t *message, const char *purpose,
                       meeting_decide *decide, void *context, struct error *err);

@@ -174,7 +174,8 @@ int node_meet(struct start *start, struct error *err)
     bool srun = start->launch->launcher == LAUNCHER_SRUN;
     long task_pid = srun ? env_number(&start->inherited->env, "SLURM_TASK_PID") : -1;
 
-    if (meeting_open(&start->meeting, &start->job, &start->patience, task_pid, err) < 0)
+    if (meeting_open(&start->meeting, &start->job, &start->patience, task_pid,
+                     start->launch->unheard, err) < 0)
         return -1;
     json_t *introduction = introduce(start, err);
     if (introduction)

@@ -20,8 +20,11 @@ static bool is_shell(const char *path)
                                          "python", "ipython", "yash", "xonsh", "elvish", NULL};
     /* A login shell has a dash before its name, and any may have a version after it. */
     const char *name = base_name(path + (path[0] == '-'));
+    size_t length = strlen(name);
 
-    return is_one_of(name, strcspn(name, "0123456789-"), shells);
+    while (length && strchr("0123456789.-", name[length - 1]))
+        length--;
+    return is_one_of(name, length, shells);
 }
 
 bool prompt_is_shown_by(char *const *command)
@@ -30,12 +33,14 @@ bool prompt_is_shown_by(char *const *command)
 
     if (!command || !command[0] || !is_shell(command[0]))
         return false;
+    bool python = starts_with(base_name(command[0]), "python");
     /* Python may be running a shell that is written in it. */
-    if (starts_with(base_name(command[0]), "python") && command[1] && is_shell(command[1]))
+    if (python && command[1] && is_shell(command[1]))
         command++;
-    /* Any operand is a script, or the value of -c or -m. */
+    /* Any operand is a script, or the value of -c or -m, which Python also takes without a space.
+     */
     for (command++; *command && (*command)[0] == '-'; command++) {
-        if (starts_with(*command, "-m") && (*command)[2])
+        if (python && (*command)[1] != '-' && strpbrk(*command, "cm"))
             return false;
         command += command[1] && is_one_of(*command, strlen(*command), with_value);
     }

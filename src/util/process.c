@@ -134,15 +134,35 @@ bool process_handles_signal(pid_t pid, int number)
     return (caught >> (number - 1) & 1) != 0;
 }
 
-void process_read_env(pid_t pid, struct strlist *env)
+static void read_strings(pid_t pid, const char *name, struct strlist *strings)
 {
     struct text block = {0};
 
-    if (read_proc_file(pid, "environ", &block)) {
+    if (read_proc_file(pid, name, &block)) {
         for (size_t at = 0; at < block.length; at += strlen(block.data + at) + 1)
-            strlist_add(env, "%s", block.data + at);
+            strlist_add(strings, "%s", block.data + at);
     }
     text_free(&block);
+}
+
+void process_read_command(pid_t pid, struct strlist *command)
+{
+    read_strings(pid, "cmdline", command);
+}
+
+bool process_reads_terminal(pid_t pid)
+{
+    char link[64], path[64] = "";
+
+    return format_into(link, sizeof(link), "/proc/%d/fd/0", (int)pid) &&
+           readlink(link, path, sizeof(path) - 1) > 0 &&
+           (starts_with(path, "/dev/pts/") || starts_with(path, "/dev/tty") ||
+            strcmp(path, "/dev/console") == 0);
+}
+
+void process_read_env(pid_t pid, struct strlist *env)
+{
+    read_strings(pid, "environ", env);
 }
 
 long process_env_number(pid_t pid, const char *name)

@@ -28,6 +28,10 @@ int process_count_children(pid_t pid);
 bool process_title_has(pid_t pid, const char *part);
 /* Whether the process has a handler for that signal. */
 bool process_handles_signal(pid_t pid, int number);
+/* Adds the process's arguments, if they can be read. */
+void process_read_command(pid_t pid, struct strlist *command);
+/* Whether its stdin is a terminal. */
+bool process_reads_terminal(pid_t pid);
 /* Adds the environment that the process started with, if it can be read. */
 void process_read_env(pid_t pid, struct strlist *env);
 /* A number in that environment; -1 if absent or unreadable. */

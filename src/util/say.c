@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/file.h"
@@ -62,6 +63,14 @@ void say(const char *format, ...)
     else
         (void)dprintf(real_stderr, "%s", lines.data);
     text_free(&lines);
+}
+
+bool stderr_is_discarded(void)
+{
+    struct stat own, null;
+
+    return fstat(real_stderr, &own) == 0 && stat("/dev/null", &null) == 0 && S_ISCHR(own.st_mode) &&
+           own.st_rdev == null.st_rdev;
 }
 
 void stderr_capture_begin(void)

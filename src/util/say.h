@@ -15,6 +15,8 @@ void say_as_host(void);
 /* Hands each message to sink, in place of stderr. */
 void say_through(void (*sink)(const char *lines));
 void say(const char *format, ...) PRINTF_LIKE(1);
+/* Whether stderr is /dev/null. */
+bool stderr_is_discarded(void);
 
 /* Between these, what libraries print to stderr is collected, if it can be. say still gets out. */
 void stderr_capture_begin(void);

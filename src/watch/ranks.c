@@ -94,7 +94,7 @@ static void note_exit(struct ranks *ranks, int rank, int wait_status)
 
     ranks->pids[rank] = 0;
     ranks->running--;
-    text_add(&reason, "rank %d ", rank);
+    text_add(&reason, "rank %d ", ranks->first_rank + rank);
     child_describe_end(wait_status, &reason);
     /*
      * A watcher that exits has said why, and its peers follow by themselves. So do those of a rank

@@ -16,6 +16,7 @@ struct ranks {
     bool watched; /* the ranks become watchers, which end the job and name the cause themselves */
     pid_t *pids;  /* by rank; 0 for one that is not running */
     int size;
+    int first_rank; /* what messages call the first, where it is a rank of a larger job */
     int running;
     bool has_children; /* orphans of the ranks count too */
     struct tap tap;

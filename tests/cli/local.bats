@@ -165,6 +165,43 @@ if os.environ["RANK"] == "1": breakpoint()'
     assert_equal "$(grep -c '^rankup: [^|]*-n would start a separate job in each task' <<<"$stderr")" 1
 }
 
+@test "-n runs amid the leftover variables of any task, and its MPI sees none of them" {
+    local variables
+    build_mpi_sum
+    for variables in "PMI_SIZE=8 PMI_RANK=3 PMI_FD=9" \
+        "PMIX_NAMESPACE=old PMIX_RANK=2 OMPI_COMM_WORLD_SIZE=4" \
+        "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_NTASKS=4 PMIX_NAMESPACE=slurm.pmix.7.0 PMIX_RANK=1"; do
+        # shellcheck disable=SC2086 # several variables
+        launch env $variables rankup -n 2 --nccl off sh -c 'env | grep ^PMI_; exec ./mpi_sum'
+        assert_lines "world 2 sum 1"
+        assert_said 1 "note: -n ignores the variables of task"
+    done
+    PMI_SIZE=8 PMI_RANK=3 launch rankup echo ran
+    assert_refused 125 "started 8 tasks without PMIx"
+}
+
+@test "-n works in a shell that mpirun or rankup has started, and no mistake ends that shell" {
+    local line='rankup -n 2 --bnd true; rankup -n 3 --nccl off ./mpi_sum; echo alive-$((6 * 7)); exit'
+    build_mpi_sum
+    launch mpirun --oversubscribe -n 2 sh <<<"$line"
+    assert_status 0
+    assert_lines "world 3 sum 3" alive-42
+    assert_said 1 "unknown option '--bnd'"
+    PS1='ready> ' launch "${AT_TERMINAL[@]}" 'ready> ' "$line" -- rankup -n 2 --nccl off bash --norc
+    assert_status 0
+    assert_has "$output" $'world 3 sum 3\nalive-42'
+}
+
+@test "a watcher that is process 1 ends, and passes a signal on once" {
+    local as_first=(unshare -Ucpf --mount-proc rankup -q --nccl off --watch --grace 5m)
+    DEADLINE=60 launch "${as_first[@]}" sh -c 'exit 3'
+    assert_status 3
+    in_background "${as_first[@]}" python "$PROGRAMS/count_signals.py" TERM
+    within 30 test -e ready.0
+    kill "$(pgrep -P "$BACKGROUND")"
+    finish_counting 0
+}
+
 @test "a stale PMIx server is named, with both versions" {
     PMIX_NAMESPACE=old PMIX_RANK=0 PMIX_VERSION=3.9.9 PMIX_SERVER_URI2='old.0;tcp4://127.0.0.1:1' \
         launch rankup echo ran

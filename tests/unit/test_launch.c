@@ -1,6 +1,8 @@
 #include "unit.h"
 
+#include "shim/ancestry.h"
 #include "shim/launchers.h"
+#include "shim/prompt.h"
 
 #define STEP "SLURM_JOB_ID=7", "SLURM_STEP_ID=2", "SLURM_PROCID=1", "SLURM_STEP_NUM_TASKS=4"
 
@@ -68,6 +70,81 @@ TEST(an_inner_launcher_outranks_the_step_around_it)
     assert_int_equal(launch.tasks, 3);
 }
 
+#define PMIX_OF_STEP "PMIX_NAMESPACE=slurm.pmix.7.2", "PMIX_RANK=1"
+
+TEST(only_the_engine_of_this_very_task_is_nested)
+{
+    struct strlist env = list_of(WORDS(STEP, PMIX_OF_STEP, "RANKUP_CPUS=0-3"));
+
+    launch_detect(&launch, &env, "here", false);
+    assert_false(launch.nested);
+    launch_mark_engine(&launch, &env);
+    env_set(&env, "RANKUP_CPUS", NULL);
+    launch_detect(&launch, &env, "here", false);
+    assert_true(launch.nested);
+    env_set(&env, "SLURM_STEP_ID", "3");
+    env_set(&env, "PMIX_NAMESPACE", "slurm.pmix.7.3");
+    launch_detect(&launch, &env, "here", false);
+    assert_true(launch.has_pmix);
+    assert_false(launch.nested);
+    strlist_free(&env);
+}
+
+/* Gives the number of notes. */
+static size_t settle(char *const *variables, enum origin origin, int local_ranks)
+{
+    struct strlist notes = {0};
+
+    (void)detect(variables);
+    launch_settle(&launch, &(struct ancestry){.origin = origin},
+                  &(struct options){.local_ranks = local_ranks}, &notes);
+    size_t count = notes.count;
+    strlist_free(&notes);
+    return count;
+}
+
+TEST(a_typed_command_is_no_task_of_the_step)
+{
+    assert_int_equal(settle(WORDS(STEP, PMIX_OF_STEP), ORIGIN_TYPED, 2), 0);
+    assert_false(launch.has_pmix || launch_has_several(&launch));
+    assert_int_equal(settle(WORDS(STEP, PMIX_OF_STEP), ORIGIN_TYPED, 0), 1);
+    assert_false(launch.has_pmix || launch_has_several(&launch));
+    assert_int_equal(settle(WORDS("PMIX_NAMESPACE=1234", "PMIX_RANK=5"), ORIGIN_TYPED, 0), 0);
+    assert_true(launch.has_pmix && !launch.may_abort);
+    assert_int_equal(settle(WORDS(STEP, PMIX_OF_STEP), ORIGIN_STRAY, 0), 0);
+    assert_true(launch.has_pmix && !launch.may_abort);
+    assert_int_equal(settle(WORDS(STEP, PMIX_OF_STEP), ORIGIN_TASK, 2), 0);
+    assert_true(launch.may_abort && launch_has_several(&launch));
+}
+
+TEST(a_shell_with_a_prompt_is_told_from_one_with_a_script)
+{
+    assert_true(prompt_is_shown_by(WORDS("-bash")));
+    assert_true(prompt_is_shown_by(WORDS("/bin/zsh", "-l", "-i")));
+    assert_true(prompt_is_shown_by(WORDS("bash", "--rcfile", "rc", "-o", "vi")));
+    assert_true(prompt_is_shown_by(WORDS("python3.11")));
+    assert_true(prompt_is_shown_by(WORDS("/venv/bin/python", "/venv/bin/ipython")));
+    assert_false(prompt_is_shown_by(WORDS("bash", "-lc", "rankup -n 2 true")));
+    assert_false(prompt_is_shown_by(WORDS("/bin/bash", "-e", "./job.sh")));
+    assert_false(prompt_is_shown_by(WORDS("python", "-mtrain")));
+    assert_false(prompt_is_shown_by(WORDS("python", "-umtrain")));
+    assert_false(prompt_is_shown_by(WORDS("python", "-cbreakpoint()")));
+    assert_false(prompt_is_shown_by(WORDS("./train.sh")));
+    assert_false(prompt_is_shown_by(WORDS("./python-trainer")));
+    assert_false(prompt_is_shown_by(WORDS("")));
+}
+
+TEST(a_cgroup_shows_a_numbered_step)
+{
+    assert_true(
+        ancestry_cgroup_is_step("0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_1\n"));
+    assert_true(ancestry_cgroup_is_step("5:pids:/\n4:freezer:/slurm/uid_5/job_7/step_12\n"));
+    assert_false(
+        ancestry_cgroup_is_step("0::/system.slice/slurmstepd.scope/job_7/step_batch/user\n"));
+    assert_false(ancestry_cgroup_is_step("4:freezer:/slurm/uid_5/job_7/step_4294967294\n"));
+    assert_false(ancestry_cgroup_is_step("0::/ci/step_3\n"));
+}
+
 static bool is_launcher(char *const *command)
 {
     return launchers_per_node(&(struct options){.command = command});
@@ -113,6 +190,10 @@ int main(void)
         cmocka_unit_test(several_tasks_without_their_own_pmix_are_refused),
         cmocka_unit_test(batch_and_interactive_steps_are_no_launcher),
         cmocka_unit_test(an_inner_launcher_outranks_the_step_around_it),
+        cmocka_unit_test(only_the_engine_of_this_very_task_is_nested),
+        cmocka_unit_test(a_typed_command_is_no_task_of_the_step),
+        cmocka_unit_test(a_shell_with_a_prompt_is_told_from_one_with_a_script),
+        cmocka_unit_test(a_cgroup_shows_a_numbered_step),
         cmocka_unit_test(launchers_are_recognised_in_every_spelling),
         cmocka_unit_test(a_launcher_that_knows_no_peers_draws_a_warning),
     };
