@@ -178,10 +178,15 @@ static char *list_ranks_by_host(const struct job *job, const char *own_host, str
     return text_take(&list, err);
 }
 
+static bool is_hosted(const struct job *job)
+{
+    return starts_with(job->name, SERVER_JOB_PREFIX);
+}
+
 static int read_local_ranks(struct job *job, const char *host, struct error *err)
 {
     /* Under an mpirun on a host outside the job, PMIX_LOCAL_PEERS is that of another node. */
-    char *list = starts_with(job->name, SLURM_NAMESPACE)
+    char *list = starts_with(job->name, SLURM_NAMESPACE) || is_hosted(job)
                      ? get_text(job, PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, err)
                      : list_ranks_by_host(job, host, err);
     int result = list ? 0 : -1;
@@ -211,7 +216,9 @@ static int read_identity(struct job *job, struct error *err)
         error_set(err, STATUS_FAILED, "PMIx gives a job size of %s, which cannot be right", size);
     } else if (host) {
         job->size = (int)number;
-        copy_printable(job->host, sizeof(job->host), host);
+        /* The server of -n is not told the host's name. */
+        if (!is_hosted(job))
+            copy_printable(job->host, sizeof(job->host), host);
         result = read_local_ranks(job, host, err);
     }
     free(host);

@@ -14,6 +14,9 @@
 #include "util/number.h"
 #include "util/text.h"
 
+/* Not the host's own: PMIx overruns a buffer on a long name, and splits one at a comma. */
+#define NODE_NAME "localhost"
+
 /* PMIx's callbacks carry no context. */
 static struct {
 
@@ -92,13 +95,13 @@ static pmix_info_t map_info(const char *key, char *map)
     return info;
 }
 
-static int register_maps(int size, const char *host, const char *ranks, struct error *err)
+static int register_maps(int size, const char *ranks, struct error *err)
 {
     char *node_map = NULL;
     char *rank_map = NULL;
     int result = -1;
 
-    if (check(PMIx_generate_regex(host, &node_map), "PMIx_generate_regex", err) == 0 &&
+    if (check(PMIx_generate_regex(NODE_NAME, &node_map), "PMIx_generate_regex", err) == 0 &&
         check(PMIx_generate_ppn(ranks, &rank_map), "PMIx_generate_ppn", err) == 0) {
         pmix_info_t info[] = {
             map_info(PMIX_NODE_MAP, node_map),       map_info(PMIX_PROC_MAP, rank_map),
@@ -119,14 +122,13 @@ static int register_maps(int size, const char *host, const char *ranks, struct e
     return result;
 }
 
-static int register_job(int size, const char *host, struct error *err)
+static int register_job(int size, struct error *err)
 {
     struct text ranks = {0};
 
     for (int rank = 0; rank < size; rank++)
         text_add(&ranks, "%s%d", rank ? "," : "", rank);
-    int result =
-        ranks.failed ? fail_no_memory(err) : register_maps(size, host, text_view(&ranks), err);
+    int result = ranks.failed ? fail_no_memory(err) : register_maps(size, text_view(&ranks), err);
     text_free(&ranks);
     return result;
 }
@@ -178,7 +180,7 @@ static void forget_outer_server(struct strlist *env)
     }
 }
 
-int server_start(int size, const char *host, struct error *err)
+int server_start(int size, struct error *err)
 {
     static pmix_server_module_t callbacks = {.abort = on_abort, .fence_nb = on_fence};
     char token[17];
@@ -195,12 +197,12 @@ int server_start(int size, const char *host, struct error *err)
     pmix_info_t info[] = {
         string_info(PMIX_SERVER_TMPDIR, server.folder),
         string_info(PMIX_SYSTEM_TMPDIR, server.folder),
-        string_info(PMIX_HOSTNAME, host),
+        string_info(PMIX_HOSTNAME, NODE_NAME),
     };
     if (check(PMIx_server_init(&callbacks, info, COUNT_OF(info)), "PMIx_server_init", err) < 0)
         return -1;
 
-    return register_job(size, host, err);
+    return register_job(size, err);
 }
 
 int server_prepare_rank(int rank, struct strlist *env, struct error *err)

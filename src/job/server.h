@@ -17,7 +17,7 @@ struct abort_request {
 };
 
 /* Call server_stop afterwards, also if this fails. */
-int server_start(int size, const char *host, struct error *err);
+int server_start(int size, struct error *err);
 /* Turns a copy of the inherited environment into that of a rank. */
 int server_prepare_rank(int rank, struct strlist *env, struct error *err);
 /* Becomes readable when a rank calls PMIx_Abort or MPI_Abort. */

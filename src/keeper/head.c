@@ -1,8 +1,6 @@
 #include "keeper/head.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "keeper/backlog.h"
@@ -21,7 +19,7 @@
 #include "util/say.h"
 #include "watch/referee.h"
 
-enum { OTHER_FILES = 288, SEND_PATIENCE = SECOND, STORE_NOTICE = MINUTE };
+enum { OWN_FILES = 32, SPARE_FILES = 256, SEND_PATIENCE = SECOND, STORE_NOTICE = MINUTE };
 
 enum stage { FINDING_ROUTE, AWAITING_READY, RUNNING };
 
@@ -45,19 +43,6 @@ struct head {
     struct lines links; /* to the other nodes' keepers */
     bool renewing;      /* for a restart */
 };
-
-static int raise_file_limit(long needed, struct error *err)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-        return fail(err, "cannot read the limit on open files: %s", strerror(errno));
-    limit.rlim_cur = limit.rlim_max;
-    if (limit.rlim_max < (rlim_t)needed || setrlimit(RLIMIT_NOFILE, &limit) < 0)
-        return fail(err, "this job needs %ld open files and may have %llu; raise ulimit -Hn",
-                    needed, (unsigned long long)limit.rlim_max);
-    return 0;
-}
 
 static int admit(void *context, int fd, const json_t *greeting, struct error *err)
 {
@@ -301,8 +286,11 @@ static int open_all(struct head *head, struct error *err)
         root_start(&head->root, &head->routes.items[0], err) < 0)
         return -1;
     lifeline_open(&head->lifeline, processes);
+    long watchers = settings->watch ? (long)json_array_size(processes) : 0;
     /* A node has a line for the roll, and one more to prove NCCL's route or as its link. */
-    if (raise_file_limit(2L * nodes + (settings->store ? ranks : 0) + OTHER_FILES, err) < 0 ||
+    if (fd_raise_limit(2L * nodes + (settings->store ? ranks : 0) + later(watchers, SPARE_FILES) +
+                           OWN_FILES,
+                       err) < 0 ||
         gate_open(&head->gate, post->control_listener, post->secret, ranks + nodes, err) < 0 ||
         roll_open(&head->roll, nodes, err) < 0 || board_open(&head->board, err) < 0 ||
         (settings->store && port_serve(post->master_socket, err) < 0))

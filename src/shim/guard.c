@@ -146,6 +146,9 @@ void guard_end_job(struct start *start, const struct error *reason)
         speak(start, reason);
     else
         sleep_until(clock_now() + ABORT_PATIENCE);
+    /* No rank that is heard has ended the job, so --report is all that can tell why. */
+    if (start->launch->unheard)
+        speak(start, reason);
     /* A lone task's status is the step's anyway, and an abort would only add Slurm's noise. */
     int64_t until = clock_now() + ABORT_PATIENCE;
     if (thread_start(&work.thread, alone ? leave_job : abort_job, &work, &ignored) == 0 && alone)

@@ -59,6 +59,14 @@ static bool gets_stdin(const struct options *options, int rank)
                          (!shown || list_has_number(shown, rank) > 0));
 }
 
+/* PMIx's listener calls select, and aborts if its socket's number is too high for that. */
+static int start_server(int size, struct inherited *inherited, struct error *err)
+{
+    if (inherited_make_room(inherited, err) < 0 || server_start(size, err) < 0)
+        return -1;
+    return inherited_plug_room(inherited, err);
+}
+
 static int start_ranks(struct ranks *ranks, const struct options *options, char *const *argv,
                        struct error *err)
 {
@@ -101,17 +109,17 @@ static int cancelled_by(const struct ranks *ranks)
 }
 
 int host_run(const struct options *options, const struct launch *launch,
-             const struct inherited *inherited, char *const *argv, int *ended_by, struct error *err)
+             struct inherited *inherited, char *const *argv, int *ended_by, struct error *err)
 {
     struct ranks ranks;
     int size = count_ranks(options, launch, inherited, err);
     int outcome = -1;
 
-    if (size < 0 || warn_if_no_srun(options, launch, size, inherited, err) < 0)
+    if (size < 0 || warn_if_no_srun(options, launch, size, inherited, err) < 0 ||
+        inherited_check_files(inherited, size, err) < 0)
         return -1;
     if (ranks_open(&ranks, size, options_watch(options), options->grace, inherited, err) == 0 &&
-        server_start(size, launch->host, err) == 0 &&
-        start_ranks(&ranks, options, argv, err) == 0) {
+        start_server(size, inherited, err) == 0 && start_ranks(&ranks, options, argv, err) == 0) {
         while ((outcome = ranks_wait(&ranks, server_abort_flag(), err)) > 0)
             end_on_abort(&ranks);
     }

@@ -8,8 +8,7 @@
 
 /* Gives the job's exit status, or -1. *ended_by is the signal that cancelled the job, or 0. */
 int host_run(const struct options *options, const struct launch *launch,
-             const struct inherited *inherited, char *const *argv, int *ended_by,
-             struct error *err);
+             struct inherited *inherited, char *const *argv, int *ended_by, struct error *err);
 /*
  * Whether orphans fall to this process, as to the first one of a container. A watcher there would
  * take its own keeper for something that the engine has left behind.

@@ -16,6 +16,8 @@ enum {
     FIRST_LOOK = SECOND / 10,
     SEND_PATIENCE = 5 * SECOND,
     LEADER_PATIENCE = 5 * SECOND,
+    /* Others wait in the listener's queue: poll takes no more entries than there may be files. */
+    GUESTS_MAX = 16,
 };
 
 #define LATE_ADVICE                                                                                \
@@ -118,7 +120,7 @@ static int read_greeting(const struct meeting *meeting, const json_t *greeting, 
 
 static int admit_guests(struct meeting *meeting, struct error *err)
 {
-    for (int slot = 0; slot < meeting->job->local_size; slot++) {
+    for (int slot = 0; slot < GUESTS_MAX; slot++) {
         struct channel *guest = &meeting->guests[slot];
         if (guest->fd >= 0)
             continue;
@@ -133,7 +135,7 @@ static int admit_guests(struct meeting *meeting, struct error *err)
 
 static int hear_guests(struct meeting *meeting, bool *awaited, struct error *err)
 {
-    for (int slot = 0; slot < meeting->job->local_size; slot++) {
+    for (int slot = 0; slot < GUESTS_MAX; slot++) {
         struct channel *guest = &meeting->guests[slot];
         json_t *greeting = NULL;
         int got = guest->fd < 0 ? 0 : channel_read(guest, &greeting, err);
@@ -199,12 +201,14 @@ static int await_arrivals(struct meeting *meeting, struct error *err)
         if (mind_the_time(meeting, awaited, "to start rankup", give_up, err) < 0)
             return -1;
         int extra = 0;
-        meeting->fds[size + extra++] = (struct pollfd){.fd = meeting->listener, .events = POLLIN};
-        for (int slot = 0; slot < size; slot++) {
+        for (int slot = 0; slot < GUESTS_MAX; slot++) {
             if (meeting->guests[slot].fd >= 0)
                 meeting->fds[size + extra++] =
                     (struct pollfd){.fd = meeting->guests[slot].fd, .events = POLLIN};
         }
+        if (extra < GUESTS_MAX)
+            meeting->fds[size + extra++] =
+                (struct pollfd){.fd = meeting->listener, .events = POLLIN};
         int64_t until = earlier(earlier(give_up, next_look), meeting->patience->next_notice);
         if (poll_peers(meeting, NULL, extra, until, err) < 0 || admit_guests(meeting, err) < 0 ||
             hear_guests(meeting, awaited, err) < 0)
@@ -286,12 +290,12 @@ int meeting_open(struct meeting *meeting, const struct job *job, struct patience
                                 .leads = size == 1,
                                 .leader = -1,
                                 .listener = -1};
-    meeting->fds = calloc(2 * size + ROUTES_MAX, sizeof(*meeting->fds));
-    meeting->peers = meeting->fds ? calloc(2 * size, sizeof(*meeting->peers)) : NULL;
+    meeting->fds = calloc(size + GUESTS_MAX + ROUTES_MAX, sizeof(*meeting->fds));
+    meeting->peers = meeting->fds ? calloc(size + GUESTS_MAX, sizeof(*meeting->peers)) : NULL;
     if (!meeting->peers)
         return fail_no_memory(err);
     meeting->guests = meeting->peers + size;
-    for (size_t i = 0; i < 2 * size; i++)
+    for (size_t i = 0; i < size + GUESTS_MAX; i++)
         meeting->peers[i] = channel_on(-1);
     return meeting->leads ? 0 : lead_or_follow(meeting, unheard, err);
 }
@@ -322,12 +326,25 @@ static int gather(struct meeting *meeting, json_t *messages, const char *purpose
     return 0;
 }
 
+/* A new reference to what that rank is to get of an answer. */
+static json_t *share_of(json_t *answer, int local)
+{
+    json_t *own = json_array_get(json_object_get(answer, "each"), (size_t)local);
+    json_t *share = own ? json_copy(answer) : json_incref(answer);
+
+    if (own && (json_object_del(share, "each") < 0 || json_object_update(share, own) < 0)) {
+        json_decref(share);
+        return NULL;
+    }
+    return share;
+}
+
 int meeting_announce(struct meeting *meeting, json_t *news, struct error *err)
 {
     for (int local = 0; local < meeting->job->local_size; local++) {
         struct channel *peer = &meeting->peers[local];
         if (peer->fd >= 0 &&
-            channel_send(peer, json_incref(news), clock_now() + SEND_PATIENCE, err) < 0)
+            channel_send(peer, share_of(news, local), clock_now() + SEND_PATIENCE, err) < 0)
             return lost(meeting, local, err);
     }
     return 0;
@@ -349,13 +366,13 @@ static json_t *lead_round(struct meeting *meeting, json_t *message, const char *
         result = json_array_append(messages, message) < 0 ? fail_no_memory(err) : 0;
     if (result == 0 && gather(meeting, messages, purpose, err) == 0)
         answer = decide(messages, context, err);
-    if (answer && meeting_announce(meeting, answer, err) < 0) {
-        json_decref(answer);
-        answer = NULL;
-    }
+    json_t *own = answer && meeting_announce(meeting, answer, err) == 0
+                      ? allocated(share_of(answer, meeting->job->local_rank), err)
+                      : NULL;
+    json_decref(answer);
     json_decref(messages);
     json_decref(message);
-    return answer;
+    return own;
 }
 
 json_t *meeting_round(struct meeting *meeting, json_t *message, const char *purpose,
@@ -393,7 +410,7 @@ int meeting_wait(struct meeting *meeting, int fd, short events, int64_t until, s
 void meeting_close(struct meeting *meeting)
 {
     if (meeting->peers) {
-        for (int i = 0; i < 2 * meeting->job->local_size; i++)
+        for (int i = 0; i < meeting->job->local_size + GUESTS_MAX; i++)
             channel_close(&meeting->peers[i]);
         fd_close(&meeting->listener);
     }

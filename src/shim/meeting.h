@@ -24,7 +24,10 @@ struct meeting {
     struct pollfd *fds;
 };
 
-/* Turns the ranks' messages, by local rank, into the answer that all of them get. */
+/*
+ * Turns the ranks' messages, by local rank, into the answer that all of them get. In place of an
+ * array under the key "each", a rank gets the members of its own element.
+ */
 typedef json_t *meeting_decide(const json_t *messages, void *context, struct error *err);
 
 /*

@@ -114,6 +114,30 @@ static int find_keeper_owner(const json_t *messages)
     return 0;
 }
 
+/*
+ * If all ranks got the whole plan, its cost would grow with the square of their number. The first
+ * rank speaks for the node, and it or the owner briefs the keeper. Takes the reference to
+ * placement.
+ */
+static json_t *share_out(json_t *placement, const json_t *messages, int owner)
+{
+    json_t *each = json_array();
+
+    for (size_t local = 0; each && local < json_array_size(messages); local++) {
+        json_t *own = json_array_get(json_object_get(placement, "ranks"), local);
+        json_t *share = local == 0 || local == (size_t)owner
+                            ? json_pack("{sO?sO?so}", "own", own, "placement", placement,
+                                        "processes", pluck(messages, "process"))
+                            : json_pack("{sO?}", "own", own);
+        if (json_array_append_new(each, share) < 0) {
+            json_decref(each);
+            each = NULL;
+        }
+    }
+    json_decref(placement);
+    return each;
+}
+
 static json_t *decide(const json_t *messages, void *context, struct error *err)
 {
     struct start *start = context;
@@ -132,13 +156,13 @@ static json_t *decide(const json_t *messages, void *context, struct error *err)
         start->contact = json_incref(json_object_get(json_array_get(messages, 0), "contact"));
     json_t *placement =
         check_plan_options(start, messages, &fault) < 0 ? NULL : plan_node(start, messages, &fault);
-    return allocated(json_pack("{sisisiss?sisisisoso?ss}", "fewest", fewest, "most", most,
-                               "keeper_owner", owner, "keeper_name",
-                               string_in(json_array_get(messages, (size_t)owner), "keeper"),
-                               "node_rank", node, "nodes", start->layout.nodes, "earlier_runs",
-                               runs, "processes", pluck(messages, "process"), "placement",
-                               placement, "fault", placement ? "" : fault.text),
-                     err);
+    const char *fault_text = placement ? "" : fault.text;
+    return allocated(
+        json_pack("{sisisiss?sisisisoss}", "fewest", fewest, "most", most, "keeper_owner", owner,
+                  "keeper_name", string_in(json_array_get(messages, (size_t)owner), "keeper"),
+                  "node_rank", node, "nodes", start->layout.nodes, "earlier_runs", runs, "each",
+                  share_out(placement, messages, owner), "fault", fault_text),
+        err);
 }
 
 static int read_plan(struct start *start, struct error *err)
@@ -146,24 +170,24 @@ static int read_plan(struct start *start, struct error *err)
     const struct job *job = &start->job;
     struct facts *facts = &start->facts;
     const char *fault_text;
-    json_t *placement;
+    json_t *own;
 
     if (message_unpack(start->plan, err, "{sisisisoss}", "earlier_runs", &start->job.earlier_runs,
-                       "node_rank", &facts->node_rank, "nodes", &facts->nodes, "placement",
-                       &placement, "fault", &fault_text) < 0)
+                       "node_rank", &facts->node_rank, "nodes", &facts->nodes, "own", &own, "fault",
+                       &fault_text) < 0)
         return -1;
 
     facts->rank = job->rank;
     facts->world_size = job->size;
     facts->local_rank = job->local_rank;
     facts->local_world_size = job->local_size;
-    facts->placement = json_array_get(json_object_get(placement, "ranks"), (size_t)job->local_rank);
+    facts->placement = json_is_null(own) ? NULL : own;
     if (!facts->placement) {
         struct error fault;
         error_set(&fault, STATUS_FAILED, "%s", fault_text);
         start_fault(start, &fault);
     }
-    const json_t *warnings = json_object_get(placement, "warnings");
+    const json_t *warnings = json_object_get(json_object_get(start->plan, "placement"), "warnings");
     for (size_t i = 0; job->local_rank == 0 && i < json_array_size(warnings); i++)
         start_warn(start, json_string_value(json_array_get(warnings, i)));
     return 0;
@@ -174,7 +198,8 @@ int node_meet(struct start *start, struct error *err)
     bool srun = start->launch->launcher == LAUNCHER_SRUN;
     long task_pid = srun ? env_number(&start->inherited->env, "SLURM_TASK_PID") : -1;
 
-    if (meeting_open(&start->meeting, &start->job, &start->patience, task_pid,
+    if (inherited_check_files(start->inherited, start->job.local_size, err) < 0 ||
+        meeting_open(&start->meeting, &start->job, &start->patience, task_pid,
                      start->launch->unheard, err) < 0)
         return -1;
     json_t *introduction = introduce(start, err);

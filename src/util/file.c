@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -59,6 +60,19 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 void remove_tree(const char *path)
 {
     (void)nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+int fd_raise_limit(long needed, struct error *err)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fail(err, "cannot read the limit on open files: %s", strerror(errno));
+    limit.rlim_cur = limit.rlim_max;
+    if (limit.rlim_max < (rlim_t)needed || setrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fail(err, "this job needs %ld open files and may have %llu; raise ulimit -Hn",
+                    needed, (unsigned long long)limit.rlim_max);
+    return 0;
 }
 
 void fd_close(int *fd)

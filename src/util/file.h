@@ -13,6 +13,8 @@ int file_read(const char *path, size_t limit, struct text *contents, struct erro
 int make_parents(const char *path, struct error *err);
 /* Removes what it can of a folder and its contents. Links are not followed. */
 void remove_tree(const char *path);
+/* Raises the soft limit on open files to the hard one, and fails if that is below needed. */
+int fd_raise_limit(long needed, struct error *err);
 /* Closes *fd unless it is negative, and sets it to -1. */
 void fd_close(int *fd);
 /* Calls visit for each open descriptor. Async-signal-safe; -1 with errno if /proc is missing. */
