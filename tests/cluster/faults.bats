@@ -90,8 +90,14 @@ calls_keeper() {
 }
 
 @test "a heterogeneous step whose nodes Slurm mixes up is refused, with the cure" {
-    launch_heterogeneous 'grep -q ^rankup: err' \
-        salloc -N3 srun --mpi=pmix -N1 -n1 -w n3 rankup echo ran : -N1 -n1 -w n1 rankup echo ran
+    local step=(salloc -N3 srun --mpi=pmix -N1 -n1 -w n3 rankup echo ran : -N1 -n1 -w n1 rankup echo ran)
+    # This release keeps them apart.
+    if [[ $(srun -V) == "slurm 26."* ]]; then
+        launch "${step[@]}"
+        assert_lines ran ran
+        return
+    fi
+    launch_heterogeneous 'grep -q ^rankup: err' "${step[@]}"
     assert_has "$stderr" "not in the order of their nodes' names"
     assert_equal "$output" ""
 }
