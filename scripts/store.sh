@@ -35,7 +35,7 @@ suite_store() {
     in_store_cluster bats --tap --timing "$tests/minute.bats" >"$RESULTS/minute" 2>&1 </dev/null &
     minute=$!
     # conda-forge's CPU build is a fraction of PyPI's, which cannot load without its CUDA libraries.
-    need_conda oldest-torch 'pytorch 2.3.0 cpu_generic_py311*' 'numpy <2'
+    need_conda oldest-torch 'pytorch ==2.3.0 cpu_generic_py311*' 'numpy <2'
     need_debian_torch
     build_fuzzers
     local -x SANITIZED_SERVE=$BUILD/fuzz/serve
