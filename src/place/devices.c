@@ -200,10 +200,9 @@ static int refuse_misuse(const struct node *node, struct error *err)
     if (node->shared && !node->options->share_gpus)
         return fail(err,
                     "%d ranks on this node would share %d GPU%s, which NCCL refuses by default; "
-                    "start fewer "
-                    "ranks (--ntasks-per-node, -n) or ask for more GPUs (--gpus-per-node); or use "
-                    "--share-gpus (for NCCL 2.30 and later, with NCCL_MULTI_RANK_GPU_ENABLE=1), or "
-                    "--visible-gpus none for a CPU run",
+                    "start fewer ranks (--ntasks-per-node, -n) or ask for more GPUs "
+                    "(--gpus-per-node); or use --share-gpus (for NCCL 2.30 and later, with "
+                    "NCCL_MULTI_RANK_GPU_ENABLE=1), or --visible-gpus none for a CPU run",
                     node->count, node->driven_count, plural(node->driven_count));
     if (request->job_nodes > 1 && request->job_size == request->job_nodes && gpus > 1 &&
         !request->per_node && !node->options->gpus_per_rank)

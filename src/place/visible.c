@@ -78,8 +78,7 @@ static bool list_permitted(const struct machine *machine, const struct task *tas
     }
     if (all->count || (machine->gpu_count && !files))
         return true;
-    /* A file may be stale, and any maker's GPU has a render file, so they count only as a last
-     * resort. */
+    /* Files are the last resort: one may be stale, and any maker's GPU has a render file. */
     while (vendor == VENDOR_NVIDIA && !machine->gpu_count && all->count < files &&
            all->count < VISIBLE_MAX)
         append_numbered(all, NULL);
