@@ -79,7 +79,8 @@ struct process *process_list(int *count, struct error *err)
     return (void *)text_take(&bytes, err);
 }
 
-struct process *process_list_descendants(int *count, struct error *err)
+/* For a kernel that does not list children. Every watcher of a node reads all of /proc then. */
+static struct process *filter_descendants(int *count, struct error *err)
 {
     int total = 0;
     struct process *all = process_list(&total, err);
@@ -97,6 +98,57 @@ struct process *process_list_descendants(int *count, struct error *err)
         }
     }
     return all;
+}
+
+static bool is_listed(const struct text *list, pid_t pid)
+{
+    const struct process *items = (const void *)list->data;
+
+    for (size_t i = 0; i < list->length / sizeof(*items); i++) {
+        if (items[i].pid == pid)
+            return true;
+    }
+    return false;
+}
+
+/* list holds an array of struct process. Each thread has children of its own. */
+static void add_children(pid_t parent, struct text *list)
+{
+    char name[NAME_MAX + 32];
+    DIR *threads =
+        format_into(name, sizeof(name), "/proc/%d/task", (int)parent) ? opendir(name) : NULL;
+
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        struct text pids = {0};
+        struct process child;
+        if (entry->d_name[0] != '.' &&
+            format_into(name, sizeof(name), "task/%s/children", entry->d_name))
+            (void)read_proc_file(parent, name, &pids);
+        char *at = pids.data;
+        for (pid_t pid; at && (pid = (pid_t)strtol(at, &at, 10)) > 0;) {
+            if (!is_listed(list, pid) && process_find(pid, &child))
+                text_add_bytes(list, (const char *)&child, sizeof(child));
+        }
+        text_free(&pids);
+    }
+    if (threads)
+        (void)closedir(threads);
+}
+
+struct process *process_list_descendants(int *count, struct error *err)
+{
+    struct text list = {0};
+
+    if (process_count_children(getpid()) < 0)
+        return filter_descendants(count, err);
+    *count = 0;
+    /* The second pass finds those whose parent has died meanwhile, if the caller adopts them. */
+    for (int pass = 0; pass < 2; pass++) {
+        add_children(getpid(), &list);
+        for (; (size_t)*count < list.length / sizeof(struct process); ++*count)
+            add_children(((const struct process *)(void *)list.data)[*count].pid, &list);
+    }
+    return (void *)text_take(&list, err);
 }
 
 int process_count_children(pid_t pid)

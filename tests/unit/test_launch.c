@@ -1,8 +1,14 @@
 #include "unit.h"
 
+#include <pthread.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "shim/ancestry.h"
 #include "shim/launchers.h"
 #include "shim/prompt.h"
+#include "util/clock.h"
+#include "util/process.h"
 
 #define STEP "SLURM_JOB_ID=7", "SLURM_STEP_ID=2", "SLURM_PROCID=1", "SLURM_STEP_NUM_TASKS=4"
 
@@ -145,6 +151,42 @@ TEST(a_cgroup_shows_a_numbered_step)
     assert_false(ancestry_cgroup_is_step("0::/ci/step_3\n"));
 }
 
+static void *fork_two_generations(void *ends)
+{
+    const int *fds = ends;
+    char byte;
+
+    if (fork() == 0) {
+        (void)close(fds[0]);
+        if (fork() == 0)
+            (void)!write(fds[1], "", 1);
+        _exit(read(fds[1], &byte, 1) != 0);
+    }
+    /* The child is this thread's only while it lives. */
+    (void)!read(fds[1], &byte, 1);
+    return NULL;
+}
+
+TEST(descendants_include_those_of_any_thread)
+{
+    pthread_t thread;
+    int ends[2], count;
+    char byte;
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    assert_int_equal(pthread_create(&thread, NULL, fork_two_generations, ends), 0);
+    assert_int_equal(poll_one(ends[0], POLLIN, clock_now() + MINUTE, &err), 1);
+    assert_int_equal(read(ends[0], &byte, 1), 1);
+    struct process *all = process_list_descendants(&count, &err);
+    (void)close(ends[0]);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    (void)close(ends[1]);
+    assert_int_equal(count, 2);
+    assert_int_equal(all[0].parent, getpid());
+    assert_int_equal(all[1].parent, all[0].pid);
+    free(all);
+}
+
 static bool is_launcher(char *const *command)
 {
     return launchers_per_node(&(struct options){.command = command});
@@ -194,6 +236,7 @@ int main(void)
         cmocka_unit_test(a_typed_command_is_no_task_of_the_step),
         cmocka_unit_test(a_shell_with_a_prompt_is_told_from_one_with_a_script),
         cmocka_unit_test(a_cgroup_shows_a_numbered_step),
+        cmocka_unit_test(descendants_include_those_of_any_thread),
         cmocka_unit_test(launchers_are_recognised_in_every_spelling),
         cmocka_unit_test(a_launcher_that_knows_no_peers_draws_a_warning),
     };
