@@ -74,16 +74,13 @@ static bool in_cgroup_of_step(void)
     return in_step;
 }
 
-/* Gives false if the environment is not to be read, as that of another user is not. */
-static bool read_launch(pid_t pid, struct launch *launch)
+static void read_launch(pid_t pid, struct launch *launch)
 {
     struct strlist env = {0};
 
     process_read_env(pid, &env);
     launch_detect(launch, &env, "", false);
-    bool readable = env.count > 0;
     strlist_free(&env);
-    return readable;
 }
 
 static struct ancestry look_for_launcher(void)
@@ -94,7 +91,8 @@ static struct ancestry look_for_launcher(void)
     for (pid_t task = getpid(); process_find(above.parent, &above); task = above.pid) {
         struct launch original;
         if (is_launcher(&above)) {
-            bool known = read_launch(task, &original) && original.launcher != LAUNCHER_NONE;
+            read_launch(task, &original);
+            bool known = original.launcher != LAUNCHER_NONE;
             found.several =
                 known ? launch_has_several(&original) : process_count_children(above.pid) > 1;
             return serves_step(&above) && (found.several || !known) ? found : (struct ancestry){0};
@@ -114,14 +112,16 @@ struct ancestry ancestry_read(const struct launch *launch)
         return look_for_launcher();
     for (bool first = true; !launch->hosted && process_find(above.parent, &above); first = false) {
         struct launch theirs;
-        bool readable = read_launch(above.pid, &theirs);
+        read_launch(above.pid, &theirs);
         bool of_this_task = theirs.rank == launch->rank && strcmp(theirs.name, launch->name) == 0;
-        if (!of_this_task && (is_launcher(&above) || strcmp(above.name, "rankup") == 0)) {
+        bool is_host = launch->launcher == LAUNCHER_RANKUP && strcmp(above.name, "rankup") == 0;
+        if (!of_this_task && (is_host || (is_launcher(&above) && serves_step(&above)))) {
             /* slurmstepd gives a task its full path, and a wrapper's exec mostly does not. */
             found.unwrapped = first && program_invocation_name[0] == '/';
             break;
         }
-        if (!of_this_task && (readable || above.pid == 1)) {
+        /* Any other process may be a container's runtime, which has an environment of its own. */
+        if (!of_this_task && (above.pid == 1 || shows_prompt(above.pid))) {
             found.origin = ORIGIN_STRAY;
             break;
         }

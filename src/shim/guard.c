@@ -12,8 +12,7 @@
 enum {
     /* srun -K sends TERM as soon as a task dies. This leaves the time to name that task. */
     TERM_DELAY = 400,
-    /* A rank that the referee expects would pass for lost, unless its watcher tells of the signal.
-     */
+    /* Once enlisted, a rank would pass for lost unless its watcher tells of the signal. */
     WATCHER_DELAY = 3 * SECOND,
     /* A call that began just before the deadline gets this long. */
     CALL_PATIENCE = SECOND,

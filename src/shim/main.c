@@ -172,7 +172,7 @@ static int run_rank(const struct error *fault, bool shared)
     return options.explain ? 0 : run_engine();
 }
 
-static void settle_launch(void)
+static void settle_launch(bool tells)
 {
     const struct ancestry ancestry = ancestry_read(&launch);
     struct strlist notes = {0};
@@ -180,7 +180,7 @@ static void settle_launch(void)
     launch.unheard = launch.unheard && stderr_is_discarded();
     launch_settle(&launch, &ancestry, &options, &notes);
     say_as(launch.host, launch.rank);
-    for (size_t i = 0; i < notes.count; i++)
+    for (size_t i = 0; tells && i < notes.count; i++)
         say("%s", notes.items[i]);
     strlist_free(&notes);
 }
@@ -211,7 +211,7 @@ static int run(char *const *argv)
         return print_help_or_version();
     if (parsed && !options.local_ranks && options_watch(&options) && host_adopts_orphans())
         return host_ranks(argv);
-    settle_launch();
+    settle_launch(parsed);
     if (place_prepare_process(&options.place, &fault) < 0)
         return complain(&fault);
     if (parsed && !options.place.bind_only &&

@@ -38,6 +38,9 @@ TWO_BY_TWO=(srun --mpi=pmix -N2 --ntasks-per-node=2)
 @test "-n in a script that tasks run is refused aloud, whichever of them run it" {
     launch srun -N2 -n2 sh -c '[ $SLURM_PROCID = 0 ] || rankup -n 2 echo ran'
     assert_refused 125 "n2 rank 1: -n would start a separate job"
+    # As under a container's runtime, which hands on variables that it does not have itself.
+    launch srun -N1 -n2 sh -c 'export -p >$$; exec env -i /bin/sh -c ". ./$$; rankup -n 2 echo ran; exit"'
+    assert_refused 125 "-n would start a separate job"
     launch srun --mpi=pmix -N1 -n2 bash <<<'rankup -n 2 echo ran; echo went on'
     assert_said 1 "-n would start a separate job"
     assert_lines "went on" "went on"
