@@ -50,7 +50,9 @@ def interrupt(children, delay, number, send):
         os.killpg(job.pid, signal.SIGKILL)
         return f"{case}: the job runs on"
     ended = job.returncode == -number or (number == signal.SIGQUIT and job.returncode == 131)
-    return None if ended and "the job failed" not in said else f"{case}: status {job.returncode}, and {said}"
+    if not ended or "the job failed" in said:
+        return f"{case}: status {job.returncode}, and {said}"
+    return None
 
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
