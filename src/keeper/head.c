@@ -203,7 +203,7 @@ static int renew(struct head *head, struct error *err)
     }
     if (head->root.answer) {
         head->renewing = false;
-        referee_restart(head->referee, head->root.answer);
+        referee_restart(head->referee, head->root.answer, clock_now());
     }
     return 0;
 }

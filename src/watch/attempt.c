@@ -113,6 +113,9 @@ static enum blame assign_blame(const struct attempt *attempt, int wait_status,
 
     if (attempt->was_stopped)
         return BLAME_DYING;
+    /* From 26.05, Slurm answers that call with a TERM, which may be what ends the engine. */
+    if (symptom->abort_code && !attempt->ending)
+        return symptom->blame;
     /* A process closes its files first, so its peers may notice seconds before it is reaped. */
     if (by_watcher && crashed && !symptom->waited)
         return BLAME_LATE_CRASH;
@@ -169,17 +172,26 @@ static json_t *describe_exit(struct attempt *attempt, int wait_status, const str
     enum blame blame = assign_blame(attempt, wait_status, &symptom);
     if (blame == BLAME_DYING && attempt->raised_at)
         symptom = symptom_while_alive(tails, mailbox_beat_at(attempt->mailbox), clock_now());
-    describe_end(attempt, wait_status, blame, &what);
-    json_t *words =
-        blame < BLAME_TOLD
-            ? symptom_pack_words(&symptom, tails, attempt->output->log_folder, clock_now())
-            : NULL;
+    bool aborted = symptom.abort_code && !attempt->ending;
+    if (aborted) {
+        code = symptom.abort_code;
+        number = 0;
+        text_add(&what, "called MPI_Abort with %d", code);
+    } else {
+        describe_end(attempt, wait_status, blame, &what);
+    }
+    /* The referee may yet find that a status of its own was no answer to the signal. */
+    bool may_have_failed =
+        blame < BLAME_TOLD || (!attempt->ending && code && code != 128 + SIGTERM);
+    json_t *words = may_have_failed ? symptom_pack_words(&symptom, tails,
+                                                         attempt->output->log_folder, clock_now())
+                                    : NULL;
     json_t *exit = json_pack(
-        "{sbsbsisisisIsIsssbsbssso?}", "has_words", number ? number == SIGABRT : symptom.raised,
-        "late", attempt->ending, "blame", blame, "code", code, "signal", number, "memory",
-        (json_int_t)usage->ru_maxrss * 1024, "age", (json_int_t)(clock_now() - symptom.onset),
-        "what", text_view(&what), "waited", symptom.waited, "of_command", symptom.of_command,
-        "detail", symptom.detail, "words", words);
+        "{sbsbsbsisisisIsIsssbsbssso?}", "aborted", aborted, "has_words",
+        number ? number == SIGABRT : symptom.raised, "late", attempt->ending, "blame", blame,
+        "code", code, "signal", number, "memory", (json_int_t)usage->ru_maxrss * 1024, "age",
+        (json_int_t)(clock_now() - symptom.onset), "what", text_view(&what), "waited",
+        symptom.waited, "of_command", symptom.of_command, "detail", symptom.detail, "words", words);
     text_free(&what);
     /* null, unlike NULL, still counts as an end. */
     return exit ? exit : json_null();

@@ -10,7 +10,7 @@
 #include "util/say.h"
 #include "util/signals.h"
 #include "watch/report.h"
-#include "watch/requeue.h"
+#include "watch/slurm.h"
 #include "watch/verdict.h"
 
 enum { INTERIM_PATIENCE = 2 * SECOND, FINAL_PATIENCE = MINUTE };
@@ -94,11 +94,24 @@ void closing_write_report(const struct ledger *ledger, const char *path)
     end_writer(0);
 }
 
+bool closing_failure_stands(const struct ledger *ledger)
+{
+    const struct set_aside *aside = &ledger->aside;
+    /* A handler of TERM would be in all ranks. */
+    bool stands_out = aside->doubtful == 1 && ledger->size > 1 && !ledger->warned;
+
+    if (ledger->outside_signal != SIGTERM || aside->failure.rank < 0 ||
+        !(aside->is_sure || stands_out))
+        return false;
+    enum slurm_state state = slurm_ask_step_state();
+    return state == SLURM_RUNNING || (state == SLURM_UNKNOWN && aside->is_sure);
+}
+
 void closing_close(struct ledger *ledger, const char *report, int restarts)
 {
     struct error err;
 
-    if (verdict_status(ledger) == JOB_REQUEUED && requeue_is_too_late()) {
+    if (verdict_status(ledger) == JOB_REQUEUED && slurm_ask_job_state() == SLURM_ENDING) {
         ledger->warned = false;
         say("the job is not requeued, since Slurm is ending it");
     }
@@ -114,7 +127,7 @@ void closing_close(struct ledger *ledger, const char *report, int restarts)
         break;
     case JOB_REQUEUED:
         say("requeueing the job");
-        if (requeue_job(&err) < 0)
+        if (slurm_requeue_job(&err) < 0)
             say("cannot requeue: %s. The status is %d, so that the batch script can", err.text,
                 STATUS_REQUEUE);
         break;

@@ -47,6 +47,7 @@ struct failure {
     int exit_code;
     int signal;
     bool has_words;  /* an exception, which may be about a peer in words that are not known */
+    bool aborted;    /* by MPI_Abort */
     bool by_silence; /* --hang-timeout has found it */
     bool of_command; /* see struct symptom */
     char text[1024]; /* "rank 5 on n3 exited with status 1" */
@@ -57,6 +58,15 @@ struct run_ids {
     const char *job, *step;
     const char *run_id;                 /* or NULL */
     const char *array_job, *array_task; /* NULL or "" outside a job array */
+};
+
+/* A failure that a TERM from outside has set aside, since it may only be the ranks' answer to it.
+ */
+struct set_aside {
+    struct failure failure;
+    int64_t at;
+    bool is_sure; /* that it was none */
+    int doubtful; /* how many ranks ended with a status of their own around or after the TERM */
 };
 
 struct ledger {
@@ -72,6 +82,7 @@ struct ledger {
     json_t *earlier_attempts;
 
     struct failure first;
+    struct set_aside aside;
     bool beyond_restart; /* a rank is lost, is stuck, or cannot start */
     int outside_signal;  /* what has cancelled or warned the job, or 0 */
     bool warned;

@@ -12,8 +12,8 @@ libshim_a_SOURCES += \
 	src/watch/ranks.c src/watch/ranks.h \
 	src/watch/referee.c src/watch/referee.h \
 	src/watch/report.c src/watch/report.h \
-	src/watch/requeue.c src/watch/requeue.h \
 	src/watch/resume.c src/watch/resume.h \
+	src/watch/slurm.c src/watch/slurm.h \
 	src/watch/stream.c src/watch/stream.h \
 	src/watch/symptom.c src/watch/symptom.h \
 	src/watch/tagger.c src/watch/tagger.h \

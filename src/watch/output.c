@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,9 @@
 #include "util/number.h"
 #include "util/say.h"
 #include "util/text.h"
+
+/* From a task's pipe to srun, and how long the launcher gets to empty that pipe. */
+enum { TRAVEL_TIME = SECOND / 10, DRAIN_PATIENCE = SECOND / 2, DRAIN_POLL = 5 };
 
 static const char *const names[OUTPUT_STREAMS] = {"stdout", "stderr"};
 
@@ -53,12 +57,11 @@ static bool is_one_file(void)
            out.st_ino == err.st_ino && !S_ISCHR(out.st_mode);
 }
 
-/* There the watcher is one more pipe, and changes nothing for the engine or for other ranks. */
-static bool has_own_pipe(const struct output_plan *plan)
+static bool is_pipe(int fd)
 {
-    struct stat out;
+    struct stat status;
 
-    return !plan->shares_console && fstat(STDOUT_FILENO, &out) == 0 && S_ISFIFO(out.st_mode);
+    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
 int output_open(struct output *output, const struct output_plan *plan, struct error *err)
@@ -66,8 +69,10 @@ int output_open(struct output *output, const struct output_plan *plan, struct er
     const struct watch_options *options = plan->options;
     bool shown = !options->show_ranks || list_has_number(options->show_ranks, plan->rank) > 0;
     bool merged = shown && !plan->log_folder && is_one_file();
+    /* Before a pipe of the rank's own, as srun's is, one more changes nothing. */
+    bool has_own_pipe = !plan->shares_console && is_pipe(STDOUT_FILENO);
     bool needs_stdout =
-        options->tag || options->hang_timeout || plan->log_folder || !shown || has_own_pipe(plan);
+        options->tag || options->hang_timeout || plan->log_folder || !shown || has_own_pipe;
 
     for (int i = 0; i < OUTPUT_STREAMS; i++)
         tail_clear(&output->tails[i]);
@@ -169,6 +174,26 @@ bool output_close(struct output *output, int64_t deadline, int fd)
         stream_close(stream);
     }
     return true;
+}
+
+static bool has_unread(int fd)
+{
+    int unread = 0;
+
+    return is_pipe(fd) && ioctl(fd, FIONREAD, &unread) == 0 && unread > 0;
+}
+
+void output_let_travel(const struct output *output)
+{
+    int64_t left_at =
+        later(output->tails[OUTPUT_STDOUT].written_at, output->tails[OUTPUT_STDERR].written_at);
+    int64_t deadline = clock_now() + DRAIN_PATIENCE;
+
+    while (clock_now() < deadline && (has_unread(STDOUT_FILENO) || has_unread(STDERR_FILENO))) {
+        sleep_until(clock_now() + DRAIN_POLL);
+        left_at = clock_now();
+    }
+    sleep_until(left_at + TRAVEL_TIME);
 }
 
 void output_abandon(struct output *output)

@@ -41,6 +41,8 @@ void output_take_warnings(struct output *output, struct strlist *warnings);
 /* Gives false, and leaves it open, if the console has not taken all by the deadline or fd's turn.
  */
 bool output_close(struct output *output, int64_t deadline, int fd);
+/* Gives a launcher the time to carry the last output to its terminal, where the summary follows. */
+void output_let_travel(const struct output *output);
 /* After that, gives the console up, and completes the logs. */
 void output_abandon(struct output *output);
 

@@ -6,10 +6,10 @@
  *   {hello: rank, folder}   first, to its own keeper
  *   {started: pid}
  *   {exited: {blame, code, signal, memory, age, what, has_words, late, waited, of_command,
- *             detail, words}}
+ *             detail, aborted, words}}
  *                           age is the time since the first sign of the failure, and what
  *                           follows "rank 5 on n3"; late is after the order to end; for waited,
- *                           of_command and detail, see struct symptom
+ *                           of_command and detail, see struct symptom; aborted is by MPI_Abort
  *   {slow_to_die: true}     a process has outlived SIGKILL so far
  *   {clear: stuck}          its descendants have ended too, unless stuck is true
  *   {outside: signal}       a warning or a request to end has come from outside the job

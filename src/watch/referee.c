@@ -24,6 +24,8 @@ enum {
     /* Beyond the grace. */
     CLEAR_PATIENCE = DYING_PATIENCE + SIGKILL_NOTICE + 15 * SECOND,
     NCCL_PATIENCE = 2 * MINUTE,
+    /* From the end of an MPI engine to the TERM with which Slurm ends its step, with room. */
+    TERM_WINDOW = 5 * SECOND,
     WARNINGS_MAX = 100,
     /* A report lists all attempts, so the pause between two grows by this with each. */
     REPORT_PAUSE = 1,
@@ -53,6 +55,7 @@ struct referee {
     int64_t report_not_before;
     enum phase phase;
     int64_t ending_since;
+    int64_t signalled_at;
     int64_t timers[TIMERS];
     json_t *warnings_said;
 
@@ -148,6 +151,7 @@ struct referee *referee_open(const struct referee_rules *rules, const json_t *jo
     *ledger = (struct ledger){.ids = {string_in(job, "job"), string_in(job, "step"),
                                       string_in(job, "run_id"), string_in(job, "array_job"),
                                       string_in(job, "array_task")},
+                              .aside.failure.rank = -1,
                               .earlier_attempts = json_array()};
     int result = referee->warnings_said && ledger->earlier_attempts ? read_rows(referee, err)
                                                                     : fail_no_memory(err);
@@ -207,13 +211,40 @@ static void end_ranks(struct referee *referee, int64_t now)
     tell_all(referee, json_pack("{sb}", "end", true));
 }
 
+/* Slurm may signal an engine before its watcher, and a handler may exit at once with any status. */
+static bool may_be_of_signal(const struct failure *failure)
+{
+    return failure->rank < 0 || verdict_is_doubtful(failure) ||
+           (failure->blame == BLAME_OWN && !failure->signal && !failure->has_words &&
+            !failure->aborted && strcmp(failure->reason, "engine") == 0);
+}
+
+/* Keeps the likeliest of the failures around a signal from outside. */
+static void set_aside(struct referee *referee, const struct failure *failure, bool is_sure,
+                      int64_t now)
+{
+    struct set_aside *aside = &referee->ledger.aside;
+
+    if (failure->rank < 0 || (!is_sure && verdict_is_doubtful(failure)))
+        return;
+    aside->doubtful += !is_sure;
+    if (!referee->ledger.outside_signal || now - referee->signalled_at <= TERM_WINDOW) {
+        if (aside->failure.rank < 0 || is_sure > aside->is_sure)
+            *aside = (struct set_aside){*failure, now, is_sure, aside->doubtful};
+    }
+}
+
 static void consider(struct referee *referee, const struct failure *failure, int64_t now)
 {
     struct ledger *ledger = &referee->ledger;
     bool is_first = ledger->first.rank < 0;
 
     /* After a signal from outside, an end is no failure. */
-    if ((ledger->outside_signal && is_first) || !verdict_outranks(failure, &ledger->first))
+    if (ledger->outside_signal && is_first) {
+        set_aside(referee, failure, failure->aborted, now);
+        return;
+    }
+    if (!verdict_outranks(failure, &ledger->first))
         return;
     ledger->first = *failure;
     referee->report_is_stale |= is_first;
@@ -252,11 +283,16 @@ static void hear_exit(struct referee *referee, int rank, const json_t *exit, int
     record->signal = (int)(number_in(exit, "signal") & 0x7f);
     record->peak_memory = number_in(exit, "memory");
     record->ended = clock_wall();
-    if (record->blame >= BLAME_TOLD)
+    bool answers_signal = record->blame == BLAME_TOLD && ledger->outside_signal &&
+                          ledger->first.rank < 0 && json_is_object(json_object_get(exit, "words"));
+    if (record->blame >= BLAME_TOLD && !answers_signal)
         return;
     bool unstarted = record->blame == BLAME_UNSTARTED;
     struct failure failure = {.rank = rank,
-                              .blame = record->blame,
+                              .blame = !answers_signal           ? record->blame
+                                       : flag_in(exit, "waited") ? BLAME_PEER
+                                                                 : BLAME_OWN,
+                              .aborted = flag_in(exit, "aborted"),
                               .onset = now - earlier(later(number_in(exit, "age"), 0), HOUR),
                               .reason = unstarted ? "startup" : "engine",
                               .exit_code = record->exit_code,
@@ -334,14 +370,6 @@ void referee_lose_node(struct referee *referee, int node, const char *why, int64
         lose_rank(referee, rank, STATUS_DEADLINE, what, now);
 }
 
-/* Slurm may signal an engine before its watcher, and a handler may exit at once with any status. */
-static bool may_be_of_signal(const struct failure *failure)
-{
-    return failure->rank < 0 || verdict_is_doubtful(failure) ||
-           (failure->blame == BLAME_OWN && !failure->signal && !failure->has_words &&
-            strcmp(failure->reason, "engine") == 0);
-}
-
 static void hear_outside(struct referee *referee, int number, int64_t now)
 {
     const struct watch_options *options = referee->rules.options;
@@ -355,16 +383,21 @@ static void hear_outside(struct referee *referee, int number, int64_t now)
     /* Only a request to end comes on top of a warning. */
     if (ledger->outside_signal && (warns || !ledger->warned))
         return;
+    if (now - ledger->aside.at > TERM_WINDOW)
+        ledger->aside.failure.rank = -1;
+    referee->signalled_at = now;
     ledger->outside_signal = number;
     ledger->warned = warns;
     referee->report_is_stale = true;
     if (referee->phase == PHASE_ENDING && now - referee->ending_since <= GATHER_TIME &&
         may_be_of_signal(&ledger->first)) {
+        set_aside(referee, &ledger->first, false, now);
         ledger->first.rank = -1;
         referee->timers[TIMER_PROVISIONAL] = NEVER;
     }
     if (referee->phase != PHASE_RUNNING)
         return;
+    set_aside(referee, &ledger->first, !may_be_of_signal(&ledger->first), now);
     ledger->first.rank = -1;
     enter(referee, PHASE_RUNNING);
     referee->timers[TIMER_END] =
@@ -538,7 +571,7 @@ static void fire(struct referee *referee, enum timer timer, int64_t now)
         give_up_on_ranks(referee, now);
         break;
     default:
-        referee_restart(referee, NULL);
+        referee_restart(referee, NULL, now);
     }
 }
 
@@ -551,10 +584,11 @@ static bool may_restart(const struct referee *referee)
 }
 
 /* Files the attempt among the earlier ones. */
-static void next_attempt(struct referee *referee)
+static void next_attempt(struct referee *referee, int64_t now)
 {
     struct ledger *ledger = &referee->ledger;
 
+    ledger->aside = (struct set_aside){ledger->first, now, .is_sure = true};
     /* Without memory, the report lacks it. */
     (void)json_array_append_new(ledger->earlier_attempts, report_of_attempt(ledger));
     ledger->attempt++;
@@ -564,9 +598,16 @@ static void next_attempt(struct referee *referee)
 static void conclude(struct referee *referee)
 {
     struct ledger *ledger = &referee->ledger;
+    bool would_restart = ledger->outside_signal && may_restart(referee);
 
-    /* A job that would have gone on has not failed: the signal ends it. */
-    if (ledger->outside_signal && may_restart(referee)) {
+    if (would_restart)
+        ledger->aside = (struct set_aside){ledger->first, .is_sure = true};
+    if ((would_restart || ledger->first.rank < 0) && closing_failure_stands(ledger)) {
+        ledger->first = ledger->aside.failure;
+        ledger->beyond_restart = true;
+        say("a TERM came with the failure, as when Slurm ends the step of an MPI program");
+    } else if (would_restart) {
+        /* A job that would have gone on has not failed: the signal ends it. */
         closing_say_failure(ledger, referee->rules.options->restarts);
         ledger->first.rank = -1;
     }
@@ -630,7 +671,7 @@ bool referee_is_done(const struct referee *referee)
     return referee->phase == PHASE_DONE;
 }
 
-void referee_restart(struct referee *referee, json_t *nccl)
+void referee_restart(struct referee *referee, json_t *nccl, int64_t now)
 {
     struct ledger *ledger = &referee->ledger;
     const char *problem = nccl ? string_in(nccl, "problem") : "libnccl does not load in time";
@@ -644,7 +685,7 @@ void referee_restart(struct referee *referee, json_t *nccl)
         return;
     }
     closing_say_failure(ledger, referee->rules.options->restarts);
-    next_attempt(referee);
+    next_attempt(referee, now);
     free(ledger->resume);
     ledger->resume = resume;
     say("restarting (%d of %d)%s%s", ledger->attempt, referee->rules.options->restarts,

@@ -36,7 +36,7 @@ void referee_tick(struct referee *referee, int64_t now);
 int64_t referee_next_tick(const struct referee *referee);
 /* While this holds, the referee waits for referee_restart with the new attempt's NCCL id. */
 bool referee_wants_restart(const struct referee *referee);
-void referee_restart(struct referee *referee, json_t *nccl);
+void referee_restart(struct referee *referee, json_t *nccl, int64_t now);
 bool referee_is_done(const struct referee *referee);
 /* NULL is fine. */
 void referee_close(struct referee *referee);

@@ -80,7 +80,7 @@ static const char *status_of_rank(const struct ledger *ledger, int rank)
         return "ok";
     if (ledger->first.rank < 0)
         return "cancelled";
-    return record->blame <= BLAME_OWN ? "failed" : "victim";
+    return verdict_failed_by_itself(ledger, rank) ? "failed" : "victim";
 }
 
 static json_t *list_ranks(const struct ledger *ledger)

@@ -1,6 +1,7 @@
 #include "watch/symptom.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "util/json.h"
@@ -262,10 +263,32 @@ static struct symptom read_streams(const struct tail tails[OUTPUT_STREAMS], int6
     return errors.blame == BLAME_OWN && tails[OUTPUT_STDOUT].written_at >= since ? output : errors;
 }
 
+/* In the words of Open MPI 4, Open MPI 5 and MPICH. */
+static int find_abort_code(const struct tail *tail, int64_t since)
+{
+    static const char *const forms[][2] = {{"MPI_ABORT was invoked on rank", "with errorcode "},
+                                           {"MPI_ABORT was invoked on rank", "Errorcode: "},
+                                           {"application called MPI_Abort(", ", "}};
+    const char *from = tail_since(tail, since), *end = tail->bytes + tail->length;
+    char number[16];
+
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        const char *start = find_last(from, end, forms[i][0]);
+        const char *at = start ? find(start, end, forms[i][1]) : NULL;
+        if (!at)
+            continue;
+        at += strlen(forms[i][1]);
+        (void)format_into(number, sizeof(number), "%.*s", (int)(end - at), at);
+        return (int)(strtol(number, NULL, 10) & 0xff);
+    }
+    return 0;
+}
+
 struct symptom symptom_at_exit(const struct tail tails[OUTPUT_STREAMS], int exit_code, int64_t now)
 {
     struct symptom symptom = read_streams(tails, now - FRESH_TIME, now);
 
+    symptom.abort_code = find_abort_code(&tails[OUTPUT_STDERR], now - FRESH_TIME);
     for (size_t i = 0; !symptom.raised && i < COUNT_OF(command_errors); i++) {
         symptom.of_command |= exit_code == command_errors[i].exit_code &&
                               matches(command_errors[i].pattern, symptom.detail);

@@ -14,6 +14,7 @@ struct symptom {
     bool raised;      /* there is a traceback */
     bool waited;      /* it has timed out or lost a peer itself, and not only heard of that */
     bool of_command;  /* a mistake in the command line, which no restart can mend */
+    int abort_code;   /* the status that it has given to MPI_Abort, or 0 */
     int stream;       /* where it was found */
     int64_t onset;
     /* The same in ranks that fail alike: the error's line, or the collective that timed out. */

@@ -53,9 +53,12 @@ int verdict_exit_code(const struct ledger *ledger)
     }
 }
 
-static bool failed_by_itself(const struct ledger *ledger, int rank)
+bool verdict_failed_by_itself(const struct ledger *ledger, int rank)
 {
-    return rank == ledger->first.rank || ledger->ranks[rank].blame <= BLAME_OWN;
+    const struct rank_record *record = &ledger->ranks[rank];
+    bool of_signal = ledger->outside_signal && record->exit_code == 128 + ledger->outside_signal;
+
+    return rank == ledger->first.rank || (record->blame <= BLAME_OWN && !of_signal);
 }
 
 int verdict_count_failed(const struct ledger *ledger)
@@ -63,7 +66,7 @@ int verdict_count_failed(const struct ledger *ledger)
     int count = 0;
 
     for (int rank = 0; ledger->first.rank >= 0 && rank < ledger->size; rank++)
-        count += failed_by_itself(ledger, rank);
+        count += verdict_failed_by_itself(ledger, rank);
     return count;
 }
 
@@ -116,7 +119,7 @@ static void describe_fellows(const struct ledger *ledger, int fellows, struct te
 
     for (int rank = 0; rank < ledger->size; rank++) {
         const struct rank_record *record = &ledger->ranks[rank];
-        if (record != first && (record->lost || !failed_by_itself(ledger, rank)))
+        if (record != first && (record->lost || !verdict_failed_by_itself(ledger, rank)))
             continue;
         /* Without memory, a host is left out. */
         (void)json_object_set_new(hosts, string_in(record->row, "host"), json_true());
@@ -170,7 +173,7 @@ static void count_others(const struct ledger *ledger, struct text *text)
             continue;
         if (record->lost)
             lost++;
-        else if (failed_by_itself(ledger, rank))
+        else if (verdict_failed_by_itself(ledger, rank))
             failed++;
         else if (record->blame != BLAME_NONE)
             victims++;

@@ -13,6 +13,7 @@ bool verdict_is_doubtful(const struct failure *failure);
 /* Until the attempt is over, what it would be if nothing more were heard. */
 enum job_status verdict_status(const struct ledger *ledger);
 int verdict_exit_code(const struct ledger *ledger);
+bool verdict_failed_by_itself(const struct ledger *ledger, int rank);
 /* The ranks that failed by themselves: at least 1 in a failed attempt. */
 int verdict_count_failed(const struct ledger *ledger);
 /* Whether the attempt's failure is one that a restart would only repeat. */

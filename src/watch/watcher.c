@@ -284,12 +284,13 @@ static void clear(struct watcher *watcher)
                     format_duration(setup->grace).text))
         warn(watcher, text);
     if (attempt_ran_out_of_memory(&watcher->attempt))
-        warn(watcher,
-             "the kernel has killed a process of this step for lack of memory, so srun "
-             "will exit with 1 whatever the job comes to; go by --report, and raise --mem");
+        warn(watcher, "the kernel has killed a process of this step for lack of memory, so srun "
+                      "may exit with 1 whatever the job comes to; go by --report, and raise --mem");
     if (stuck)
         warn(watcher, "a process outlives SIGKILL; a file system or the GPU driver may be stuck");
-    (void)output_close(&watcher->output, clock_now() + FLUSH_PATIENCE, -1);
+    if (output_close(&watcher->output, clock_now() + FLUSH_PATIENCE, -1) && setup->size > 1 &&
+        !setup->shares_console && !watcher->gave_0)
+        output_let_travel(&watcher->output);
     pass_on_warnings(watcher);
     watcher->cleared = true;
     if (!watcher->end->lost.status)

@@ -126,7 +126,7 @@ open(path, "w").close()'
         printf "oom 6\noom_kill 3\n" >/sys/fs/cgroup/job_1/step_batch/memory.events; kill -KILL $$'
     assert_status 0
     assert_said 1 "attempt 0 failed: rank 0 on $HOSTNAME was killed by signal 9 (SIGKILL), for lack of memory"
-    assert_said 1 "so srun will exit with 1 whatever the job comes to"
+    assert_said 1 "so srun may exit with 1 whatever the job comes to"
     launch unshare -Urm sh -c "$script" sh rankup --watch sh -c 'kill -KILL $$'
     assert_status 137
     assert_said 0 memory

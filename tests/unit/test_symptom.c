@@ -165,6 +165,18 @@ TEST(a_wrong_command_is_told_by_its_words_and_its_status)
     assert_false(symptom_at_exit(tails, 2, START).of_command);
 }
 
+TEST(the_status_of_mpi_abort_is_read_from_each_mpi)
+{
+    for (char *const *words = WORDS(
+             "MPI_ABORT was invoked on rank 1 in communicator MPI_COMM_WORLD\nwith errorcode 7.\n",
+             "MPI_ABORT was invoked on rank 1 in communicator A\n  Proc: [[1,0],1]\n  Errorcode: 7",
+             "Abort(7) on node 1: application called MPI_Abort(MPI_COMM_WORLD, 7) - process 1\n");
+         *words; words++) {
+        assert_int_equal(symptom_of(*words, 0).abort_code, 7);
+        assert_int_equal(symptom_of(*words, HOUR).abort_code, 0);
+    }
+}
+
 static void assert_words(int64_t after, const char *of_stdout, bool stderr_is_stale)
 {
     const struct symptom symptom = symptom_at_exit(tails, 1, START + after);
@@ -262,6 +274,7 @@ int main(void)
         cmocka_unit_test(words_count_only_while_they_are_recent),
         cmocka_unit_test(a_traceback_that_is_a_living_ranks_last_output_counts_at_any_age),
         cmocka_unit_test(a_wrong_command_is_told_by_its_words_and_its_status),
+        cmocka_unit_test(the_status_of_mpi_abort_is_read_from_each_mpi),
         cmocka_unit_test(stdout_is_quoted_where_it_may_tell_more),
         cmocka_unit_test(last_words_are_shown_as_a_terminal_would),
         cmocka_unit_test(any_bytes_give_last_words_that_json_takes),

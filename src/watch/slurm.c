@@ -1,4 +1,4 @@
-#include "watch/requeue.h"
+#include "watch/slurm.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "job/client.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -60,22 +61,56 @@ static int run_scontrol(char *const *argv, struct text *output, struct error *er
     return 0;
 }
 
-bool requeue_is_too_late(void)
+/* key comes before the state in the answer. */
+static enum slurm_state ask_state(char *what, char *name, const char *key, bool *is_preempted)
 {
     struct text output = {0};
     struct error unknown;
-    char job[64];
     bool known =
-        name_job(job, sizeof(job), &unknown) == 0 &&
-        run_scontrol((char *[]){"scontrol", "show", "job", job, NULL}, &output, &unknown) == 0;
-    const char *state = strstr(text_view(&output), "\n   JobState=");
-    bool late = known && state && !starts_with(strchr(state, '='), "=RUNNING");
+        run_scontrol((char *[]){"scontrol", "show", what, name, NULL}, &output, &unknown) == 0;
+    const char *found = known ? strstr(text_view(&output), key) : NULL;
+    const char *preemption = strstr(text_view(&output), " PreemptTime=");
+    enum slurm_state state = !found                                        ? SLURM_UNKNOWN
+                             : starts_with(found + strlen(key), "RUNNING") ? SLURM_RUNNING
+                                                                           : SLURM_ENDING;
 
+    *is_preempted = preemption && !starts_with(preemption, " PreemptTime=None");
     text_free(&output);
-    return late;
+    return state;
 }
 
-int requeue_job(struct error *err)
+static enum slurm_state ask_job_state(bool *is_preempted)
+{
+    struct error absent;
+    char job[64];
+
+    if (name_job(job, sizeof(job), &absent) < 0)
+        return SLURM_ABSENT;
+    return ask_state("job", job, "\n   JobState=", is_preempted);
+}
+
+enum slurm_state slurm_ask_job_state(void)
+{
+    bool is_preempted;
+
+    return ask_job_state(&is_preempted);
+}
+
+enum slurm_state slurm_ask_step_state(void)
+{
+    char *namespace = getenv("PMIX_NAMESPACE");
+    bool is_preempted = false;
+
+    if (!namespace || !starts_with(namespace, SLURM_NAMESPACE))
+        return SLURM_ABSENT;
+    enum slurm_state state = ask_job_state(&is_preempted);
+    if (state != SLURM_RUNNING || is_preempted)
+        return is_preempted ? SLURM_ENDING : state;
+    /* A step's own time limit shows only here. The namespace ends in JOB.STEP. */
+    return ask_state("step", namespace + strlen(SLURM_NAMESPACE), "\n   State=", &is_preempted);
+}
+
+int slurm_requeue_job(struct error *err)
 {
     struct text output = {0};
     char job[64];
