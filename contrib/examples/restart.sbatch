@@ -5,7 +5,7 @@
 #SBATCH --ntasks-per-node=4
 #SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=4
-#SBATCH --rankup="--restarts 2 --hang-timeout 10m --report report-%{job}.json"
+#SBATCH --rankup="--restarts 2 --hang-timeout 5m --report report-%{job}.json"
 
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
     python train.py --checkpoint "checkpoint-$SLURM_JOB_ID.pt" "$@"

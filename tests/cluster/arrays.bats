@@ -14,5 +14,6 @@ load ../helpers
     for task in 3 7; do
         assert_equal "$(uniq "${array}_$task.out")" "${array}_$task ${array}_$task saved-$task/step-1"
         assert_equal "$(echo logs/*-"${array}_$task")" "logs/$(jq -r .run_id "${array}_$task.json")"
+        assert_equal "$(jq -r '.array_job + "_" + .array_task' "${array}_$task.json")" "${array}_$task"
     done
 }

@@ -43,12 +43,15 @@ TWO_BY_TWO=(srun --mpi=pmix -N2 --ntasks-per-node=2)
 }
 
 @test "a node that is lost after its ranks gave 0 does not fail the job" {
+    local pid folder
     in_background srun --mpi=pmix -K -N2 rankup --nccl off --report r.json sh -c '
-        [ $RANK = 1 ] && echo $$ >pid && exit; until [ -e go ]; do sleep 0.05; done'
-    within 30 test -s pid
-    within 30 test ! -e "/proc/$(<pid)"
-    # Its exit is on its way to the head, and nothing shows when it is there.
-    sleep 1
+        [ $RANK = 1 ] && echo $$ ${RANKUP_HEARTBEAT_FILE%/*} >left && exit; until [ -e go ]; do sleep 0.05; done'
+    within 30 test -s left
+    read -r pid folder <left
+    within 30 test ! -e "/proc/$pid"
+    # The warning about this folder follows the rank's exit on the link to the head.
+    within 30 eval 'rm -rf "$folder"; touch "$folder"; grep -q "cannot be made again" err'
+    rm "$folder"
     for pid in $(marked rankup-keeper); do
         if grep -qzx SLURMD_NODENAME=n2 "/proc/$pid/environ"; then kill -KILL "$pid"; fi
     done
@@ -61,5 +64,5 @@ TWO_BY_TWO=(srun --mpi=pmix -N2 --ntasks-per-node=2)
 
 @test "under srun, tagged lines of up to 1,024 bytes stay whole" {
     launch "${TWO_BY_TWO[@]}" rankup -q --nccl off --tag sh -c 'yes $(printf %01014d $RANK) | head -n 1000'
-    assert_equal "$(grep -cE '^\[n.:(.)/4\] 0{1013}\1$' <<<"$output")" 4000
+    assert_equal "$(sort <<<"$output" | uniq -c | awk '{ print $1, length($3) }' | xargs)" "1000 1014 1000 1014 1000 1014 1000 1014"
 }

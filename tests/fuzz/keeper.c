@@ -162,7 +162,7 @@ static void tell_referee(struct keeper *keeper, const char *line, size_t length)
     if (keeper->referee)
         referee_tick(keeper->referee, keeper->now);
     if (keeper->referee && referee_wants_restart(keeper->referee))
-        referee_restart(keeper->referee, message, clock_now());
+        referee_restart(keeper->referee, message, keeper->now);
     json_decref(message);
 }
 
