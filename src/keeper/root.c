@@ -43,7 +43,7 @@ int root_start(struct root *root, const struct address *address, struct error *e
     int pair[2] = {-1, -1};
 
     stop(root);
-    if (!root->libraries.count)
+    if (!root->libraries.count || address->hidden_from_nccl)
         return allocated(root->answer = json_object(), err) ? 0 : -1;
     env_set(&root->env, "NCCL_SOCKET_FAMILY",
             address_is_ipv6(address->number) ? "AF_INET6" : "AF_INET");

@@ -7,9 +7,10 @@
 
 #include "keeper/findings.h"
 #include "util/json.h"
+#include "util/say.h"
 #include "util/text.h"
 
-enum { KINDS_NAMED_MAX = 3 };
+enum { KINDS_NAMED_MAX = 3, SHOWN_MAX = 160, SHOWN_AROUND = 40 };
 
 static const struct {
     const char *name;
@@ -18,7 +19,10 @@ static const struct {
     [TOPIC_OPTIONS] = {"options", "give all ranks the same, in rankup.conf and RANKUP_OPTIONS too"},
     [TOPIC_LIBNCCL] = {"libnccl versions", "NCCL needs one version on all nodes"},
     [TOPIC_DRIVER] = {"GPU drivers", "tell the admin, or leave nodes out with srun --exclude"},
-    [TOPIC_NCCL_VARIABLES] = {"NCCL variables", "NCCL can hang unless all nodes have the same"},
+    [TOPIC_NCCL_VARIABLES] =
+        {"NCCL variables",
+         "NCCL can hang unless all nodes have the same, in the environment or in nccl.conf"},
+    [TOPIC_NCCL_ENVIRONMENT] = {"NCCL environment", NULL},
 };
 
 static int add_kind(json_t *kinds, const char *traits, const json_t *kind)
@@ -76,6 +80,30 @@ static void *find_usual(json_t *kinds)
     return usual;
 }
 
+/* The offset, or the end if that is less, moved back to the start of a character. */
+static int cut_at(const char *value, size_t offset)
+{
+    offset = strnlen(value, offset);
+    while (offset && (value[offset] & 0xc0) == 0x80)
+        offset--;
+    return (int)offset;
+}
+
+/* A long value is cut to its start, and what is around its first difference from the other. */
+static void add_excerpt(struct text *text, const char *value, const char *other)
+{
+    size_t same = 0;
+
+    while (other && value[same] && value[same] == other[same])
+        same++;
+    if (strlen(value) > SHOWN_MAX && same > SHOWN_MAX - SHOWN_AROUND) {
+        text_add(text, "%.*s...", cut_at(value, SHOWN_AROUND), value);
+        value += cut_at(value, same - SHOWN_AROUND);
+    }
+    int length = cut_at(value, SHOWN_MAX);
+    text_add(text, "%.*s%s", length, value, value[length] ? "..." : "");
+}
+
 /* Adds "n3 and 2 more nodes have A=1, no B": what sets the kind apart from the other one. */
 static void describe_kind(enum topic topic, void *kind_at, void *other_at, struct text *text)
 {
@@ -93,10 +121,12 @@ static void describe_kind(enum topic topic, void *kind_at, void *other_at, struc
                  plural(more));
     text_add(text, more > 0 ? " have" : " has");
     for (void *at = json_object_iter(own); at; at = json_object_iter_next(own, at)) {
-        const json_t *value = json_object_iter_value(at);
-        if (json_is_string(value) &&
-            !json_equal(value, json_object_get(other, json_object_iter_key(at))))
-            text_add(text, "%s %s", listed++ ? "," : "", json_string_value(value));
+        const char *value = json_string_value(json_object_iter_value(at));
+        const char *others = string_in(other, json_object_iter_key(at));
+        if (!value || (others && strcmp(value, others) == 0))
+            continue;
+        text_add(text, "%s ", listed++ ? "," : "");
+        add_excerpt(text, value, others);
     }
     for (void *at = json_object_iter(other); at; at = json_object_iter_next(other, at)) {
         if (!json_object_get(own, json_object_iter_key(at)))
@@ -106,7 +136,7 @@ static void describe_kind(enum topic topic, void *kind_at, void *other_at, struc
     json_decref(other);
 }
 
-static int judge_topic(json_t *findings, enum topic topic, json_t *kinds, bool strict,
+static int judge_topic(json_t *findings, enum topic topic, json_t *kinds, bool strict, bool is_note,
                        struct error *err)
 {
     void *usual = find_usual(kinds);
@@ -126,10 +156,12 @@ static int judge_topic(json_t *findings, enum topic topic, json_t *kinds, bool s
         text_add(&text, "there are %d more kinds; ", named - KINDS_NAMED_MAX);
     bool fatal = topic == TOPIC_OPTIONS;
     error_set(&odd, STATUS_FAILED, "%sthe job has different %s: %s%s",
-              strict && !fatal ? STRICT_PREFIX : "", topics[topic].name, text_view(&text),
-              topics[topic].advice);
+              is_note            ? NOTE_PREFIX
+              : strict && !fatal ? STRICT_PREFIX
+                                 : "",
+              topics[topic].name, text_view(&text), topics[topic].advice);
     text_free(&text);
-    if (fatal || strict)
+    if (fatal || (strict && !is_note))
         return findings_add_fault(findings, "", FINDINGS_WHOLE_JOB, &odd, err);
     return findings_add_warning(findings, "", odd.text, err);
 }
@@ -137,11 +169,16 @@ static int judge_topic(json_t *findings, enum topic topic, json_t *kinds, bool s
 int traits_judge(json_t *findings, bool strict, struct error *err)
 {
     json_t *all = json_object_get(findings, "traits");
+    bool exported_alike =
+        json_object_size(json_object_get(all, topics[TOPIC_NCCL_ENVIRONMENT].name)) == 1;
 
     /* A rank with a fault may not have read its options to the end. */
-    for (int topic = 0; topic < TOPICS && !json_object_get(findings, "fault"); topic++) {
+    for (int topic = 0; topic < TOPIC_NCCL_ENVIRONMENT && !json_object_get(findings, "fault");
+         topic++) {
         json_t *kinds = json_object_get(all, topics[topic].name);
-        if (json_object_size(kinds) > 1 && judge_topic(findings, topic, kinds, strict, err) < 0)
+        bool is_note = topic == TOPIC_NCCL_VARIABLES && exported_alike;
+        if (json_object_size(kinds) > 1 &&
+            judge_topic(findings, topic, kinds, strict, is_note, err) < 0)
             return -1;
     }
     (void)json_object_del(findings, "traits");

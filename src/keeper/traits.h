@@ -8,7 +8,15 @@
 #include "util/error.h"
 
 /* Options are each rank's, and the others each node's. */
-enum topic { TOPIC_OPTIONS, TOPIC_LIBNCCL, TOPIC_DRIVER, TOPIC_NCCL_VARIABLES, TOPICS };
+enum topic {
+    TOPIC_OPTIONS,
+    TOPIC_LIBNCCL,
+    TOPIC_DRIVER,
+    TOPIC_NCCL_VARIABLES,   /* as they take effect: with nccl.conf's, and PyTorch's */
+    TOPIC_NCCL_ENVIRONMENT, /* NCCL's own, as exported. If these are alike, the above earn only a
+                               note */
+    TOPICS
+};
 
 /* Takes the reference to traits: an object of strings, each as a reader would see it written. */
 int traits_add(json_t *findings, enum topic topic, json_t *traits, const char *host, int rank,

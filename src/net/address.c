@@ -17,7 +17,17 @@
 enum { RESOLVER_PATIENCE = 2 * SECOND };
 
 /* Best first. */
-enum merit { ONE_NODE_LOOPBACK, FABRIC, HOST_NAME, ORDINARY, VIRTUAL_BRIDGE, UNUSABLE };
+enum merit {
+    ONE_NODE_LOOPBACK,
+    FABRIC,
+    HOST_NAME,
+    ORDINARY,
+    NOT_FIRST,
+    VIRTUAL_BRIDGE,
+    IDLE,
+    UNUSABLE
+};
+enum { SCORES = 4 * UNUSABLE };
 
 bool address_parse(const char *number, int port, union socket_address *address)
 {
@@ -87,6 +97,16 @@ bool address_pattern_is_valid(const char *pattern)
            (pattern[0] && strlen(pattern) < IF_NAMESIZE && !strpbrk(pattern, "/ \t"));
 }
 
+static int count_bits(const struct sockaddr *mask)
+{
+    int size = !mask ? 0 : mask->sa_family == AF_INET6 ? 16 : 4;
+    int bits = 0;
+
+    for (int i = 0; i < size; i++)
+        bits += __builtin_popcount(bytes_of((const void *)mask)[i]);
+    return bits;
+}
+
 int addresses_list(struct addresses *addresses, struct error *err)
 {
     struct ifaddrs *all;
@@ -95,8 +115,9 @@ int addresses_list(struct addresses *addresses, struct error *err)
         return fail(err, "cannot list the network interfaces: %s", strerror(errno));
     addresses->count = 0;
     for (struct ifaddrs *one = all; one && addresses->count < ADDRESSES_MAX; one = one->ifa_next) {
-        struct address address = {0};
-        if ((one->ifa_flags & IFF_RUNNING) && write_number(one->ifa_addr, address.number) &&
+        struct address address = {.is_idle = !(one->ifa_flags & IFF_RUNNING),
+                                  .prefix = count_bits(one->ifa_netmask)};
+        if (write_number(one->ifa_addr, address.number) &&
             format_into(address.interface, sizeof(address.interface), "%s", one->ifa_name))
             addresses->items[addresses->count++] = address;
     }
@@ -133,17 +154,18 @@ void addresses_resolve_host_name(struct addresses *addresses)
         freeaddrinfo(answers);
 }
 
-/* NCCL's grammar: a ^ to exclude, a = for whole names, then a comma list of prefixes. */
+/* NCCL's grammar: a ^ to exclude, a = for whole names, then a comma list of prefixes. An entry ends
+ * at a colon. */
 static bool nccl_would_use(const char *setting, const char *interface)
 {
     bool exclude = *setting == '^';
     bool exact = setting[exclude] == '=';
 
     for (setting += exclude + exact; *setting; setting += *setting == ',') {
-        size_t length = strcspn(setting, ",");
+        size_t length = strcspn(setting, ",:");
         if (length && strncmp(interface, setting, length) == 0 && (!exact || !interface[length]))
             return !exclude;
-        setting += length;
+        setting += strcspn(setting, ",");
     }
     return exclude;
 }
@@ -154,25 +176,102 @@ static bool has_nccl_ifname(const struct address_wish *wish)
     return wish->nccl_ifname && strlen(wish->nccl_ifname) > 1;
 }
 
-static enum merit merit_of(const struct address *address, const struct address_wish *wish)
+static const struct address *first_nccl_match(const struct addresses *addresses,
+                                              const char *setting, const char *family)
+{
+    for (int i = 0; i < addresses->count; i++) {
+        const struct address *address = &addresses->items[i];
+        const char *other_family = address_is_ipv6(address->number) ? "AF_INET" : "AF_INET6";
+        if (!address->is_idle && nccl_would_use(setting, address->interface) &&
+            strcmp(address->number, "::1") != 0 && !(family && strcmp(family, other_family) == 0))
+            return address;
+    }
+    return NULL;
+}
+
+static const struct address *first_of_interface(const struct addresses *addresses,
+                                                const struct address *address)
+{
+    char name[IF_NAMESIZE + 1];
+
+    (void)format_into(name, sizeof(name), "=%s", address->interface);
+    return first_nccl_match(addresses, name,
+                            address_is_ipv6(address->number) ? "AF_INET6" : "AF_INET");
+}
+
+bool addresses_is_first(const struct addresses *addresses, const struct address *address)
+{
+    const struct address *first = first_of_interface(addresses, address);
+    char subnet[INET6_ADDRSTRLEN + 8];
+
+    return first &&
+           format_into(subnet, sizeof(subnet), "%s/%d", address->number, address->prefix) &&
+           in_block(first->number, subnet);
+}
+
+static bool is_link_local(const struct address *address)
+{
+    return in_block(address->number, "169.254.0.0/16") || in_block(address->number, "fe80::/10");
+}
+
+static bool hides(const struct address *first, const struct address *address)
+{
+    return !first ||
+           (strcmp(first->number, address->number) != 0 && !address_is_loopback(address->number) &&
+            (address_is_loopback(first->number) || is_link_local(first)));
+}
+
+static void mark_if_hidden(const struct addresses *addresses, struct address *address)
+{
+    address->hidden_from_nccl = hides(first_of_interface(addresses, address), address);
+    address->hidden_from_gloo = hides(addresses_find(addresses, address->interface), address);
+}
+
+static bool is_wished_for(const struct address *address, const struct address_wish *wish)
+{
+    if (wish->interface)
+        return !address->is_idle && (strcmp(address->interface, wish->interface) == 0 ||
+                                     in_block(address->number, wish->interface));
+    return !has_nccl_ifname(wish) ||
+           (!address->is_idle && nccl_would_use(wish->nccl_ifname, address->interface));
+}
+
+static enum merit merit_of(const struct addresses *addresses, const struct address *address,
+                           bool one_node)
 {
     const char *name = address->interface;
 
-    if (in_block(address->number, "169.254.0.0/16") || in_block(address->number, "fe80::/10"))
+    if (is_link_local(address))
         return UNUSABLE;
-    if (wish->interface) {
-        if (strcmp(name, wish->interface) != 0 && !in_block(address->number, wish->interface))
-            return UNUSABLE;
-    } else if (has_nccl_ifname(wish) && !nccl_would_use(wish->nccl_ifname, name)) {
-        return UNUSABLE;
-    }
     if (address_is_loopback(address->number))
-        return wish->one_node ? ONE_NODE_LOOPBACK : UNUSABLE;
+        return one_node && !address->is_idle ? ONE_NODE_LOOPBACK : UNUSABLE;
+    if (address->is_idle)
+        return IDLE;
+    if (!addresses_is_first(addresses, address))
+        return NOT_FIRST;
     if (starts_with(name, "ib") || starts_with(name, "hsn"))
         return FABRIC;
-    if (address->is_host_name)
-        return HOST_NAME;
+    for (int i = 0; i < addresses->count; i++) {
+        const struct address *other = &addresses->items[i];
+        if (other->is_host_name &&
+            (other == address || (!addresses_is_first(addresses, other) &&
+                                  first_of_interface(addresses, other) == address)))
+            return HOST_NAME;
+    }
     return starts_with(name, "docker") || starts_with(name, "virbr") ? VIRTUAL_BRIDGE : ORDINARY;
+}
+
+/* Lower is better, up to SCORES. */
+static int score_of(const struct addresses *addresses, const struct address *address,
+                    const struct address_wish *wish)
+{
+    enum merit merit = merit_of(addresses, address, wish->one_node);
+    bool wished_for = is_wished_for(address, wish);
+
+    if (merit == UNUSABLE || (!wished_for && (wish->interface || !wish->only_prefers)))
+        return SCORES;
+    /* IPv4 wins a tie: many programs put MASTER_ADDR in a URL without brackets. */
+    return (wished_for ? 0 : SCORES / 2) + 2 * (int)merit + address_is_ipv6(address->number);
 }
 
 static void explain_no_choice(const struct addresses *addresses, const struct address_wish *wish,
@@ -182,7 +281,8 @@ static void explain_no_choice(const struct addresses *addresses, const struct ad
     struct text have = {0};
 
     for (int i = 0; i < addresses->count; i++)
-        text_add(&have, " %s=%s", addresses->items[i].interface, addresses->items[i].number);
+        text_add(&have, " %s=%s%s", addresses->items[i].interface, addresses->items[i].number,
+                 addresses->items[i].is_idle ? " (down)" : "");
     if (wish->interface || has_nccl_ifname(wish))
         error_set(err, STATUS_FAILED, "%s%s matches no %s; correct it or drop it. This node has:%s",
                   wish->interface ? "--interface " : "NCCL_SOCKET_IFNAME=",
@@ -199,32 +299,22 @@ int addresses_choose(const struct addresses *addresses, const struct address_wis
     int scores[ADDRESSES_MAX];
     int count = 0;
 
-    /* IPv4 wins a tie: many programs put MASTER_ADDR in a URL without brackets. */
     for (int i = 0; i < addresses->count; i++)
-        scores[i] = 2 * (int)merit_of(&addresses->items[i], wish) +
-                    address_is_ipv6(addresses->items[i].number);
-    for (int score = 0; score < 2 * UNUSABLE; score++) {
+        scores[i] = score_of(addresses, &addresses->items[i], wish);
+    for (int score = 0; score < SCORES; score++) {
         for (int i = 0; i < addresses->count && count < ROUTES_MAX; i++) {
-            if (scores[i] == score)
-                best[count++] = addresses->items[i];
+            const struct address *address = &addresses->items[i];
+            /* Most idle devices are unplugged or unused. */
+            if (scores[i] == score &&
+                (!address->is_idle || address->is_host_name || !count || best[0].is_idle))
+                best[count++] = *address;
         }
     }
+    for (int i = 0; i < count && !wish->one_node; i++)
+        mark_if_hidden(addresses, &best[i]);
     if (!count)
         explain_no_choice(addresses, wish, err);
     return count ? count : -1;
-}
-
-static const struct address *first_nccl_match(const struct addresses *addresses,
-                                              const char *setting, const char *family)
-{
-    for (int i = 0; i < addresses->count; i++) {
-        const struct address *address = &addresses->items[i];
-        const char *other_family = address_is_ipv6(address->number) ? "AF_INET" : "AF_INET6";
-        if (nccl_would_use(setting, address->interface) && strcmp(address->number, "::1") != 0 &&
-            !(family && strcmp(family, other_family) == 0))
-            return address;
-    }
-    return NULL;
 }
 
 const struct address *addresses_nccl_choice(const struct addresses *addresses, const char *ifname,
@@ -281,8 +371,9 @@ int address_toward(const char *number, struct address *own, struct error *err)
         return -1;
     const struct address *found = addresses_find(&addresses, own->number);
     if (!found)
-        return fail_with(err, STATUS_DEADLINE,
-                         "the route to %s starts at an interface that is down", number);
+        return fail_with(err, STATUS_DEADLINE, "the route to %s starts at no known address",
+                         number);
     *own = *found;
+    mark_if_hidden(&addresses, own);
     return 0;
 }

@@ -18,6 +18,14 @@ struct address {
     char interface[IF_NAMESIZE];
     char number[INET6_ADDRSTRLEN];
     bool is_host_name; /* the host's name resolves to it */
+    bool is_idle;      /* its device is down or has no carrier, yet other devices lead to it */
+    int prefix;        /* the length of its subnet's mask */
+    /*
+     * NCCL and gloo are told an interface, and take its first address. These say that that is of no
+     * use to other nodes, as on lo. addresses_choose and address_toward set them.
+     */
+    bool hidden_from_nccl;
+    bool hidden_from_gloo;
 };
 
 /* Rank 0 offers the job its best ROUTES_MAX addresses. */
@@ -31,6 +39,7 @@ struct addresses {
 struct address_wish {
     const char *interface;   /* --interface: a name or a CIDR block; or NULL */
     const char *nccl_ifname; /* NCCL_SOCKET_IFNAME, or NULL */
+    bool only_prefers;       /* nccl_ifname puts other addresses last, and rules none out */
     bool one_node;
 };
 
@@ -40,7 +49,6 @@ bool address_is_loopback(const char *number);
 /* Whether string has the form of an interface name or a CIDR block. */
 bool address_pattern_is_valid(const char *pattern);
 
-/* The addresses of the interfaces that are up. */
 int addresses_list(struct addresses *addresses, struct error *err);
 /* Sets is_host_name. A resolver that fails or is slow only leaves it unset. Once a process. */
 void addresses_resolve_host_name(struct addresses *addresses);
@@ -51,7 +59,9 @@ int addresses_choose(const struct addresses *addresses, const struct address_wis
 /* Pure. The address that NCCL takes by itself, given its two variables, which may be NULL. */
 const struct address *addresses_nccl_choice(const struct addresses *addresses, const char *ifname,
                                             const char *family);
-/* Pure. The entry with that numeric address or interface, or NULL. */
+/* Pure. Whether the name of its interface gives NCCL this address, or one of the same subnet. */
+bool addresses_is_first(const struct addresses *addresses, const struct address *address);
+/* Pure. The first entry with that numeric address or interface, or NULL. */
 const struct address *addresses_find(const struct addresses *addresses, const char *name);
 /* The numeric address of a connection's other end. */
 bool address_of_peer(int fd, char number[INET6_ADDRSTRLEN]);

@@ -12,8 +12,9 @@ json_t *routes_pack(const struct routes *routes)
 
     for (int i = 0; array && i < routes->count; i++) {
         const struct address *route = &routes->items[i];
-        if (json_array_append_new(array, json_pack("[so]", route->number,
-                                                   string_of_any_bytes(route->interface))) < 0) {
+        if (json_array_append_new(array, json_pack("[sob]", route->number,
+                                                   string_of_any_bytes(route->interface),
+                                                   route->hidden_from_nccl)) < 0) {
             json_decref(array);
             array = NULL;
         }
@@ -31,6 +32,7 @@ int routes_unpack(const json_t *array, struct routes *routes, struct error *err)
             break;
         if (message_unpack(entry, err, "[ss]", &number, &interface) < 0)
             return -1;
+        *route = (struct address){.hidden_from_nccl = json_is_true(json_array_get(entry, 2))};
         (void)format_into(route->number, sizeof(route->number), "%s", number);
         (void)format_into(route->interface, sizeof(route->interface), "%s", interface);
     }

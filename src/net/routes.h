@@ -11,7 +11,7 @@ struct routes {
     int count;
 };
 
-/* [[number, interface]...] */
+/* [[number, interface, hidden_from_nccl]...] */
 json_t *routes_pack(const struct routes *routes);
 /* Fails unless there is at least one. */
 int routes_unpack(const json_t *array, struct routes *routes, struct error *err);

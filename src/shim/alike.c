@@ -1,4 +1,6 @@
 /* What this rank and its node tell of themselves, for the keeper to compare with the others. */
+#include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,11 +15,13 @@
 /* Adds {"NAME": text}, where text starts with the name and a = or a space. */
 static int add_trait(json_t *traits, const char *text)
 {
-    char whole[256], name[256];
+    json_t *whole = string_of_any_bytes(text);
+    char *name =
+        whole ? strndup(json_string_value(whole), strcspn(json_string_value(whole), "= ")) : NULL;
+    int result = json_object_set_new(traits, name, whole);
 
-    copy_printable(whole, sizeof(whole), text);
-    (void)format_into(name, sizeof(name), "%.*s", (int)strcspn(whole, "= "), whole);
-    return json_object_set_new(traits, name, json_string(whole));
+    free(name);
+    return result;
 }
 
 static int add_traits(struct start *start, enum topic topic, struct strlist *list,
@@ -35,18 +39,32 @@ static int add_traits(struct start *start, enum topic topic, struct strlist *lis
     return fail_no_memory(err);
 }
 
-static void list_nccl_variables(const struct start *start, struct strlist *list)
+/* Adds the variables with that prefix that all nodes should share. */
+static void list_variables(const struct strlist *env, const char *prefix, struct strlist *list)
 {
     static const char *const of_one_node[] = {
-        "NCCL_SOCKET_IFNAME=", "NCCL_HOSTID=", "NCCL_DEBUG_FILE=", "NCCL_TOPO_DUMP_FILE=",
-        "NCCL_GRAPH_DUMP_FILE="};
+        /* Its devices and cores. */
+        "*_IFNAME", "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_ROUTABLE_FLID_GID_INDEX",
+        "NCCL_IB_ADDR_RANGE", "NCCL_NET_FORCE_MERGE", "NCCL_HOSTID", "NCCL_MNNVL_UUID",
+        "NCCL_MNNVL_CLIQUE_ID", "NCCL_RAS_ADDR", "NCCL_PROXY_CPUSET", "NCCL_IGNORE_CPU_AFFINITY",
+        /* Its files. */
+        "*_FILE", "*_FILE_RANK", "*_DIR", "*_PATH", "*_LIB", "NCCL_HOME", "NCCL_ROOT",
+        /* What it logs. */
+        "*NCCL_DEBUG*", "*NCCL_TRACE_*", "*_DUMP_SIGNAL", "NCCL_WARN_ENABLE_DEBUG_INFO",
+        "NCCL_REPORT_CONNECT_PROGRESS", "NCCL_SET_THREAD_NAME", "NCCL_NVTX_DISABLE",
+        "NCCL_PROFILER_PLUGIN",
+        /* A key, which is never to be sent or shown. */
+        "*_PSK"};
 
-    for (size_t i = 0; i < start->env.count; i++) {
-        bool compared = starts_with(start->env.items[i], "NCCL_");
-        for (size_t k = 0; k < COUNT_OF(of_one_node); k++)
-            compared &= !starts_with(start->env.items[i], of_one_node[k]);
+    for (size_t i = 0; i < env->count; i++) {
+        const char *variable = env->items[i];
+        bool compared = starts_with(variable, prefix);
+        char name[128];
+        (void)format_into(name, sizeof(name), "%.*s", (int)strcspn(variable, "="), variable);
+        for (size_t k = 0; compared && k < COUNT_OF(of_one_node); k++)
+            compared = fnmatch(of_one_node[k], name, 0) != 0;
         if (compared)
-            strlist_add(list, "%s", start->env.items[i]);
+            strlist_add(list, "%s", variable);
     }
 }
 
@@ -109,7 +127,14 @@ int alike_describe(struct start *start, struct error *err)
         return -1;
     if (start->facts.nodes == 1 || start->job.local_rank != 0)
         return 0;
-    list_nccl_variables(start, &list);
+    list_variables(&start->env, "NCCL_", &list);
+    if (add_traits(start, TOPIC_NCCL_ENVIRONMENT, &list, err) < 0)
+        return -1;
+    list_variables(network_nccl_settings(start), "NCCL_", &list);
+    list_variables(&start->env, "TORCH_NCCL_", &list);
+    /* The engine gets this by default. */
+    if (!env_get(&start->env, "TORCH_NCCL_ASYNC_ERROR_HANDLING"))
+        strlist_add(&list, "TORCH_NCCL_ASYNC_ERROR_HANDLING=1");
     if (add_traits(start, TOPIC_NCCL_VARIABLES, &list, err) < 0)
         return -1;
     /* A node without GPUs needs no driver. */

@@ -160,9 +160,9 @@ static void set_rendezvous(struct editor *editor, const struct facts *facts,
                     ipv6 ? "]" : "", facts->master_port + JAX_PORT_OFFSET))
         set_default(editor, "JAX_COORDINATOR_ADDRESS", value);
     /* A launcher on a lone node may have peers that rankup has not heard of. */
-    if (!facts->per_node || !address_is_loopback(facts->master_addr))
+    if (!facts->hidden_from_gloo && (!facts->per_node || !address_is_loopback(facts->master_addr)))
         set_default(editor, "GLOO_SOCKET_IFNAME", facts->interface);
-    if ((!options->interface && !facts->nccl_astray) ||
+    if ((!options->interface && !facts->nccl_astray) || facts->hidden_from_nccl ||
         env_get(editor->inherited, "NCCL_SOCKET_IFNAME"))
         return;
     if (format_into(value, sizeof(value), "=%s", facts->interface))

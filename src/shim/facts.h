@@ -19,6 +19,8 @@ struct facts {
     const char *mailbox;     /* its folder if the rank is watched, which may be ""; else NULL */
     const json_t *placement; /* this rank's part of the plan; see place_plan_node */
     const char *interface;   /* this node's end of the route to master_addr */
+    bool hidden_from_nccl;   /* that name would give NCCL an address of no use to other nodes */
+    bool hidden_from_gloo;
 
     /* Rank 0 decides these for the job. */
     const char *master_addr;

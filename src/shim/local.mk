@@ -13,6 +13,7 @@ libshim_a_SOURCES += \
 	src/shim/launch.c src/shim/launch.h \
 	src/shim/launchers.c src/shim/launchers.h \
 	src/shim/meeting.c src/shim/meeting.h \
+	src/shim/nccl_conf.c src/shim/nccl_conf.h \
 	src/shim/network.c \
 	src/shim/node.c \
 	src/shim/offer.c \

@@ -2,27 +2,55 @@
 #include <string.h>
 
 #include "keeper/findings.h"
+#include "shim/nccl_conf.h"
 #include "shim/route.h"
 #include "shim/start.h"
 #include "util/json.h"
+#include "util/say.h"
 
 #define ROUTE_ADVICE                                                                               \
     "check for a firewall between the nodes, or choose a network that all share with --interface"
 
-static const struct address *nccl_choice(const struct start *start, const struct addresses *own)
+const struct strlist *network_nccl_settings(struct start *start)
 {
-    return addresses_nccl_choice(own, env_get(&start->env, "NCCL_SOCKET_IFNAME"),
-                                 env_get(&start->env, "NCCL_SOCKET_FAMILY"));
+    struct strlist notes = {0};
+
+    if (start->has_nccl_settings)
+        return &start->nccl_settings;
+    patience_block(&start->patience, "the file system to show nccl.conf", FILE_ADVICE);
+    nccl_conf_read(&start->env, &start->nccl_settings, &notes);
+    patience_unblock(&start->patience);
+    start->has_nccl_settings = true;
+    notes.failed |= start->nccl_settings.failed;
+    start_warn_all(start, &notes);
+    return &start->nccl_settings;
 }
 
-static struct address_wish users_wish(const struct start *start)
+/* NULL unless it comes from a file. That is there for all jobs, also those that use no NCCL. */
+static const char *ifname_of_conf(struct start *start)
+{
+    const char *ifname = env_get(network_nccl_settings(start), "NCCL_SOCKET_IFNAME");
+
+    return env_get(&start->env, "NCCL_SOCKET_IFNAME") ? NULL : ifname;
+}
+
+static const struct address *nccl_choice(struct start *start, const struct addresses *own)
+{
+    const struct strlist *settings = network_nccl_settings(start);
+
+    return addresses_nccl_choice(own, env_get(settings, "NCCL_SOCKET_IFNAME"),
+                                 env_get(settings, "NCCL_SOCKET_FAMILY"));
+}
+
+static struct address_wish users_wish(struct start *start)
 {
     struct address_wish wish = {.one_node = start->job.local_size == start->job.size};
 
     /* Settings for the compute nodes' networks say nothing about a login node's. */
     if (!wish.one_node || !launch_is_offline(start->launch, start->options)) {
         wish.interface = start->options->interface;
-        wish.nccl_ifname = env_get(&start->env, "NCCL_SOCKET_IFNAME");
+        wish.nccl_ifname = env_get(network_nccl_settings(start), "NCCL_SOCKET_IFNAME");
+        wish.only_prefers = ifname_of_conf(start) != NULL;
     }
     return wish;
 }
@@ -37,6 +65,8 @@ int network_offer(struct start *start, struct error *err)
         return -1;
     if (!wish.one_node)
         addresses_resolve_host_name(&own);
+    else if (wish.only_prefers)
+        wish.nccl_ifname = NULL;
     routes.count = addresses_choose(&own, &wish, routes.items, err);
     /* One node needs no network, and its engine may need no NCCL. */
     if (routes.count < 0 && wish.one_node && !wish.interface) {
@@ -54,15 +84,26 @@ int network_offer(struct start *start, struct error *err)
     return allocated(start->contact, err) ? 0 : -1;
 }
 
-/* Rank 0 has done so for its own node. */
-static void check_users_settings(struct start *start, const struct addresses *own)
+static void check_nccl_setting(struct start *start, const struct addresses *own)
 {
-    const struct address_wish wish = users_wish(start);
+    struct address_wish wish = users_wish(start);
     struct address ignored[ROUTES_MAX];
     struct error fault;
 
+    /* Rank 0 has done so for its own node. */
     if (start->facts.node_rank > 0 && addresses_choose(own, &wish, ignored, &fault) < 0)
         start_fault(start, &fault);
+    if (!wish.only_prefers || wish.interface)
+        return;
+    wish.only_prefers = false;
+    if (addresses_choose(own, &wish, ignored, &fault) < 0) {
+        error_set(&fault, STATUS_FAILED,
+                  NOTE_PREFIX
+                  "NCCL_SOCKET_IFNAME=%s in nccl.conf matches no usable address, so NCCL "
+                  "would fail; correct it, or name a network with --interface",
+                  wish.nccl_ifname);
+        start_warn(start, fault.text);
+    }
 }
 
 static void check_gloo_setting(struct start *start, const struct addresses *own)
@@ -71,7 +112,13 @@ static void check_gloo_setting(struct start *start, const struct addresses *own)
 
     strlist_add_split(&names, env_get(&start->env, "GLOO_SOCKET_IFNAME"), ',');
     for (size_t i = 0; i < names.count; i++) {
-        if (names.items[i][0] && !addresses_find(own, names.items[i]))
+        const struct address *first = addresses_find(own, names.items[i]);
+        if (first && address_is_loopback(first->number) && start->facts.nodes > 1)
+            strlist_add(&warnings,
+                        NOTE_PREFIX "with your GLOO_SOCKET_IFNAME, gloo listens at %s, which no "
+                                    "other node reaches; unset it",
+                        first->number);
+        if (names.items[i][0] && (!first || first->is_idle))
             strlist_add(&warnings,
                         "GLOO_SOCKET_IFNAME names %s, which is not up here, so gloo would fail; "
                         "unset it, and each node gets its own interface",
@@ -103,7 +150,7 @@ static int read_contact(struct start *start, struct search *search, struct error
 }
 
 /* NCCL's ranks meet on the interface that each node picks for itself, so those must be joined. */
-static bool nccl_picks_route(const struct start *start, const struct addresses *own,
+static bool nccl_picks_route(struct start *start, const struct addresses *own,
                              const struct address *route)
 {
     const struct address *choice = nccl_choice(start, own);
@@ -200,19 +247,23 @@ static json_t *propose(struct start *start, struct search *search, const struct 
                            err);
 }
 
-static void warn_of_detours(struct start *start, const struct search *search, int settled)
+/* is_first is of this node's end. Where it is not, the better addresses may never have been meant.
+ */
+static void warn_of_detours(struct start *start, const struct search *search, int settled,
+                            bool is_first)
 {
     struct strlist warnings = {0};
     int nccl = search->nccl_route;
+    bool of_conf = ifname_of_conf(start) && !start->options->interface;
 
     for (int i = 0; i < settled; i++) {
         const struct probe *probe = &search->probes[i];
         if (probe->state == PROBE_FAILED && !probe->is_own)
             strlist_add(&warnings,
-                        "cannot reach rank 0 at %s (%s): %s; the job meets on another network. "
+                        "%scannot reach rank 0 at %s (%s): %s; the job meets on another network. "
                         "Mend this one, or name that with --interface",
-                        search->routes.items[i].number, search->routes.items[i].interface,
-                        probe->why);
+                        of_conf || !is_first ? NOTE_PREFIX : "", search->routes.items[i].number,
+                        search->routes.items[i].interface, probe->why);
     }
     if (nccl >= 0 && search->probes[nccl].state == PROBE_FAILED &&
         env_get(&start->env, "NCCL_SOCKET_IFNAME"))
@@ -221,7 +272,43 @@ static void warn_of_detours(struct start *start, const struct search *search, in
             "with your NCCL_SOCKET_IFNAME, NCCL meets at %s (%s), which is out of reach, so "
             "it would hang; unset the variable",
             search->routes.items[nccl].number, search->routes.items[nccl].interface);
+    else if (nccl >= 0 && search->probes[nccl].state == PROBE_FAILED && of_conf)
+        strlist_add(&warnings,
+                    NOTE_PREFIX
+                    "with nccl.conf's NCCL_SOCKET_IFNAME, NCCL meets at %s (%s), which is out of "
+                    "reach, so it would hang; name another network with --interface",
+                    search->routes.items[nccl].number, search->routes.items[nccl].interface);
     start_warn_all(start, &warnings);
+}
+
+/* The texts hold no address of the node's own, so that those of all nodes merge. */
+static void note_own_end(struct start *start, const struct addresses *own,
+                         const struct address *end)
+{
+    struct strlist notes = {0};
+    const struct address *of_nccl = nccl_choice(start, own);
+
+    if (end->hidden_from_nccl)
+        strlist_add(
+            &notes,
+            NOTE_PREFIX "NCCL cannot use this node's address on %s, since it takes only the "
+                        "first address of a device that is up. %sFor NCCL across nodes, have the "
+                        "address moved to a dummy device of its own",
+            end->interface,
+            end->hidden_from_gloo ? "gloo works if the host's name resolves to that address. "
+                                  : "");
+    else if (!addresses_is_first(own, end))
+        strlist_add(
+            &notes,
+            NOTE_PREFIX
+            "NCCL and gloo take the first address of %s, and the job meets on another of its "
+            "subnets; if they hang, have that address moved to a dummy device of its own",
+            end->interface);
+    else if (start->options->interface && ifname_of_conf(start) && of_nccl &&
+             strcmp(of_nccl->interface, end->interface) != 0)
+        strlist_add(&notes, NOTE_PREFIX "--interface overrides NCCL_SOCKET_IFNAME=%s in nccl.conf",
+                    ifname_of_conf(start));
+    start_warn_all(start, &notes);
 }
 
 json_t *network_settle(struct start *start, struct error *err)
@@ -232,7 +319,7 @@ json_t *network_settle(struct start *start, struct error *err)
 
     if (read_contact(start, &search, err) < 0 || addresses_list(&own, err) < 0)
         return NULL;
-    check_users_settings(start, &own);
+    check_nccl_setting(start, &own);
     check_gloo_setting(start, &own);
     if (start->facts.nodes == 1 ||
         (search.nccl_route >= 0 &&
@@ -248,8 +335,15 @@ json_t *network_settle(struct start *start, struct error *err)
         settled = json_incref(json_object_get(answer, "settled"));
         error_set(err, STATUS_FAILED, "the nodes do not settle on an address; use --interface");
     }
-    if (string_in(settled, "address"))
-        warn_of_detours(start, &search, routes_find(&search.routes, string_in(settled, "address")));
+    const char *master = string_in(settled, "address");
+    struct address end;
+    struct error told_later;
+    if (master && address_toward(master, &end, &told_later) == 0) {
+        warn_of_detours(start, &search, routes_find(&search.routes, master),
+                        addresses_is_first(&own, &end));
+        if (start->facts.nodes > 1)
+            note_own_end(start, &own, &end);
+    }
     json_decref(answer);
     route_end(&search);
     return settled;

@@ -58,6 +58,11 @@ static int read_facts(struct start *start, struct error *err)
         return -1;
     (void)format_into(start->interface, sizeof(start->interface), "%s", own.interface);
     facts->interface = start->interface;
+    facts->hidden_from_nccl = own.hidden_from_nccl && facts->nodes > 1;
+    facts->hidden_from_gloo = own.hidden_from_gloo && facts->nodes > 1;
+    /* A site's choice in nccl.conf stands. */
+    if (facts->nccl_astray && env_get(network_nccl_settings(start), "NCCL_SOCKET_IFNAME"))
+        facts->nccl_astray = false;
     facts->nccl_id = string_in(nccl, "id");
     facts->nccl_version = int_in(nccl, "version");
     facts->array_job = string_in(start->offer, "array_job");
@@ -207,6 +212,11 @@ static int take_nccl_answer(struct start *start, json_t *answer, struct error *e
         start_warn(start, err->text);
         return 0;
     }
+    if (start->facts.hidden_from_nccl)
+        return fail(err,
+                    "--nccl %s: NCCL cannot listen at %s, which is not the first address of a "
+                    "device that is up (%s); have it moved to a dummy device of its own",
+                    options->nccl, start->facts.master_addr, start->interface);
     if (problem)
         return fail(err, "--nccl %s: %s", options->nccl, problem);
     if (nccl_is(options, "on"))
@@ -276,7 +286,8 @@ int offer_amend(struct start *start, struct error *err)
         json_object_set(start->offer, "astray", json_object_get(start->settled, "astray")) < 0 ||
         (renewed && json_object_set(start->offer, "nccl", new_id) < 0))
         return fail_no_memory(err);
-    if (renewed && start->job.rank == 0 && take_nccl_answer(start, new_id, err) < 0)
+    if (renewed && start->job.rank == 0 &&
+        (read_facts(start, err) < 0 || take_nccl_answer(start, new_id, err) < 0))
         return -1;
     return accept_offer(start, err);
 }

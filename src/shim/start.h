@@ -42,6 +42,8 @@ struct start {
     json_t *offer;                    /* rank 0's record in the fence */
     json_t *settled; /* the address that all nodes reach, and what follows from it */
     char interface[32];
+    struct strlist nccl_settings; /* see network_nccl_settings */
+    bool has_nccl_settings;
     char *resume;
     char *report;
     struct facts facts;
@@ -83,6 +85,8 @@ void node_try_binding(struct start *start);
 
 /* network.c: rank 0 lists its addresses, and sets contact. */
 int network_offer(struct start *start, struct error *err);
+/* What the engine's NCCL will see, with nccl.conf. The files are read at the first call. */
+const struct strlist *network_nccl_settings(struct start *start);
 /* A leader connects to the keeper, and gives what the nodes settle on. */
 json_t *network_settle(struct start *start, struct error *err);
 

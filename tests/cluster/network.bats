@@ -93,6 +93,63 @@ SPLIT='for n in 1 2 3 4; do echo 10.77.1.$n n$n; done >hosts; echo 127.0.0.1 loc
     assert_met fd00::1 "eth1 nccl:=eth1" "eth1 nccl:=eth1"
 }
 
+# move DEVICE: a routed fabric, where each node's only address is a /32 that is not on its link.
+MOVE='move() {
+        for n in 1 2; do
+            ip -n n$n address add 10.77.0.$n/32 dev $1
+            ip -n n$n address del 10.77.0.$n/24 dev eth0
+            ip -n n$n route add 10.77.0.0/24 dev eth0 src 10.77.0.$n
+        done
+    }
+    '
+
+# bats test_tags=torch
+@test "with the nodes' addresses on lo, nothing is sent to 127.0.0.1, and gloo works" {
+    in_own_cluster 2 1 "$MOVE"'move lo
+        srun --mpi=pmix -K -N2 rankup --strict sh -c "echo \$GLOO_SOCKET_IFNAME\$NCCL_SOCKET_IFNAME\$RANKUP_NCCL_ID \
+            \$(python $PROGRAMS/all_reduce.py | cut -d \" \" -f 8-)"
+        srun --mpi=pmix -N2 rankup --nccl on echo ran || echo $?'
+    assert_lines "master 10.77.0.1 sum 1"{,} 125
+    assert_said 1 "note: on n1 and 1 more node: NCCL cannot use this node's address on lo"
+    assert_said 1 "--nccl on: NCCL cannot listen at 10.77.0.1"
+}
+
+# bats test_tags=torch
+@test "with the nodes' addresses on a device that carries nothing, NCCL gets it only if it has a carrier" {
+    in_own_cluster 2 1 "$MOVE"'for node in n1 n2; do ip -n $node link add own0 up type veth peer own1; done
+        move own0
+        srun --mpi=pmix -K -N2 rankup sh -c "echo \$GLOO_SOCKET_IFNAME\$RANKUP_NCCL_ID \$(python $PROGRAMS/all_reduce.py | cut -d \" \" -f 10-)"
+        for node in n1 n2; do ip -n $node link set own1 up; done
+        for node in n1 n2; do timeout 20 sh -c "until ip -n $node link show own0 | grep -q \"state UP\"; do sleep 0.05; done"; done
+        srun --mpi=pmix -K -N2 rankup sh -c "echo \$GLOO_SOCKET_IFNAME \$(python $PROGRAMS/nccl_root.py | cut -d \" \" -f 2-)
+            touch done.\$RANK; until [ -e done.1 ]; do sleep 0.05; done"'
+    assert_status 0
+    assert_lines "own0 sum 1"{,} "own0 10.77.0.1 alive"{,}
+    assert_said 1 "NCCL cannot use this node's address on own0"
+}
+
+@test "nccl.conf chooses the network, below the environment, and stops no job" {
+    mkdir home etc
+    printf '# ours\nNCCL_SOCKET_IFNAME=eth1\n' >etc/nccl.conf
+    echo NCCL_SOCKET_IFNAME=eth2 >home/.nccl.conf
+    echo NCCL_SOCKET_IFNAME=none0 >named
+    in_own_cluster 2 3 'show() { srun --mpi=pmix -K -N2 unshare -m sh -c "mount -t overlay overlay -o lowerdir=etc:/etc /etc && exec \"\$@\"" sh \
+            rankup --strict "${@:2}" sh -c "echo $1 \$MASTER_ADDR \$NCCL_SOCKET_IFNAME" | uniq; }
+        HOME=/none show site
+        export HOME=$PWD/home
+        show home
+        NCCL_SOCKET_IFNAME=eth1 show variable
+        NCCL_CONF_FILE=named show named
+        show option --interface eth0
+        wall n1 "ip saddr 10.77.2.2 reject"
+        show split'
+    assert_lines "site 10.77.1.1" "home 10.77.2.1" "variable 10.77.1.1 eth1" "named 10.77.0.1" \
+        "option 10.77.0.1 =eth0" "split 10.77.0.1"
+    assert_said 1 "NCCL_SOCKET_IFNAME=none0 in nccl.conf matches no usable address"
+    assert_said 1 "--interface overrides NCCL_SOCKET_IFNAME=eth2 in nccl.conf"
+    assert_said 1 "note: on n2: with nccl.conf's NCCL_SOCKET_IFNAME, NCCL meets at 10.77.2.1 (eth2), which is out of reach"
+}
+
 @test "with no common network, the node and the addresses tried are named" {
     in_own_cluster 3 3 'wall n1 "ip saddr { 10.77.0.2, 10.77.0.3 } tcp flags == syn tcp dport != 6818 reject with tcp reset"
         wall n1 "ip saddr { 10.77.1.2, 10.77.2.3 } drop"
@@ -146,6 +203,26 @@ odd_one() {
     in_own_cluster 3 1 'srun --mpi=pmix -N3 unshare -m sh -c "mount -t tmpfs tmpfs /sys/module; mkdir /sys/module/nvidia
         echo 580.\$((SLURM_PROCID / 2)) >/sys/module/nvidia/version; exec rankup true"'
     assert_said 1 "different GPU drivers: n3 has nvidia 580.1, but n1 and 1 more node have nvidia 580.0;"
+}
+
+@test "long values are compared whole" {
+    local long
+    long=$(printf 'folder/%.0s' {1..500})
+    odd_one 1 "end=other" "--resume $long\${end-usual}"
+    assert_refused 125 "folder/other, but rank 0 on n1 and 1 more rank have --resume folder/"
+}
+
+@test "settings of a node's own may differ, and those of nccl.conf and PyTorch earn a note" {
+    echo NCCL_PROTO=LL >conf
+    odd_one 2 "export NCCL_IB_HCA=mlx5_1 NCCL_TOPO_FILE=t NCCL_OOB_NET_IFNAME=a NCCL_DEBUG=WARN TORCH_NCCL_ENCRYPTION_PSK=k" --strict
+    assert_status 0
+    assert_said 0 different
+    odd_one 2 "export NCCL_CONF_FILE=conf TORCH_NCCL_BLOCKING_WAIT=1" --strict
+    assert_status 0
+    assert_said 1 "note: the job has different NCCL variables: n3 has NCCL_PROTO=LL, TORCH_NCCL_BLOCKING_WAIT=1, but"
+    NCCL_CONF_FILE=conf odd_one 2 "export NCCL_PROTO=LL" --strict
+    assert_status 0
+    assert_said 0 different
 }
 
 @test "the node whose rankup speaks another version is named" {

@@ -3,21 +3,24 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "keeper/findings.h"
+#include "keeper/traits.h"
 #include "net/address.h"
 #include "net/channel.h"
 #include "net/port.h"
+#include "shim/nccl_conf.h"
 #include "util/clock.h"
 
 static struct error err;
 
-static struct addresses addresses = {.items = {{"lo", "127.0.0.1", true},
-                                               {"usb0", "169.254.3.1", false},
-                                               {"eth0", "fe80::1", false},
-                                               {"docker0", "172.17.0.1", false},
-                                               {"eth0", "fd00::1", false},
-                                               {"eth10", "10.0.0.1", false},
-                                               {"eth1", "10.1.0.1", true},
-                                               {"ib0", "10.2.0.1", false}}};
+static struct addresses addresses = {.items = {{"lo", "127.0.0.1", .is_host_name = true},
+                                               {"usb0", "169.254.3.1", .is_host_name = false},
+                                               {"eth0", "fe80::1", .is_host_name = false},
+                                               {"docker0", "172.17.0.1", .is_host_name = false},
+                                               {"eth0", "fd00::1", .is_host_name = false},
+                                               {"eth10", "10.0.0.1", .is_host_name = false},
+                                               {"eth1", "10.1.0.1", .is_host_name = true},
+                                               {"ib0", "10.2.0.1", .is_host_name = false}}};
 static struct address best[ROUTES_MAX];
 
 static const char *choice(struct address_wish wish, int count)
@@ -145,6 +148,104 @@ TEST(a_message_may_arrive_a_byte_at_a_time)
     close(pair[1]);
 }
 
+TEST(nccl_conf_prefers_a_network_and_rules_none_out)
+{
+    assert_string_equal(
+        choice((struct address_wish){.nccl_ifname = "eth10:1", .only_prefers = true}, 8),
+        "10.0.0.1");
+    assert_string_equal(best[1].number, "10.2.0.1");
+    assert_string_equal(
+        choice((struct address_wish){.nccl_ifname = "none", .only_prefers = true}, 8), "10.2.0.1");
+}
+
+TEST(an_address_that_no_interface_name_gives_comes_late_and_is_marked)
+{
+    static const struct addresses routed = {
+        .items = {{"lo", "127.0.0.1", .prefix = 8},
+                  {"lo", "10.0.0.1", .prefix = 32},
+                  {"lo:0", "10.0.0.2", .prefix = 32},
+                  {"eth0", "169.254.0.1", .prefix = 16},
+                  {"eth0", "10.1.0.1", .prefix = 24},
+                  {"dummy0", "10.2.0.1", .prefix = 32},
+                  {"eth1", "10.3.0.1", .prefix = 31},
+                  {"eth1", "10.4.0.1", .prefix = 32, .is_host_name = true},
+                  {"ib0", "10.5.0.1", .prefix = 24, .is_idle = true},
+                  {"br0", "10.6.0.1", .prefix = 24, .is_idle = true, .is_host_name = true},
+                  {"lo", "::1", .prefix = 128},
+                  {"lo", "fd00::1", .prefix = 128}},
+        .count = 12};
+    struct text got = {0};
+    int count = addresses_choose(&routed, &(struct address_wish){0}, best, &err);
+
+    for (int i = 0; i < count; i++)
+        text_add(&got, "%s%s%s, ", best[i].number, best[i].hidden_from_nccl ? " no NCCL" : "",
+                 best[i].hidden_from_gloo ? " no gloo" : "");
+    assert_string_equal(
+        text_view(&got),
+        "10.3.0.1, 10.2.0.1, fd00::1 no gloo, 10.0.0.1 no NCCL no gloo, 10.0.0.2 no NCCL, "
+        "10.1.0.1 no NCCL no gloo, 10.4.0.1, 10.6.0.1 no NCCL, ");
+    text_free(&got);
+    assert_int_equal(
+        addresses_choose(&routed, &(struct address_wish){.interface = "ib0"}, best, &err), -1);
+    assert_contains(err.text, "ib0=10.5.0.1 (down)");
+}
+
+TEST(nccl_conf_is_read_as_nccl_reads_it)
+{
+    /* The file, the value of NCCL_A, and the note. */
+    const char *const cases[][3] = {
+        {"# NCCL_A=0\n\n  # NCCL_A = 0\nNCCL_A==x\nNCCL_A=2", "=x", NULL},
+        {"NCCL_A=\nNCCL_A=2\n", "", NULL},
+        {"# c\r\nNCCL_A=1\r\n", "1", "f, line 2: NCCL before 2.30"},
+        {"\xef\xbb\xbf# c\nNCCL_A=1\n", "1", NULL},
+        {"\xef\xbb\xbfNCCL_A=1\n", "unset", "byte-order mark"},
+        {"export NCCL_A=1", "unset", "ignores this line"},
+        {"NCCL_A = 1", "unset", "ignores this line"},
+        {" NCCL_A=1", "unset", "ignores this line"},
+        {"nccl_a=1", "unset", "ignores this line"},
+        {"NCCL_A=\"1\"", "\"1\"", "part of the value"},
+        {"NCCL_A=1 # c", "1 # c", "part of the value"},
+        {"NCCL_A=1\rNCCL_B=2\r", "1\rNCCL_B=2", "lone carriage return"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct strlist settings = {0}, notes = {0};
+        struct text contents = {0};
+        text_add(&contents, "%s", cases[i][0]);
+        nccl_conf_parse("f", &contents, &settings, &notes);
+        const char *value = env_get(&settings, "NCCL_A");
+        assert_string_equal(value ? value : "unset", cases[i][1]);
+        assert_int_equal(notes.count, cases[i][2] != NULL);
+        if (notes.count)
+            assert_contains(notes.items[0], cases[i][2]);
+        strlist_free(&settings);
+        strlist_free(&notes);
+        text_free(&contents);
+    }
+}
+
+TEST(long_values_are_shown_where_they_differ)
+{
+    for (int same = 0; same < 3000; same += same < 100 ? 7 : 700) {
+        json_t *findings = json_object();
+        for (int rank = 0; rank < 2; rank++) {
+            struct text value = {0};
+            for (int i = 0; i < 3000; i++)
+                text_add(&value, "%s", i != same ? "\xc3\xa9" : rank ? "ONE" : "ZERO");
+            assert_int_equal(traits_add(findings, TOPIC_OPTIONS,
+                                        json_pack("{ss}", "a", text_view(&value)), "n", rank, &err),
+                             0);
+            text_free(&value);
+        }
+        assert_int_equal(traits_judge(findings, false, &err), 0);
+        assert_int_equal(findings_check(findings, &err), -1);
+        assert_contains(strstr(err.text, "ONE"), "ZERO");
+        assert_null(strstr(err.text, "\\x"));
+        assert_in_range(strlen(err.text), 0, 600);
+        json_decref(findings);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -155,6 +256,10 @@ int main(void)
         cmocka_unit_test(a_message_may_arrive_a_byte_at_a_time),
         cmocka_unit_test(all_usable_addresses_are_offered_in_order),
         cmocka_unit_test(the_choice_of_nccl_is_foreseen),
+        cmocka_unit_test(nccl_conf_prefers_a_network_and_rules_none_out),
+        cmocka_unit_test(an_address_that_no_interface_name_gives_comes_late_and_is_marked),
+        cmocka_unit_test(nccl_conf_is_read_as_nccl_reads_it),
+        cmocka_unit_test(long_values_are_shown_where_they_differ),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
