@@ -7,6 +7,7 @@
 #include "net/port.h"
 #include "shim/launch.h"
 #include "shim/placeholders.h"
+#include "shim/proxy.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "watch/mailbox.h"
@@ -212,15 +213,28 @@ static bool is_known_early(const char *edit)
     return !strstr(edit, "%{");
 }
 
-/* The last --env or --unset of that variable, or NULL. */
-static const char *users_edit(const struct options *options, const char *name)
+/* Comes after the user's edits, since those may bring the proxy. */
+static void exempt_from_proxy(struct editor *editor, const struct facts *facts,
+                              const struct options *options)
 {
-    for (size_t i = options->env_edits.count; i-- > 0;) {
-        const char *edit = options->env_edits.items[i];
-        if (starts_with(edit, name) && strcspn(edit, "=") == strlen(name))
-            return edit;
+    struct strlist env = {0}, hosts = {0};
+
+    strlist_add_all(&env, editor->inherited->items);
+    for (size_t i = 0; i < editor->edits->count; i++)
+        env_edit(&env, editor->edits->items[i]);
+    strlist_add_all(&hosts, (char *[]){"localhost", "127.0.0.1", (char *)facts->master_addr,
+                                       (char *)facts->master_host, NULL});
+    const char *coordinator = env_get(&env, "JAX_COORDINATOR_ADDRESS");
+    const char *colon = coordinator ? strrchr(coordinator, ':') : NULL;
+    if (colon && colon > coordinator + 1) {
+        int bracket = coordinator[0] == '[';
+        strlist_add(&hosts, "%.*s", (int)(colon - coordinator) - 2 * bracket,
+                    coordinator + bracket);
     }
-    return NULL;
+    proxy_exempt(&env, &hosts, &options->env_edits, editor->edits);
+    editor->edits->failed |= env.failed || hosts.failed;
+    strlist_free(&hosts);
+    strlist_free(&env);
 }
 
 /* The plan was made from the list that --env gave, so the plan's own list has to come after it. */
@@ -231,7 +245,7 @@ static void set_visible_gpus(struct editor *editor, const struct facts *facts,
 
     for (void *at = json_object_iter(variables); at; at = json_object_iter_next(variables, at)) {
         const char *value = json_string_value(json_object_iter_value(at));
-        const char *edit = users_edit(options, json_object_iter_key(at));
+        const char *edit = env_last_edit(&options->env_edits, json_object_iter_key(at));
         /* Some programs want no variable at all for a CPU run. */
         bool unset_for_cpus = edit && !strchr(edit, '=') && options->place.visible == VISIBLE_NONE;
         if (!edit || (is_known_early(edit) && !unset_for_cpus))
@@ -246,7 +260,7 @@ void environment_warn_of_late_gpus(const struct options *options, struct strlist
                                         "HIP_VISIBLE_DEVICES"};
 
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *edit = users_edit(options, names[i]);
+        const char *edit = env_last_edit(&options->env_edits, names[i]);
         if (edit && !is_known_early(edit))
             strlist_add(
                 warnings,
@@ -281,6 +295,7 @@ int environment_list_edits(const struct facts *facts, const struct options *opti
         if (placeholders_expand(facts, options->env_edits.items, false, edits, err) < 0)
             return -1;
         set_visible_gpus(&editor, facts, options);
+        exempt_from_proxy(&editor, facts, options);
     } else {
         strlist_add_all(edits, options->env_edits.items);
     }

@@ -24,6 +24,7 @@ struct facts {
 
     /* Rank 0 decides these for the job. */
     const char *master_addr;
+    const char *master_host;
     int master_port;
     const char *job;
     const char *step;

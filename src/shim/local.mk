@@ -21,6 +21,7 @@ libshim_a_SOURCES += \
 	src/shim/patience.c src/shim/patience.h \
 	src/shim/placeholders.c src/shim/placeholders.h \
 	src/shim/prompt.c src/shim/prompt.h \
+	src/shim/proxy.c src/shim/proxy.h \
 	src/shim/python.c src/shim/python.h \
 	src/shim/roll_call.c \
 	src/shim/route.c src/shim/route.h \
@@ -29,4 +30,5 @@ libshim_a_SOURCES += \
 	src/shim/sources.c src/shim/sources.h \
 	src/shim/start.c src/shim/start.h \
 	src/shim/summary.c \
-	src/shim/watched.c
+	src/shim/watched.c \
+	src/shim/wrappers.c src/shim/wrappers.h

@@ -65,6 +65,7 @@ static int read_facts(struct start *start, struct error *err)
         facts->nccl_astray = false;
     facts->nccl_id = string_in(nccl, "id");
     facts->nccl_version = int_in(nccl, "version");
+    facts->master_host = string_in(start->offer, "host");
     facts->array_job = string_in(start->offer, "array_job");
     facts->array_task = string_in(start->offer, "array_task");
     facts->seed = string_in(start->offer, "seed");
@@ -233,6 +234,7 @@ static void warn_of_job(struct start *start)
     launch_warn_if_no_srun(start->launch, 1, start->options->command, inherited, &warnings);
     slips_list(start->options, &warnings);
     environment_warn_of_late_gpus(start->options, &warnings);
+    launchers_note_if_doubtful(start->options, &warnings);
     if (start->facts.per_node)
         launchers_warn_if_unlinked(start->options, &start->engine.env, start->facts.nodes,
                                    &warnings);

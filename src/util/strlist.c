@@ -105,3 +105,13 @@ void env_edit(struct strlist *env, const char *edit)
     if (edit[length])
         strlist_add(env, "%s", edit);
 }
+
+const char *env_last_edit(const struct strlist *edits, const char *name)
+{
+    for (size_t i = edits->count; i-- > 0;) {
+        const char *edit = edits->items[i];
+        if (strcspn(edit, "=") == strlen(name) && strncmp(edit, name, strlen(name)) == 0)
+            return edit;
+    }
+    return NULL;
+}

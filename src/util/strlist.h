@@ -30,5 +30,7 @@ long env_number(const struct strlist *env, const char *name);
 void env_set(struct strlist *env, const char *name, const char *value);
 /* "NAME=VALUE" sets, and a bare "NAME" unsets. */
 void env_edit(struct strlist *env, const char *edit);
+/* The last of these edits that sets or unsets the variable, or NULL. */
+const char *env_last_edit(const struct strlist *edits, const char *name);
 
 #endif

@@ -55,6 +55,19 @@ load ../helpers
     assert_lines "77 3"
 }
 
+# bats test_tags=torch
+@test "the manuals' line moves Triton's cache out of the home directory" {
+    local line
+    line=$(grep -x ' *--env TRITON_CACHE_DIR=.*' "$ROOT/docs/interface.md" | xargs)
+    grep -qxF -- "${line//-/\\-}" "$ROOT/man/rankup.1"
+    local store='from triton.runtime.cache import FileCacheManager as M; print(M("key").put(b"", "kernel"))'
+    unset "${!TRITON_@}"
+    HOME=$PWD/home SLURM_JOB_ID=7 launch rankup --nccl off python -c "$store"
+    assert_lines "$PWD/home/.triton/cache/key/kernel"
+    HOME=$PWD/home SLURM_JOB_ID=7 RANKUP_OPTIONS=${line/\/tmp/$PWD/tmp} launch rankup --nccl off python -c "$store"
+    assert_lines "$PWD/tmp/triton-7/key/kernel"
+}
+
 @test "a command that is missing gives 127" {
     touch train.py
     launch rankup no-such-program

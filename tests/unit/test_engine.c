@@ -1,7 +1,9 @@
 #include "unit.h"
 
 #include "shim/engine.h"
+#include "shim/launchers.h"
 #include "shim/placeholders.h"
+#include "shim/sources.h"
 
 static struct engine engine;
 static struct error err;
@@ -15,6 +17,7 @@ static const struct facts rank_5 = {
     .nodes = 2,
     .interface = "ib0",
     .master_addr = "fd00::1",
+    .master_host = "n1",
     .master_port = 4000,
     .job = "7",
     .step = "0",
@@ -148,6 +151,123 @@ TEST(a_placeholder_without_a_value_drops_its_flag_or_fails)
     strlist_free(&out);
 }
 
+#define OWN "localhost,127.0.0.1,fd00::1,n1"
+
+TEST(the_jobs_own_hosts_are_exempt_from_any_proxy)
+{
+    prepare(rank_5, WORDS("--"), WORDS("http_proxy=", "no_proxy=a"));
+    assert_environment(WORDS("no_proxy=a", "NO_PROXY", "no_grpc_proxy"));
+    for (char *const *proxy = WORDS("http_proxy=p", "HTTPS_PROXY=p", "ALL_PROXY=p", "grpc_proxy=p");
+         *proxy; proxy++) {
+        prepare(rank_5, WORDS("--"), WORDS(*proxy));
+        assert_environment(WORDS(*proxy, "no_proxy=" OWN, "NO_PROXY=" OWN, "no_grpc_proxy"));
+    }
+    prepare(rank_5, WORDS("--env", "https_proxy=p"), WORDS("NO_PROXY=.site,", "no_grpc_proxy=n10"));
+    assert_environment(
+        WORDS("no_proxy=.site," OWN, "NO_PROXY=.site," OWN, "no_grpc_proxy=n10," OWN));
+    prepare(rank_5, WORDS("--"),
+            WORDS("http_proxy=p", "no_proxy=" OWN, "JAX_COORDINATOR_ADDRESS=[fd00::2]:9"));
+    assert_environment(WORDS("no_proxy=" OWN ",fd00::2"));
+    prepare(rank_5, WORDS("--"), WORDS("http_proxy=p", "no_proxy=*"));
+    assert_environment(WORDS("no_proxy=*", "NO_PROXY", "no_grpc_proxy=*," OWN));
+    prepare(rank_5, WORDS("--env", "no_proxy=a"), WORDS("http_proxy=p"));
+    assert_environment(WORDS("no_proxy=a", "no_grpc_proxy=a," OWN));
+    engine_free(&engine);
+}
+
+/* 1 for a launcher, 0 for none, and -1 for a note. */
+static int judge_command(const char *line)
+{
+    struct strlist words = {0}, notes = {0};
+
+    assert_int_equal(sources_split(line, &words, &err), 0);
+    const struct options options = {.command = words.count ? words.items : WORDS("")};
+    launchers_note_if_doubtful(&options, &notes);
+    int verdict = launchers_per_node(&options) - (int)notes.count;
+    strlist_free(&words);
+    strlist_free(&notes);
+    return verdict;
+}
+
+static void assert_commands(int wanted, char *const *lines)
+{
+    for (; *lines; lines++) {
+        if (judge_command(*lines) != wanted)
+            fail_msg("not %d: %s", wanted, *lines);
+    }
+}
+
+TEST(a_launcher_behind_wrappers_is_a_launcher)
+{
+    assert_commands(
+        1, WORDS("/usr/bin/env -i -u A B=/x - torchrun x.py", "env -S 'A=1 accelerate' launch x.py",
+                 "uv --directory d run --frozen --with a -- torchrun",
+                 "uv run -m torch.distributed.run",
+                 "timeout -k 5 -sINT 1h nice -n 5 nice -5 python -m torch.distributed.run",
+                 "conda run --no-capture-output -n e deepspeed",
+                 "numactl -N 0 --membind=0 -l taskset -c 0-3 torchrun",
+                 "apptainer exec --nv -B /a:/b --env A=1 x.sif accelerate launch",
+                 "docker run --rm -it --gpus all -v a:b image stdbuf -oL torchrun",
+                 "bash -euo pipefail -c 'cd d && A=$(echo b) exec torchrun x.py 2>&1 | tee "
+                 "$RANKUP_SEED; echo done'",
+                 "sh -c '# first\n. ./venv/bin/activate;\\\n \"torchrun\" x.py'",
+                 "bash -lc 'exec \"$@\"' bash torchrun", "sh -c '$0 \"$@\"' accelerate launch",
+                 "singularity exec x.sif bash -c \"uv run sh -c 'torchrun x.py'\""));
+}
+
+TEST(a_word_that_only_says_torchrun_is_no_launcher)
+{
+    assert_commands(
+        0, WORDS("env A=torchrun python x.py torchrun", "env -u torchrun python", "env", "env -S",
+                 "timeout 5", "conda run -n deepspeed python x.py --launcher deepspeed",
+                 "uv run --with deepspeed x.py ds", "uv pip install deepspeed",
+                 "uv run --frozen tool torchrun", "apptainer exec deepspeed python",
+                 "./train.sh torchrun", "bash train.sh -c torchrun", "sh -c",
+                 "sh -c 'python x.py' torchrun",
+                 "sh -c 'echo \"a; torchrun\" $(date) torchrun # ; torchrun'",
+                 "sh -c 'command -v torchrun; torchrun --help; python x.py \"$@\"' sh torchrun",
+                 "sh -c 'sh -c \"$0\" \"$0\"' 'sh -c \"$0\" \"$0\"'"));
+}
+
+TEST(a_script_that_may_differ_by_rank_gets_a_note)
+{
+    assert_commands(-1, WORDS("sh -c 'torchrun --node-rank ${RANK} x.py'",
+                              "sh -c 'if [ -e a ]; then torchrun x.py; fi'"));
+}
+
+TEST(the_refusal_keeps_the_wrapper)
+{
+    struct options options = {.command = WORDS("uv", "run", "torchrun", "--standalone", "x.py")};
+
+    assert_int_equal(launchers_refuse(&options, &(struct launch){0}, 2, 1, &err), -1);
+    assert_contains(err.text, "-K rankup uv run python x.py\n");
+    assert_contains(err.text, "rankup uv run torchrun --nnodes %{nodes} ");
+    options.command = WORDS("sh", "-c", "torchrun x.py");
+    assert_int_equal(launchers_refuse(&options, &(struct launch){0}, 2, 1, &err), -1);
+    assert_contains(err.text, "=1 rankup sh -c 'torchrun x.py'");
+}
+
+TEST(random_commands_are_judged_without_harm)
+{
+    static const char *const pieces[] = {
+        "sh ", "-c ", "env ", "-S",       "uv run ", "torchrun ", "python ", "-m ",
+        "-",   "$",   "(",    ")",        ";",       "$@",        "$0",      " ",
+        "\\",  "\"",  "#",    "timeout ", "=",       "-o "};
+    uint64_t seed = 3;
+    int launchers = 0;
+
+    for (int round = 0; round < 5000; round++) {
+        struct text line = {0};
+        text_add(&line, "sh -c '");
+        for (int i = random_below(&seed, 10); i >= 0; i--)
+            text_add(&line, "%s", pieces[random_below(&seed, COUNT_OF(pieces))]);
+        text_add(&line, "'%s", round % 2 ? " sh torchrun" : "");
+        launchers += judge_command(text_view(&line));
+        text_free(&line);
+    }
+    assert_in_range(launchers, 100, 2000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +277,12 @@ int main(void)
         cmocka_unit_test(a_launcher_gets_the_node_and_no_worker_identity),
         cmocka_unit_test(placeholders_expand_and_all_else_passes),
         cmocka_unit_test(a_placeholder_without_a_value_drops_its_flag_or_fails),
+        cmocka_unit_test(the_jobs_own_hosts_are_exempt_from_any_proxy),
+        cmocka_unit_test(a_launcher_behind_wrappers_is_a_launcher),
+        cmocka_unit_test(a_word_that_only_says_torchrun_is_no_launcher),
+        cmocka_unit_test(a_script_that_may_differ_by_rank_gets_a_note),
+        cmocka_unit_test(the_refusal_keeps_the_wrapper),
+        cmocka_unit_test(random_commands_are_judged_without_harm),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
