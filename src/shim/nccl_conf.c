@@ -82,8 +82,7 @@ void nccl_conf_read(const struct strlist *env, struct strlist *settings, struct 
     struct text own = {0};
 
     for (size_t i = 0; i < env->count; i++) {
-        /* The engine does not get this one, so a file's would count. */
-        if (starts_with(env->items[i], "NCCL_") && !starts_with(env->items[i], "NCCL_COMM_ID="))
+        if (starts_with(env->items[i], "NCCL_"))
             strlist_add(settings, "%s", env->items[i]);
     }
     if (named && named[0]) {
@@ -93,9 +92,6 @@ void nccl_conf_read(const struct strlist *env, struct strlist *settings, struct 
         read_file(text_view(&own), false, settings, notes);
     }
     read_file("/etc/nccl.conf", false, settings, notes);
-    if (env_get(settings, "NCCL_COMM_ID"))
-        strlist_add(notes, NOTE_PREFIX "nccl.conf sets NCCL_COMM_ID, which makes NCCL ignore the "
-                                       "job's ids; remove that line");
     settings->failed |= own.failed;
     text_free(&own);
 }

@@ -232,7 +232,7 @@ static void warn_of_job(struct start *start)
     struct strlist warnings = {0};
 
     launch_warn_if_no_srun(start->launch, 1, start->options->command, inherited, &warnings);
-    slips_list(start->options, &warnings);
+    slips_list(start->options, start->job.size, &warnings);
     environment_warn_of_late_gpus(start->options, &warnings);
     launchers_note_if_doubtful(start->options, &warnings);
     if (start->facts.per_node)

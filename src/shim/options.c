@@ -135,6 +135,7 @@ void options_free(struct options *options)
     free(options->interface);
     free(options->nccl);
     strlist_free(&options->env_edits);
+    strlist_free(&options->notes);
     options_init(options);
 }
 

@@ -43,6 +43,7 @@ struct options {
     int verbosity; /* enum verbosity */
     bool help;
     bool version;
+    struct strlist notes; /* of words that were read otherwise than a shell would */
     char *const *command; /* borrowed; its first entry is NULL if there is none */
 };
 

@@ -4,7 +4,7 @@
 
 #include "shim/options.h"
 
-/* Adds a note for each. */
-void slips_list(const struct options *options, struct strlist *notes);
+/* Adds a note for each, in a job of that many ranks. */
+void slips_list(const struct options *options, int ranks, struct strlist *notes);
 
 #endif

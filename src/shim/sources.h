@@ -9,7 +9,7 @@ int sources_read_conf(struct options *options, const char *name, const char *con
                       struct error *err);
 /* The same from a file, which need not exist. */
 int sources_read_file(struct options *options, const char *path, struct error *err);
-/* Words split by white space, with quotes as in a shell and no expansion. */
+/* Words split by white space, with quotes and backslashes as in a shell and no expansion. */
 int sources_split(const char *value, struct strlist *words, struct error *err);
 /* Options in such words. name is for messages. */
 int sources_read_words(struct options *options, const char *name, const char *value,

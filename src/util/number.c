@@ -45,7 +45,8 @@ bool parse_duration(const char *string, int64_t *milliseconds)
     amount *= (double)unit;
     if (*skip_spaces(rest) || amount > 1000.0 * HOUR)
         return false;
-    *milliseconds = (int64_t)(amount * 2 + 1) / 2;
+    /* 0 often means never, so nothing else may become it. */
+    *milliseconds = amount > 0 && amount < 1 ? 1 : (int64_t)(amount * 2 + 1) / 2;
     return true;
 }
 

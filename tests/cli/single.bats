@@ -41,6 +41,23 @@ load ../helpers
     assert_said 1 "rank 0: note: --report r-%j.json: %j is sbatch's pattern"
 }
 
+@test "a tilde leads home, and --show-ranks that hides all says so" {
+    mkdir -p home/step-1
+    HOME=$PWD/home launch rankup -q --strict --nccl off -n 2 --show-ranks 2 --resume=~/'step-*' \
+        --log-dir=~/logs --report=~/r.json echo '%{resume}'
+    assert_status 0
+    assert_said 1 "note: --show-ranks 2 hides all output"
+    assert_equal "$(cat home/logs/*/attempt_0/1/stdout.log)" "$PWD/home/step-1"
+    [[ -s home/r.json && ! -e '~' ]]
+}
+
+@test "an argument and a variable of the kernel's largest size arrive whole" {
+    local long
+    long=$(printf '%131060s' '%{rank}')
+    launch rankup -q --nccl off -n 2 --env "A=$long" sh -c 'echo ${#A} ${#0} $A $0' "$long"
+    assert_lines "131054 131054 0 0" "131054 131054 1 1"
+}
+
 @test "the command line outranks RANKUP_OPTIONS" {
     RANKUP_OPTIONS="--env 'A=x y' --env B=1 -v" launch rankup -q --unset B sh -c 'echo "$A/${B-}"'
     assert_lines "x y/"
@@ -199,14 +216,14 @@ print(*[d.version for d in m.distributions() if d.name.startswith("nvidia-nccl")
     unset VIRTUAL_ENV
     launch rankup -v python -c 'import os; print(len(os.environ["RANKUP_NCCL_ID"]))'
     assert_lines 256
-    assert_said 1 "NCCL $version from $ROOT/.venv/"
+    assert_said 1 "NCCL $version from $(realpath "$ROOT/.venv")/"
     launch rankup -v ./script
-    assert_said 1 "NCCL $version from $ROOT/.venv/"
+    assert_said 1 "NCCL $version from $(realpath "$ROOT/.venv")/"
     python -m venv --without-pip layer
-    printf '# a comment\r\nimport os\r\n%s\r\n' "$ROOT"/.venv/lib/*/site-packages \
+    printf '# a comment\r\nimport os\r\n%s\r\n' "$(realpath "$ROOT/.venv")"/lib/*/site-packages \
         >"$(echo layer/lib/*/site-packages)/base.pth"
     launch rankup -v layer/bin/python -c pass
-    assert_said 1 "NCCL $version from $ROOT/.venv/"
+    assert_said 1 "NCCL $version from $(realpath "$ROOT/.venv")/"
 }
 
 @test "NCCL is loaded in the engine's environment" {

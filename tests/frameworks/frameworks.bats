@@ -85,8 +85,9 @@ use_accelerate() {
     assert_results "n1 rank 0/2 local 0/1 node 0/2 weight 3.5" "n2 rank 1/2 local 0/1 node 1/2 weight 3.5"
 }
 
-@test "JAX: a node's only task gets all of its GPUs" {
+@test "JAX: a node's only task gets all of its GPUs, and the site's web proxy is passed by" {
     use_layer jax
+    export http_proxy=http://127.0.0.1:9 https_proxy=http://127.0.0.1:9 no_proxy=localhost,n1,n2
     fixture two-cores
     launch "${SRUN[@]}" --gpus-per-node=2 rankup --topology two-cores.xml --gpus-per-rank auto \
         python "$HERE/train_jax.py"

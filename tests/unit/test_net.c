@@ -246,6 +246,21 @@ TEST(long_values_are_shown_where_they_differ)
     }
 }
 
+TEST(the_best_sixteen_of_very_many_addresses_are_offered)
+{
+    static struct addresses many;
+
+    for (; many.count < ADDRESSES_MAX; many.count++) {
+        struct address *one = &many.items[many.count];
+        (void)format_into(one->interface, sizeof(one->interface), "eth%d", many.count);
+        (void)format_into(one->number, sizeof(one->number), "fd00::%x", many.count);
+    }
+    many.items[ADDRESSES_MAX - 1].is_host_name = true;
+    assert_int_equal(addresses_choose(&many, &(struct address_wish){0}, best, &err), 16);
+    assert_string_equal(best[0].interface, "eth1023");
+    assert_string_equal(best[15].interface, "eth14");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -260,6 +275,7 @@ int main(void)
         cmocka_unit_test(an_address_that_no_interface_name_gives_comes_late_and_is_marked),
         cmocka_unit_test(nccl_conf_is_read_as_nccl_reads_it),
         cmocka_unit_test(long_values_are_shown_where_they_differ),
+        cmocka_unit_test(the_best_sixteen_of_very_many_addresses_are_offered),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,9 @@
 #include "unit.h"
 
+#include <pwd.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #include "shim/slips.h"
 #include "shim/sources.h"
 
@@ -136,8 +140,9 @@ TEST(the_variable_is_split_like_a_shell_line_without_expansion)
 TEST(random_conf_files_fail_cleanly_or_parse)
 {
     static const char *const pieces[] = {
-        "--",   "-", "env", "bind",         "n",    " ",  "=",       "\"",  "'", "#", "\n", "\r",
-        "near", "A", "no-", "\xef\xbb\xbf", "\xff", "%s", "explain", "\xc2"};
+        "--",   "-",  "env",     "bind", "n",    " ", "=",   "\"",
+        "'",    "#",  "\n",      "\r",   "near", "A", "no-", "\xef\xbb\xbf",
+        "\xff", "%s", "explain", "\xc2", "\\",   "$", "~",   "\xe2\x80"};
     uint64_t seed = 2;
     int accepted = 0;
 
@@ -160,14 +165,14 @@ static void assert_note(const char *wanted)
 {
     struct strlist notes = {0};
 
-    slips_list(&options, &notes);
+    slips_list(&options, 4, &notes);
     assert_string_equal(notes.count && !wanted ? notes.items[0] : "", "");
     if (wanted)
         assert_contains(notes.count ? notes.items[0] : NULL, wanted);
     strlist_free(&notes);
 }
 
-TEST(a_pattern_that_stays_in_a_path_gets_a_note)
+TEST(a_value_that_may_be_a_slip_gets_a_note)
 {
     char *const cases[][2] = {
         {"--report=r-%j.json", "%j is sbatch's pattern, and stays as it is here; write %{job}"},
@@ -176,6 +181,13 @@ TEST(a_pattern_that_stays_in_a_path_gets_a_note)
         {"--resume-marker=%x", "%x is sbatch's pattern"},
         {"--resume-marker=done-%{rank}", "takes no placeholders"},
         {"--report=%{jobid}.json", "%{jobid} stays as it is"},
+        {"--log-dir=$SCRATCH/logs", "a variable that no shell has expanded"},
+        {"--report=-", "a dash at its start"},
+        {"--log-dir=logs\r", "white space at an end"},
+        {"--unset=A,B", "takes 'A,B' as the name of one variable"},
+        {"--env=A=$B,*", NULL},
+        {"--show-ranks=4,6-99999999999999999999", "the job's last rank is 3"},
+        {"--show-ranks=3-7", NULL},
         {"--report=%{job.json", "stays as it is"},
         {"--report=%{job}-%{seed}-%{array_task}-%%{x}-%%j-50%-%20dir%", NULL},
     };
@@ -184,6 +196,113 @@ TEST(a_pattern_that_stays_in_a_path_gets_a_note)
         assert_int_equal(parse(WORDS(cases[i][0])), 1);
         assert_note(cases[i][1]);
     }
+    options.command = WORDS("true", "python");
+    assert_note("a switch takes no value");
+    options_free(&options);
+}
+
+TEST(a_value_is_read_as_a_shell_would_or_gets_a_note)
+{
+    /* As it is typed, as it is read, and the note. */
+    const char *const cases[][3] = {
+        {"A=\"{\\\"k\\\":1}\"", "A={\"k\":1}", NULL},
+        {"A={\\\"k\\\":1}", "A={\"k\":1}", NULL},
+        {"A='it'\\''s'", "A=it's", NULL},
+        {"A=a\\ b\\#\\;\\$c", "A=a b#;$c", NULL},
+        {"A=\"\\\\ \\$b \\d+ 5$ ~\\\\\"", "A=\\ $b \\d+ 5$ ~\\", NULL},
+        {"A='\\\"$b\\\\~\\'", "A=\\\"$b\\\\~\\", NULL},
+        {"A=a~b", "A=a~b", NULL},
+        {"A=\\d+", "A=\\d+", "a backslash stays"},
+        {"A=\\\\host\\\\", "A=\\\\host\\\\", "a backslash stays"},
+        {"A=\"C:\\dir\\\"", "A=C:\\dir\\", "before the closing quote"},
+        {"A=$A:/b", "A=$A:/b", "are not expanded"},
+        {"A=\"${B}\"", "A=${B}", "are not expanded"},
+        {"A=/a:~/b", "A=/a:~/b", "~ is not expanded"},
+        {"A=\xe2\x80\x9cx\xe2\x80\x9d", "A=\xe2\x80\x9cx\xe2\x80\x9d", "curly quotes"},
+    };
+
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        struct text line = {0};
+        text_add(&line, "--env %s", cases[i / 2][0]);
+        options_free(&options);
+        assert_int_equal(
+            i % 2 ? read_conf(line.data) : sources_read_variable(&options, line.data, &err), 0);
+        assert_string_equal(options.env_edits.items[0], cases[i / 2][1]);
+        assert_note(cases[i / 2][2]);
+        text_free(&line);
+    }
+    assert_int_equal(sources_read_variable(&options, "-q \\\n --port 2\\\n0 \\\r\n", &err), 0);
+    assert_int_equal(options.port, 20);
+    assert_int_equal(read_conf("--env A=\"a\\\"b"), -1);
+    options_free(&options);
+}
+
+static int read_all(const char *conf_path, char *const *variables, char *const *arguments)
+{
+    struct strlist env = list_of(variables);
+
+    options_free(&options);
+    int result = sources_read_all(&options, conf_path, &env, arguments, &err);
+    strlist_free(&env);
+    return result;
+}
+
+TEST(a_tilde_in_a_path_is_a_home_directory)
+{
+    assert_int_equal(read_all("", WORDS("HOME=/h", "RANKUP_OPTIONS=--log-dir ~ --nccl=~/n.so"),
+                              WORDS("--report=~/~", "--topology=~root/t", "--resume=./~", "x")),
+                     0);
+    assert_string_equal(options.watch.log_dir, "/h");
+    assert_string_equal(options.nccl, "/h/n.so");
+    assert_string_equal(options.watch.report, "/h/~");
+    assert_true(starts_with(options.place.topology, getpwnam("root")->pw_dir));
+    assert_string_equal(options.resume, "./~");
+    assert_note(NULL);
+    assert_int_equal(read_all("", WORDS("HOME="), WORDS("--log-dir=~", "x")), 0);
+    assert_string_equal(options.watch.log_dir, getpwuid(getuid())->pw_dir);
+    assert_int_equal(read_all("", NULL, WORDS("--resume=~no-such-user/*", "x")), -1);
+    assert_contains(err.text, "no home directory is known for ~no-such-user;");
+    options_free(&options);
+}
+
+TEST(each_limit_holds_at_its_edge)
+{
+    char *const cases[][3] = {
+        {"-n", "1024", "1025"},
+        {"--restarts", "10000", "10001"},
+        {"--gpus-per-rank", "256", "257"},
+        {"--threads", "65536", "65537"},
+        {"--port", "65532", "65533"},
+        {"--seed", "4294967295", "4294967296"},
+        {"--seed", "0", "-1"},
+        {"--grace", "1000h", "3600000.001"},
+        {"--hang-timeout", "60000m", "1001h"},
+        {"--start-timeout", "0.0001", "0.0"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(parse(WORDS(cases[i][0], cases[i][1])), 2);
+        assert_int_equal(parse(WORDS(cases[i][0], cases[i][2])), -1);
+        assert_contains(err.text, cases[i][2]);
+    }
+}
+
+TEST(a_conf_of_one_mebibyte_is_read_to_its_end)
+{
+    FILE *file = tmpfile();
+    char path[64];
+
+    assert_true(format_into(path, sizeof(path), "/proc/self/fd/%d", fileno(file)));
+    for (int line = 0; line < 1 << 16; line++)
+        assert_int_equal(fprintf(file, "--env A%05d=xy\n", line), 16);
+    assert_int_equal(fflush(file), 0);
+    assert_int_equal(read_all(path, NULL, WORDS("x")), 0);
+    assert_string_equal(options.env_edits.items[65535], "A65535=xy");
+    assert_int_equal(fputc('\n', file), '\n');
+    assert_int_equal(fflush(file), 0);
+    assert_int_equal(read_all(path, NULL, WORDS("x")), -1);
+    assert_contains(err.text, path);
+    assert_int_equal(fclose(file), 0);
     options_free(&options);
 }
 
@@ -198,7 +317,11 @@ int main(void)
         cmocka_unit_test(conf_errors_name_the_line),
         cmocka_unit_test(the_variable_is_split_like_a_shell_line_without_expansion),
         cmocka_unit_test(random_conf_files_fail_cleanly_or_parse),
-        cmocka_unit_test(a_pattern_that_stays_in_a_path_gets_a_note),
+        cmocka_unit_test(a_value_that_may_be_a_slip_gets_a_note),
+        cmocka_unit_test(a_value_is_read_as_a_shell_would_or_gets_a_note),
+        cmocka_unit_test(a_tilde_in_a_path_is_a_home_directory),
+        cmocka_unit_test(each_limit_holds_at_its_edge),
+        cmocka_unit_test(a_conf_of_one_mebibyte_is_read_to_its_end),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
