@@ -107,6 +107,17 @@ static int count_bits(const struct sockaddr *mask)
     return bits;
 }
 
+static void add_addresses(struct addresses *addresses, const struct ifaddrs *one, bool idle)
+{
+    for (; one && addresses->count < ADDRESSES_MAX; one = one->ifa_next) {
+        struct address address = {.is_idle = !(one->ifa_flags & IFF_RUNNING),
+                                  .prefix = count_bits(one->ifa_netmask)};
+        if (address.is_idle == idle && write_number(one->ifa_addr, address.number) &&
+            format_into(address.interface, sizeof(address.interface), "%s", one->ifa_name))
+            addresses->items[addresses->count++] = address;
+    }
+}
+
 int addresses_list(struct addresses *addresses, struct error *err)
 {
     struct ifaddrs *all;
@@ -114,13 +125,9 @@ int addresses_list(struct addresses *addresses, struct error *err)
     if (getifaddrs(&all) < 0)
         return fail(err, "cannot list the network interfaces: %s", strerror(errno));
     addresses->count = 0;
-    for (struct ifaddrs *one = all; one && addresses->count < ADDRESSES_MAX; one = one->ifa_next) {
-        struct address address = {.is_idle = !(one->ifa_flags & IFF_RUNNING),
-                                  .prefix = count_bits(one->ifa_netmask)};
-        if (write_number(one->ifa_addr, address.number) &&
-            format_into(address.interface, sizeof(address.interface), "%s", one->ifa_name))
-            addresses->items[addresses->count++] = address;
-    }
+    add_addresses(addresses, all, false);
+    /* Last, since Kubernetes keeps thousands on a device that is down. */
+    add_addresses(addresses, all, true);
     freeifaddrs(all);
     return 0;
 }

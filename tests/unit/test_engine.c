@@ -208,8 +208,8 @@ TEST(a_launcher_behind_wrappers_is_a_launcher)
                  "numactl -N 0 --membind=0 -l taskset -c 0-3 torchrun",
                  "apptainer exec --nv -B /a:/b --env A=1 x.sif accelerate launch",
                  "docker run --rm -it --gpus all -v a:b image stdbuf -oL torchrun",
-                 "bash -euo pipefail -c 'cd d && A=$(echo b) exec torchrun x.py 2>&1 | tee "
-                 "$RANKUP_SEED; echo done'",
+                 "bash -euo pipefail -c 'cd d && A=$(echo b) exec torchrun x.py'",
+                 "sh -c 'torchrun x.py 2>&1 | tee $RANKUP_SEED; echo done'",
                  "sh -c '# first\n. ./venv/bin/activate;\\\n \"torchrun\" x.py'",
                  "bash -lc 'exec \"$@\"' bash torchrun", "sh -c '$0 \"$@\"' accelerate launch",
                  "singularity exec x.sif bash -c \"uv run sh -c 'torchrun x.py'\""));

@@ -216,7 +216,7 @@ TEST(nccl_conf_is_read_as_nccl_reads_it)
         const char *value = env_get(&settings, "NCCL_A");
         assert_string_equal(value ? value : "unset", cases[i][1]);
         assert_int_equal(notes.count, cases[i][2] != NULL);
-        if (notes.count)
+        if (cases[i][2])
             assert_contains(notes.items[0], cases[i][2]);
         strlist_free(&settings);
         strlist_free(&notes);
