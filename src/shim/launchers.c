@@ -16,7 +16,8 @@
     " --hostfile HOSTFILE --no_ssh --num_nodes %{nodes} --node_rank %{node_rank} "                 \
     "--master_addr %{master_addr} --master_port %{master_port}"
 
-enum { SCRIPT_WORDS_MAX = 1 << 18 };
+/* A script can run itself. */
+enum { INNER_SCRIPTS_MAX = 8 };
 
 struct known_launcher {
     const char *name; /* of a program, or of a module after python -m */
@@ -85,18 +86,20 @@ static void recognise(char *const *command, struct found *found)
 static void find_launcher(char *const *command, struct found *found)
 {
     const struct strlist *words = &found->script.words;
+    int inner = 0;
 
     *found = (struct found){0};
     recognise(command, found);
     (void)wrappers_add_script(found->start, &found->script);
-    for (size_t i = 0; !found->known && i < words->count && words->count < SCRIPT_WORDS_MAX; i++) {
+    for (size_t i = 0; !found->known && i < words->count; i++) {
         strlist_free(&found->line);
         for (; i < words->count && strcmp(words->items[i], SCRIPT_END) != 0; i++)
             strlist_add(&found->line, "%s", words->items[i]);
         if (!found->line.count)
             continue;
         recognise(found->line.items, found);
-        (void)wrappers_add_script(found->start, &found->script);
+        if (inner < INNER_SCRIPTS_MAX)
+            inner += wrappers_add_script(found->start, &found->script);
     }
 }
 

@@ -228,7 +228,7 @@ print(*[d.version for d in m.distributions() if d.name.startswith("nvidia-nccl")
 
 @test "NCCL is loaded in the engine's environment" {
     mkdir lib
-    ln -s "$(find "$VIRTUAL_ENV" -name libnccl.so.2)" lib/
+    ln -s "$(find "$VIRTUAL_ENV/" -name libnccl.so.2)" lib/
     launch rankup -v --unset VIRTUAL_ENV --env "LD_LIBRARY_PATH=$PWD/lib" true
     assert_said 1 "from $PWD/lib/libnccl.so.2"
     echo NCCL_COMM_ID=127.0.0.1:1 >nccl-0.conf
