@@ -3,15 +3,15 @@ AM_CPPFLAGS = -D_GNU_SOURCE -DCONF_PATH='"$(sysconfdir)/rankup.conf"' -I$(srcdir
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wpedantic -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -fstack-protector-strong $(WERROR)
 AM_LDFLAGS = -Wl,-z,relro -Wl,-z,now
-LDADD = libshim.a $(PMIX_LIBS) $(HWLOC_LIBS) $(JANSSON_LIBS)
+LDADD = libprograms.a $(PMIX_LIBS) $(HWLOC_LIBS) $(JANSSON_LIBS)
 ARFLAGS = cr
 
 bin_PROGRAMS = rankup
-rankup_SOURCES = src/shim/main.c
+rankup_SOURCES = src/cmd/main.c
 
 # Everything but main, so that the unit tests can link it.
-noinst_LIBRARIES = libshim.a
-libshim_a_SOURCES =
+noinst_LIBRARIES = libprograms.a
+libprograms_a_SOURCES =
 
 dist_doc_DATA = README.md docs/interface.md docs/placement.md docs/placement.svg \
 	docs/speed.md docs/speed.svg docs/start-up.md docs/testing.md docs/watching.md
@@ -67,13 +67,21 @@ EXTRA_DIST = LICENSE dev scripts pyproject.toml .clang-format .clang-tidy tests/
 CLEANFILES =
 dist_man_MANS =
 
-include src/util/local.mk
-include src/net/local.mk
-include src/job/local.mk
+include src/bootstrap/local.mk
+include src/cmd/local.mk
+include src/control/local.mk
+include src/engine/local.mk
+include src/gpu/local.mk
 include src/keeper/local.mk
+include src/net/local.mk
+include src/options/local.mk
 include src/place/local.mk
-include src/watch/local.mk
-include src/shim/local.mk
+include src/proc/local.mk
+include src/proto/local.mk
+include src/report/local.mk
+include src/startup/local.mk
+include src/util/local.mk
+include src/watcher/local.mk
 include src/store/local.mk
 include src/lib/local.mk
 include plugin/local.mk

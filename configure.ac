@@ -1,5 +1,5 @@
 AC_INIT([rankup], [0.1.0])
-AC_CONFIG_SRCDIR([src/shim/main.c])
+AC_CONFIG_SRCDIR([src/cmd/main.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.13 foreign subdir-objects tar-ustar -Wall])

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "shim/sources.h"
+#include "options/sources.h"
 
 /* What follows key, or NULL. */
 static const char *value_of(const char *word, const char *key)

@@ -5,7 +5,7 @@
 
 #include <slurm/slurm_version.h>
 
-#include "shim/sources.h"
+#include "options/sources.h"
 #include "srun.h"
 #include "step.h"
 #include "util/clock.h"

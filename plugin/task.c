@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shim/handover.h"
-#include "shim/launch.h"
+#include "bootstrap/launch.h"
+#include "options/handover.h"
 #include "site.h"
 #include "step.h"
 

@@ -12,13 +12,13 @@
 #include <unistd.h>
 
 #include "keeper/keeper.h"
-#include "keeper/traits.h"
 #include "net/port.h"
+#include "proc/process.h"
+#include "proto/protocol.h"
+#include "proto/traits.h"
 #include "util/json.h"
 #include "util/number.h"
-#include "util/process.h"
 #include "util/say.h"
-#include "watch/protocol.h"
 
 enum { PER_NODE = 8, NODES_MAX = 100000, PATIENCE = 2 * MINUTE };
 

@@ -4,8 +4,8 @@
 
 #include <stddef.h>
 
-#include "lib/cuda.h"
-#include "lib/nccl.h"
+#include "gpu/cuda.h"
+#include "gpu/nccl.h"
 #include "util/strlist.h"
 
 enum { MIB = 1 << 20, LARGEST_MESSAGE = 128 * MIB };

@@ -2,9 +2,9 @@
 #include <strings.h>
 
 #include "check/survey.h"
+#include "engine/python.h"
 #include "lib/bounded.h"
 #include "lib/communicator.h"
-#include "shim/python.h"
 #include "util/clock.h"
 #include "util/json.h"
 

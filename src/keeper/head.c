@@ -3,21 +3,21 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "control/referee.h"
 #include "keeper/backlog.h"
 #include "keeper/board.h"
 #include "keeper/lifeline.h"
 #include "keeper/roll.h"
 #include "keeper/root.h"
-#include "keeper/traits.h"
 #include "keeper/watchers.h"
 #include "net/port.h"
-#include "net/routes.h"
+#include "proto/routes.h"
+#include "proto/traits.h"
 #include "store/store.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/json.h"
 #include "util/say.h"
-#include "watch/referee.h"
 
 enum { OWN_FILES = 32, SPARE_FILES = 256, SEND_PATIENCE = SECOND, STORE_NOTICE = MINUTE };
 

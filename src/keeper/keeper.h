@@ -10,8 +10,8 @@
 
 #include "keeper/gate.h"
 #include "net/channel.h"
+#include "options/watch_options.h"
 #include "util/error.h"
-#include "watch/options.h"
 
 struct keeper_settings {
     bool head;

@@ -3,9 +3,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "proc/process.h"
 #include "util/clock.h"
 #include "util/file.h"
-#include "util/process.h"
 
 enum { LOOK_INTERVAL = SECOND / 2 };
 

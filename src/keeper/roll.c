@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "keeper/findings.h"
 #include "net/address.h"
+#include "proto/findings.h"
 
 static const struct roll_round new_round = {.first_route = ROUTES_MAX, .last_route = -1};
 

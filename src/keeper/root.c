@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "keeper/nccl.h"
+#include "gpu/nccl_id.h"
 #include "util/clock.h"
 #include "util/file.h"
 

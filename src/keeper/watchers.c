@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "net/local.h"
+#include "proc/process.h"
+#include "proto/protocol.h"
 #include "util/file.h"
 #include "util/json.h"
-#include "util/process.h"
-#include "watch/protocol.h"
 
 enum { LEAVE_PATIENCE = 20 * SECOND, SWEEPS_MAX = 20 };
 

@@ -1,4 +1,4 @@
-/* A keeper's lines to the watchers of its own node. watch/protocol.h has the messages. */
+/* A keeper's lines to the watchers of its own node. proto/protocol.h has the messages. */
 #ifndef RANKUP_KEEPER_WATCHERS_H
 #define RANKUP_KEEPER_WATCHERS_H
 

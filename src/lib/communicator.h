@@ -2,8 +2,8 @@
 #ifndef RANKUP_LIB_COMMUNICATOR_H
 #define RANKUP_LIB_COMMUNICATOR_H
 
-#include "lib/cuda.h"
-#include "lib/nccl.h"
+#include "gpu/cuda.h"
+#include "gpu/nccl.h"
 #include "lib/party.h"
 
 struct request {

@@ -5,17 +5,16 @@ engine_sources = \
 	src/lib/board_client.c src/lib/board_client.h \
 	src/lib/bounded.c src/lib/bounded.h \
 	src/lib/communicator.c src/lib/communicator.h \
-	src/lib/cuda.c src/lib/cuda.h \
 	src/lib/dial.c src/lib/dial.h \
 	src/lib/identity.c src/lib/identity.h \
-	src/lib/nccl.c src/lib/nccl.h \
 	src/lib/party.c src/lib/party.h
 
 # Linux is the only target, so the library is linked as a program is, without libtool.
 # Raise the last number with each release, the middle one with a new function, and never the first.
 execlibdir = $(libdir)
 execlib_PROGRAMS = librankup.so.0.1.0
-librankup_so_0_1_0_SOURCES = src/lib/api.c $(engine_sources) src/net/address.c src/net/channel.c \
+librankup_so_0_1_0_SOURCES = src/lib/api.c $(engine_sources) src/gpu/cuda.c src/gpu/nccl.c \
+	src/net/address.c src/net/channel.c \
 	src/util/clock.c src/util/error.c src/util/file.c src/util/number.c src/util/strlist.c \
 	src/util/text.c src/util/thread.c
 librankup_so_0_1_0_SHORTNAME = pic
@@ -48,9 +47,8 @@ uninstall-library-links:
 bin_PROGRAMS += rankup-check
 rankup_check_SOURCES = src/check/main.c src/check/gpu.c src/check/gpu.h src/check/hosts.c \
 	src/check/stages.c src/check/survey.c src/check/survey.h
-rankup_check_LDADD = libshim.a $(JANSSON_LIBS)
-libshim_a_SOURCES += $(engine_sources) src/check/judge.c src/check/judge.h \
-	src/shim/check.c src/shim/check.h src/shim/exports.c src/shim/exports.h
+rankup_check_LDADD = libprograms.a $(JANSSON_LIBS)
+libprograms_a_SOURCES += $(engine_sources) src/check/judge.c src/check/judge.h
 
 dist_man_MANS += man/rankup.3 man/rankup-check.1
 CLEANFILES += $(library_links)

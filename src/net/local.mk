@@ -1,7 +1,6 @@
-libshim_a_SOURCES += \
+libprograms_a_SOURCES += \
 	src/net/address.c src/net/address.h \
 	src/net/channel.c src/net/channel.h \
 	src/net/lines.c src/net/lines.h \
 	src/net/local.c src/net/local.h \
-	src/net/port.c src/net/port.h \
-	src/net/routes.c src/net/routes.h
+	src/net/port.c src/net/port.h

@@ -1,4 +1,4 @@
-libshim_a_SOURCES += \
+libprograms_a_SOURCES += \
 	src/place/adapters.c src/place/adapters.h \
 	src/place/cores.c src/place/cores.h \
 	src/place/devices.c src/place/devices.h \

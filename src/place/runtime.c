@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "util/helper.h"
+#include "proc/helper.h"
 #include "util/library.h"
 #include "util/text.h"
 

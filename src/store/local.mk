@@ -1,5 +1,5 @@
 # PyTorch's store, and the forwarder of --loopback.
-libshim_a_SOURCES += \
+libprograms_a_SOURCES += \
 	src/store/dialogue.c src/store/dialogue.h \
 	src/store/door.c src/store/door.h \
 	src/store/forwarder.c src/store/forwarder.h \

@@ -227,10 +227,10 @@ odd_one() {
 
 @test "the node whose rankup speaks another version is named" {
     # The one file that holds the nodes' handshake, with another number.
-    sed 's/EXCHANGE_VERSION/99/' "$ROOT/src/shim/network.c" >network.c
+    sed 's/EXCHANGE_VERSION/99/' "$ROOT/src/startup/network.c" >network.c
     # shellcheck disable=SC2046 # lists of flags
     cc -D_GNU_SOURCE -I"$ROOT/src" $(pkg-config --cflags pmix) -o other network.c "$RANKUP_BUILD/src/shim/main.o" \
-        "$RANKUP_BUILD/libshim.a" $(pkg-config --libs pmix hwloc jansson) -pthread
+        "$RANKUP_BUILD/libprograms.a" $(pkg-config --libs pmix hwloc jansson) -pthread
     odd_one 2 "exec ./other echo ran"
     assert_refused 125 "n3 rank 2: rankup on this node speaks exchange version 99, and that on n1 version"
 }

@@ -13,17 +13,17 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "control/referee.h"
 #include "fuzz.h"
 #include "keeper/board.h"
-#include "keeper/findings.h"
 #include "keeper/gate.h"
 #include "keeper/roll.h"
-#include "keeper/traits.h"
+#include "proto/findings.h"
+#include "proto/traits.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
-#include "watch/referee.h"
-#include "watch/tail.h"
+#include "watcher/tail.h"
 
 #define SECRET "0123456789abcdef0123456789abcdeffedcba9876543210fedcba9876543210"
 

@@ -36,7 +36,7 @@ assert_all_in() {
     local help
     help=$(options_of_help)
     assert_equal "$(grep -oE -- '--[a-z-]+' <<<"$help")" \
-        "$(sed -nE "s/^    \{\"([a-z-]+)\", ('.'|0), KIND_.*/--\1/p" "$ROOT/src/shim/options.c")"
+        "$(sed -nE "s/^    \{\"([a-z-]+)\", ('.'|0), KIND_.*/--\1/p" "$ROOT/src/options/options.c")"
     assert_has "$help" "--bind auto|near|none"
     assert_equal "$(sed -n '/^\.SH OPTIONS/,/^\.SH/{/^\.TP/{n;s/\\f[BIR]//g;s/\\-/-/g;p}}' \
         "$ROOT/man/rankup.1")" "$help"

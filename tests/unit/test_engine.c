@@ -1,9 +1,9 @@
 #include "unit.h"
 
-#include "shim/engine.h"
-#include "shim/launchers.h"
-#include "shim/placeholders.h"
-#include "shim/sources.h"
+#include "engine/engine.h"
+#include "engine/launchers.h"
+#include "engine/placeholders.h"
+#include "options/sources.h"
 
 static struct engine engine;
 static struct error err;

@@ -1,11 +1,11 @@
 #include "unit.h"
 
 #include "keeper/board.h"
-#include "keeper/findings.h"
 #include "keeper/gate.h"
 #include "keeper/roll.h"
-#include "keeper/traits.h"
 #include "net/port.h"
+#include "proto/findings.h"
+#include "proto/traits.h"
 #include "util/clock.h"
 #include "util/json.h"
 

@@ -4,11 +4,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "shim/ancestry.h"
-#include "shim/launchers.h"
-#include "shim/prompt.h"
+#include "bootstrap/ancestry.h"
+#include "bootstrap/prompt.h"
+#include "engine/launchers.h"
+#include "proc/process.h"
 #include "util/clock.h"
-#include "util/process.h"
 
 #define STEP "SLURM_JOB_ID=7", "SLURM_STEP_ID=2", "SLURM_PROCID=1", "SLURM_STEP_NUM_TASKS=4"
 

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "keeper/findings.h"
-#include "keeper/traits.h"
+#include "engine/nccl_conf.h"
 #include "net/address.h"
 #include "net/channel.h"
 #include "net/port.h"
-#include "shim/nccl_conf.h"
+#include "proto/findings.h"
+#include "proto/traits.h"
 #include "util/clock.h"
 
 static struct error err;

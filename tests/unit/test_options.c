@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "shim/slips.h"
-#include "shim/sources.h"
+#include "engine/slips.h"
+#include "options/sources.h"
 
 static struct options options;
 static struct error err;

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "util/json.h"
-#include "watch/oom.h"
-#include "watch/output.h"
-#include "watch/symptom.h"
+#include "watcher/oom.h"
+#include "watcher/output.h"
+#include "watcher/symptom.h"
 
 #define TRACEBACK "Traceback (most recent call last):\n  File \"a.py\", line 1\n"
 #define OF_GLOO                                                                                    \

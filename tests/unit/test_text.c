@@ -2,7 +2,7 @@
 
 #include <jansson.h>
 
-#include "job/layout.h"
+#include "bootstrap/layout.h"
 #include "util/number.h"
 
 TEST(durations_read_as_people_type_them)

@@ -2,13 +2,13 @@
 
 #include <signal.h>
 
+#include "control/referee.h"
+#include "control/verdict.h"
 #include "util/json.h"
 #include "util/number.h"
 #include "util/say.h"
 #include "util/signals.h"
-#include "watch/referee.h"
-#include "watch/tagger.h"
-#include "watch/verdict.h"
+#include "watcher/tagger.h"
 
 static struct error err;
 

@@ -1,0 +1,153 @@
+#include "cmd/host.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "bootstrap/prompt.h"
+#include "bootstrap/server.h"
+#include "cmd/ranks.h"
+#include "engine/environment.h"
+#include "proto/findings.h"
+#include "util/number.h"
+#include "util/say.h"
+
+static int count_ranks(const struct options *options, const struct launch *launch,
+                       const struct inherited *inherited, struct error *err)
+{
+    struct strlist env = {0};
+    const struct place_request request = {
+        .options = &options->place, .env = &env, .offline = launch_is_offline(launch, options)};
+
+    if (options->local_ranks != COUNT_AUTO)
+        return options->local_ranks;
+    if (options->place.visible == VISIBLE_NONE)
+        return 1;
+    int gpus = environment_preview(options, &inherited->env, &env, err);
+    if (gpus == 0)
+        gpus = place_count_gpus(&request, err);
+    strlist_free(&env);
+    if (gpus < 0)
+        return -1;
+    int ranks = options->place.gpus_per_rank > 0 ? gpus / options->place.gpus_per_rank : gpus;
+    return ranks ? ranks : 1;
+}
+
+static int warn_if_no_srun(const struct options *options, const struct launch *launch, int size,
+                           const struct inherited *inherited, struct error *err)
+{
+    struct strlist warnings = {0};
+    int result = 0;
+
+    launch_warn_if_no_srun(launch, size, options->command, &inherited->env, &warnings);
+    if (warnings.count && options->strict)
+        result = fail(err, STRICT_PREFIX "%s", warnings.items[0]);
+    else if (warnings.count)
+        say("warning: %s", warnings.items[0]);
+    strlist_free(&warnings);
+    return result;
+}
+
+/*
+ * All ranks share a terminal, for a debugger in any of them. Left out are those whose prompt is
+ * hidden, and all further copies of a shell, since they would fight over it at once.
+ */
+static bool gets_stdin(const struct options *options, int rank)
+{
+    const char *shown = options->watch.show_ranks;
+
+    return rank == 0 || (isatty(STDIN_FILENO) && !prompt_is_shown_by(options->command) &&
+                         (!shown || list_has_number(shown, rank) > 0));
+}
+
+/* PMIx's listener calls select, and aborts if its socket's number is too high for that. */
+static int start_server(int size, struct inherited *inherited, struct error *err)
+{
+    if (inherited_make_room(inherited, err) < 0 || server_start(size, err) < 0)
+        return -1;
+    return inherited_plug_room(inherited, err);
+}
+
+static int start_ranks(struct ranks *ranks, const struct options *options, char *const *argv,
+                       struct error *err)
+{
+    int result = 0;
+
+    for (int rank = 0; result == 0 && rank < ranks->size && !ranks->interrupted; rank++) {
+        struct strlist env = {0};
+        strlist_add_all(&env, ranks->inherited->env.items);
+        env_set(&env, HOSTED_VARIABLE, "1");
+        result = server_prepare_rank(rank, &env, err);
+        if (result == 0)
+            result = ranks_start(ranks, rank, &(struct program){"/proc/self/exe", argv, env.items},
+                                 gets_stdin(options, rank), err);
+        strlist_free(&env);
+    }
+    return result;
+}
+
+static void end_on_abort(struct ranks *ranks)
+{
+    struct abort_request request;
+    char reason[96];
+
+    /* An engine exits after MPI_Abort, and then its watcher takes over. */
+    if (!server_take_abort(&request) || (ranks->watched && !request.explained))
+        return;
+    (void)format_into(reason, sizeof(reason), "rank %d aborted with status %d", request.rank,
+                      request.status);
+    /* Only the low byte survives an exit, and an abort must not look like success. */
+    int status = request.status & 0xff ? request.status & 0xff : request.status != 0;
+    if (request.explained)
+        ranks_end(ranks, status, SIGKILL, NULL);
+    else
+        ranks_end(ranks, status, SIGTERM, reason);
+}
+
+static int cancelled_by(const struct ranks *ranks)
+{
+    return ranks->status == 128 + ranks->asked_by ? ranks->asked_by : 0;
+}
+
+int host_run(const struct options *options, const struct launch *launch,
+             struct inherited *inherited, char *const *argv, int *ended_by, struct error *err)
+{
+    struct ranks ranks;
+    int size = count_ranks(options, launch, inherited, err);
+    int outcome = -1;
+
+    if (size < 0 || warn_if_no_srun(options, launch, size, inherited, err) < 0 ||
+        inherited_check_files(inherited, size, err) < 0)
+        return -1;
+    if (ranks_open(&ranks, size, options_watch(options), options->grace, inherited, err) == 0 &&
+        start_server(size, inherited, err) == 0 && start_ranks(&ranks, options, argv, err) == 0) {
+        while ((outcome = ranks_wait(&ranks, server_abort_flag(), err)) > 0)
+            end_on_abort(&ranks);
+    }
+    ranks_close(&ranks);
+    server_stop();
+    *ended_by = cancelled_by(&ranks);
+    return outcome < 0 ? -1 : ranks.status;
+}
+
+bool host_adopts_orphans(void)
+{
+    int is_subreaper = 0;
+
+    return getpid() == 1 || (prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) == 0 && is_subreaper);
+}
+
+int host_run_as_init(const struct options *options, const struct launch *launch,
+                     const struct inherited *inherited, char *const *argv, int *ended_by,
+                     struct error *err)
+{
+    const struct program self = {"/proc/self/exe", argv, inherited->env.items};
+    struct ranks ranks;
+    int outcome = ranks_open(&ranks, 1, true, options->grace, inherited, err);
+
+    ranks.first_rank = launch->rank;
+    if (outcome == 0 && (outcome = ranks_start(&ranks, 0, &self, true, err)) == 0)
+        outcome = ranks_wait(&ranks, -1, err);
+    ranks_close(&ranks);
+    *ended_by = cancelled_by(&ranks);
+    return outcome < 0 ? -1 : ranks.status;
+}

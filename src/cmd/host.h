@@ -1,0 +1,23 @@
+/* `rankup -n`: hosts a PMIx server, and starts rankup again in each rank, as srun would. */
+#ifndef RANKUP_CMD_HOST_H
+#define RANKUP_CMD_HOST_H
+
+#include "bootstrap/launch.h"
+#include "options/options.h"
+#include "proc/inherited.h"
+
+/* Gives the job's exit status, or -1. *ended_by is the signal that cancelled the job, or 0. */
+int host_run(const struct options *options, const struct launch *launch,
+             struct inherited *inherited, char *const *argv, int *ended_by, struct error *err);
+/*
+ * Whether orphans fall to this process, as to the first one of a container. A watcher there would
+ * take its own keeper for something that the engine has left behind.
+ */
+bool host_adopts_orphans(void);
+/* Starts rankup again as a child, and only reaps and passes signals on. Returns as host_run does.
+ */
+int host_run_as_init(const struct options *options, const struct launch *launch,
+                     const struct inherited *inherited, char *const *argv, int *ended_by,
+                     struct error *err);
+
+#endif

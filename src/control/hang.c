@@ -1,0 +1,291 @@
+/* The part of the verdict that finds the rank for which the others wait. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "control/verdict.h"
+#include "util/json.h"
+#include "util/number.h"
+
+enum { STACKS_SHOWN_MAX = 8, RANGES_SHOWN_MAX = 200 };
+
+static bool runs(const struct rank_record *record)
+{
+    return record->stage <= RANK_RUNNING;
+}
+
+/* For each stack, the array of the ranks that are in it. */
+static json_t *group_stacks(const struct ledger *ledger)
+{
+    json_t *groups = json_object();
+
+    for (int rank = 0; rank < ledger->size; rank++) {
+        const char *stack = string_in(ledger->ranks[rank].pulse, "stack");
+        if (!stack || !*stack)
+            continue;
+        /* Without memory, a stack is left out. */
+        if (!json_object_get(groups, stack))
+            (void)json_object_set_new(groups, stack, json_array());
+        (void)json_array_append_new(json_object_get(groups, stack), json_integer(rank));
+    }
+    return groups;
+}
+
+static void *find_rarest(json_t *groups)
+{
+    void *rarest = json_object_iter(groups);
+
+    for (void *at = rarest; at; at = json_object_iter_next(groups, at)) {
+        if (json_array_size(json_object_iter_value(at)) <
+            json_array_size(json_object_iter_value(rarest)))
+            rarest = at;
+    }
+    return rarest;
+}
+
+/* The rank that is alone in its stack while all others share theirs, or -1. */
+static int find_odd_stack(const struct ledger *ledger)
+{
+    json_t *groups = group_stacks(ledger);
+    int odd = -1, alone = 0;
+
+    for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at)) {
+        const json_t *ranks = json_object_iter_value(at);
+        if (json_array_size(ranks) == 1 && ++alone)
+            odd = (int)json_integer_value(json_array_get(ranks, 0));
+    }
+    odd = alone == 1 && json_object_size(groups) > 1 ? odd : -1;
+    json_decref(groups);
+    return odd;
+}
+
+/* Why a rank may be the one, the strongest first. */
+enum evidence {
+    IS_STOPPED,
+    DOES_NOT_ANSWER,
+    HAS_RAISED,
+    IS_IN_DISK_SLEEP,
+    ALONE_DID_NOT_WAIT,
+    HAS_LEFT,
+    HAS_ODD_STACK,
+    IS_SILENT,
+    NO_EVIDENCE,
+};
+
+/* The ranks of a job that stands still. */
+struct standstill {
+    const struct ledger *ledger;
+    bool timed_out; /* some rank has, so one that has not stands out */
+    int odd_stack;  /* a rank, or -1 */
+    int left;       /* how many ended with 0 */
+    int suspects;   /* how many neither did that nor waited */
+};
+
+static struct standstill survey(const struct ledger *ledger, bool timed_out)
+{
+    struct standstill job = {ledger, timed_out, .odd_stack = find_odd_stack(ledger)};
+
+    for (int rank = 0; rank < ledger->size; rank++) {
+        job.left += ledger->ranks[rank].blame == BLAME_NONE;
+        job.suspects += ledger->ranks[rank].blame != BLAME_NONE && !ledger->ranks[rank].waited;
+    }
+    return job;
+}
+
+static enum evidence evidence_against(const struct standstill *job, int rank)
+{
+    const struct rank_record *record = &job->ledger->ranks[rank];
+    const char *condition = string_in(record->pulse, "condition");
+
+    /* Where most ranks have finished, the few that have not are the odd ones. */
+    if (record->blame == BLAME_NONE)
+        return job->timed_out || 2 * job->left <= job->ledger->size ? HAS_LEFT : NO_EVIDENCE;
+    /* One that has ended counts only if it died of the others' time-out, without its own. */
+    if (record->waited || (!runs(record) && record->blame != BLAME_TIMEOUT))
+        return NO_EVIDENCE;
+    if (condition && strstr(condition, "stopped"))
+        return IS_STOPPED;
+    if (runs(record) && !record->pulse)
+        return DOES_NOT_ANSWER;
+    if (json_is_integer(json_object_get(record->pulse, "raised")))
+        return HAS_RAISED;
+    if (condition)
+        return IS_IN_DISK_SLEEP;
+    if (job->timed_out && job->suspects == 1)
+        return ALONE_DID_NOT_WAIT;
+    return rank == job->odd_stack ? HAS_ODD_STACK : IS_SILENT;
+}
+
+/* Among equals, the larger is the likelier: it has left, or fallen silent, sooner. */
+static int64_t lead_of(const struct rank_record *record)
+{
+    return record->blame == BLAME_NONE ? -record->ended : number_in(record->pulse, "silent");
+}
+
+/* -1 if there is evidence against none. */
+static int find_suspect(const struct standstill *job)
+{
+    const struct rank_record *ranks = job->ledger->ranks;
+    enum evidence best = NO_EVIDENCE;
+    int suspect = -1;
+
+    for (int rank = 0; rank < job->ledger->size; rank++) {
+        enum evidence evidence = evidence_against(job, rank);
+        if (evidence < best || (evidence == best && suspect >= 0 &&
+                                lead_of(&ranks[rank]) > lead_of(&ranks[suspect]))) {
+            best = evidence;
+            suspect = rank;
+        }
+    }
+    return suspect;
+}
+
+static void add_ranges(const json_t *ranks, struct text *text)
+{
+    int count = (int)json_array_size(ranks);
+    int *numbers = calloc((size_t)count + 1, sizeof(*numbers));
+    struct text ranges = {0};
+
+    for (int i = 0; numbers && i < count; i++)
+        numbers[i] = (int)json_integer_value(json_array_get(ranks, (size_t)i));
+    text_add_ranges(&ranges, numbers, numbers ? count : 0);
+    text_add(text, "%.*s%s", RANGES_SHOWN_MAX, text_view(&ranges),
+             ranges.length > RANGES_SHOWN_MAX ? "..." : "");
+    text_free(&ranges);
+    free(numbers);
+}
+
+/* Adds a clause like "; ranks 1-2 had ended with 0", and takes the reference to ranks. */
+static void add_clause(json_t *ranks, const char *predicate, struct text *text)
+{
+    if (json_array_size(ranks)) {
+        text_add(text, "; rank%s ", plural((long)json_array_size(ranks)));
+        add_ranges(ranks, text);
+        text_add(text, " %s", predicate);
+    }
+    json_decref(ranks);
+}
+
+static void describe_evidence(const struct standstill *job, int suspect, struct text *text)
+{
+    const json_t *pulse = job->ledger->ranks[suspect].pulse;
+    const enum evidence evidence = evidence_against(job, suspect);
+    int alike = -1;
+
+    for (int rank = 0; rank < job->ledger->size; rank++)
+        alike += evidence_against(job, rank) == evidence;
+    if (evidence == IS_STOPPED || evidence == IS_IN_DISK_SLEEP)
+        text_add(text, "%s", string_in(pulse, "condition"));
+    else if (evidence == DOES_NOT_ANSWER)
+        text_add(text, "does not answer");
+    else if (evidence == HAS_RAISED)
+        text_add(text, "raised an exception %s ago, and hung on",
+                 format_duration(number_in(pulse, "raised")).text);
+    else if (evidence == HAS_LEFT)
+        text_add(text, "left early, with status 0");
+    else if (evidence == HAS_ODD_STACK)
+        text_add(text, "is alone in its Python stack");
+    else if (job->timed_out)
+        text_add(text, "never came");
+    else
+        text_add(text, "fell silent first, %s ago",
+                 format_duration(number_in(pulse, "silent")).text);
+    if (alike && evidence <= IS_IN_DISK_SLEEP)
+        text_add(text, ", like %d more", alike);
+}
+
+/* Adds "rank 2 on n1 is stopped", and the other ranks that it might be. */
+static void accuse(const struct standstill *job, int suspect, struct text *text,
+                   struct failure *failure)
+{
+    const struct rank_record *ranks = job->ledger->ranks;
+    json_t *left = json_array(), *others = json_array();
+
+    text_add(text, "rank %d on %s ", suspect, string_in(ranks[suspect].row, "host"));
+    describe_evidence(job, suspect, text);
+    /* Without memory, a rank is left out. */
+    for (int rank = 0; rank < job->ledger->size; rank++) {
+        if (rank != suspect && ranks[rank].blame == BLAME_NONE)
+            (void)json_array_append_new(left, json_integer(rank));
+        else if (rank != suspect && job->timed_out && evidence_against(job, rank) != NO_EVIDENCE)
+            (void)json_array_append_new(others, json_integer(rank));
+    }
+    add_clause(others, "did not time out either", text);
+    add_clause(left, "had ended with 0", text);
+    *failure = (struct failure){.rank = suspect, .blame = BLAME_HUNG, .reason = "engine"};
+    copy_printable(failure->text, sizeof(failure->text), text_view(text));
+    verdict_unpack_words(json_object_get(ranks[suspect].pulse, "words"), &failure->words);
+    text_free(text);
+}
+
+bool verdict_has_timeout(const struct ledger *ledger)
+{
+    for (int rank = 0; rank < ledger->size; rank++) {
+        if (ledger->ranks[rank].timed_out)
+            return true;
+    }
+    return false;
+}
+
+void verdict_diagnose_hang(const struct ledger *ledger, int64_t timeout, struct failure *failure)
+{
+    const struct standstill job = survey(ledger, verdict_has_timeout(ledger));
+    int suspect = find_suspect(&job);
+    struct text text = {0};
+
+    text_add(&text, "no output or heartbeat for %s (--hang-timeout); ",
+             format_duration(timeout).text);
+    if (suspect >= 0) {
+        accuse(&job, suspect, &text, failure);
+    } else {
+        *failure = (struct failure){.blame = BLAME_HUNG, .reason = "engine"};
+        while (failure->rank + 1 < ledger->size && !runs(&ledger->ranks[failure->rank]))
+            failure->rank++;
+        (void)format_into(
+            failure->text, sizeof(failure->text),
+            "%severy rank that is left has timed out or lost a connection, and hung on",
+            text_view(&text));
+        verdict_unpack_words(json_object_get(ledger->ranks[failure->rank].pulse, "words"),
+                             &failure->words);
+        text_free(&text);
+    }
+    failure->by_silence = true;
+    failure->exit_code = STATUS_DEADLINE;
+}
+
+bool verdict_diagnose_timeout(const struct ledger *ledger, struct failure *failure)
+{
+    const struct standstill job = survey(ledger, true);
+    int suspect = find_suspect(&job);
+    int count = 0;
+    struct text text = {0};
+
+    for (int rank = 0; rank < ledger->size; rank++)
+        count += ledger->ranks[rank].timed_out && ledger->ranks[rank].waited;
+    if (suspect < 0 || count == 0)
+        return false;
+    text_add(&text, "%d rank%s timed out waiting, and ", count, plural(count));
+    accuse(&job, suspect, &text, failure);
+    /* The job ends as the first of them did. */
+    failure->exit_code = ledger->first.exit_code;
+    failure->onset = ledger->first.onset;
+    return true;
+}
+
+void verdict_list_stacks(const struct ledger *ledger, struct strlist *messages)
+{
+    json_t *groups = group_stacks(ledger);
+
+    for (int shown = 0; shown < STACKS_SHOWN_MAX && json_object_size(groups); shown++) {
+        void *rarest = find_rarest(groups);
+        size_t count = json_array_size(json_object_iter_value(rarest));
+        struct text ranks = {0};
+        add_ranges(json_object_iter_value(rarest), &ranks);
+        strlist_add(messages, "the Python stack of %zu rank%s (%s), innermost call first:\n%s",
+                    count, plural((long)count), text_view(&ranks), json_object_iter_key(rarest));
+        text_free(&ranks);
+        (void)json_object_del(groups, json_object_iter_key(rarest));
+    }
+    if (json_object_size(groups))
+        strlist_add(messages, "%zu more stacks are left out", json_object_size(groups));
+    json_decref(groups);
+}

@@ -1,0 +1,226 @@
+#include "control/verdict.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "util/json.h"
+#include "util/number.h"
+
+enum { HOSTS_SHOWN_MAX = 4, AGE_SHOWN_MIN = 5 * SECOND };
+
+bool verdict_outranks(const struct failure *a, const struct failure *b)
+{
+    /* Which rank finds the mistake first is chance. */
+    if (b->rank >= 0 && a->of_command && b->of_command)
+        return a->rank < b->rank;
+    return b->rank < 0 || a->blame < b->blame || (a->blame == b->blame && a->onset < b->onset);
+}
+
+bool verdict_is_doubtful(const struct failure *failure)
+{
+    static const int of_outsiders[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU};
+
+    /* A signal for the whole job may kill an engine before any watcher has had its own. A
+     * shell that has trapped it exits with 128 + n. */
+    for (size_t i = 0; i < COUNT_OF(of_outsiders); i++) {
+        if (failure->blame == BLAME_OWN && failure->exit_code == 128 + of_outsiders[i])
+            return true;
+    }
+    return failure->blame >= BLAME_TIMEOUT;
+}
+
+enum job_status verdict_status(const struct ledger *ledger)
+{
+    if (ledger->first.rank >= 0)
+        return ledger->first.by_silence ? JOB_HUNG : JOB_FAILED;
+    if (ledger->outside_signal)
+        return ledger->warned ? JOB_REQUEUED : JOB_CANCELLED;
+    return ledger->over ? JOB_OK : JOB_RUNNING;
+}
+
+int verdict_exit_code(const struct ledger *ledger)
+{
+    switch (verdict_status(ledger)) {
+    case JOB_FAILED:
+    case JOB_HUNG:
+        return ledger->first.exit_code;
+    case JOB_CANCELLED:
+        return 128 + ledger->outside_signal;
+    case JOB_REQUEUED:
+        return STATUS_REQUEUE;
+    default:
+        return 0;
+    }
+}
+
+bool verdict_failed_by_itself(const struct ledger *ledger, int rank)
+{
+    const struct rank_record *record = &ledger->ranks[rank];
+    bool of_signal = ledger->outside_signal && record->exit_code == 128 + ledger->outside_signal;
+
+    return rank == ledger->first.rank || (record->blame <= BLAME_OWN && !of_signal);
+}
+
+int verdict_count_failed(const struct ledger *ledger)
+{
+    int count = 0;
+
+    for (int rank = 0; ledger->first.rank >= 0 && rank < ledger->size; rank++)
+        count += verdict_failed_by_itself(ledger, rank);
+    return count;
+}
+
+bool verdict_is_hopeless(const struct ledger *ledger)
+{
+    /* A command that has run before may meet a file system's bad moment. */
+    return ledger->first.rank >= 0 && ledger->first.of_command && ledger->attempt == 0;
+}
+
+static void copy_string(char *out, size_t size, const json_t *object, const char *key)
+{
+    copy_printable(out, size, string_in(object, key) ? string_in(object, key) : "");
+}
+
+void verdict_unpack_words(const json_t *packed, struct last_words *words)
+{
+    copy_string(words->of_stderr, sizeof(words->of_stderr), packed, "stderr");
+    copy_string(words->of_stdout, sizeof(words->of_stdout), packed, "stdout");
+    copy_string(words->log_folder, sizeof(words->log_folder), packed, "logs");
+    words->stderr_age = number_in(packed, "stderr_age");
+    words->stderr_is_stale = flag_in(packed, "stderr_is_stale");
+}
+
+static bool has_same_detail(const struct rank_record *a, const struct rank_record *b)
+{
+    return json_string_length(a->detail) && json_equal(a->detail, b->detail);
+}
+
+static void name_hosts(json_t *hosts, struct text *text)
+{
+    size_t shown = 0, count = json_object_size(hosts);
+
+    for (void *at = json_object_iter(hosts); at && shown < HOSTS_SHOWN_MAX;
+         at = json_object_iter_next(hosts, at), shown++)
+        text_add(text, "%s%s",
+                 shown == 0           ? ""
+                 : shown + 1 == count ? " and "
+                                      : ", ",
+                 json_object_iter_key(at));
+    if (count > shown)
+        text_add(text, " and %zu more", count - shown);
+}
+
+/* A fault of one node shows in where the failures are, and one of the program in their words. */
+static void describe_fellows(const struct ledger *ledger, int fellows, struct text *text)
+{
+    const struct rank_record *first = &ledger->ranks[ledger->first.rank];
+    json_t *hosts = json_object();
+    bool alike = true;
+
+    for (int rank = 0; rank < ledger->size; rank++) {
+        const struct rank_record *record = &ledger->ranks[rank];
+        if (record != first && (record->lost || !verdict_failed_by_itself(ledger, rank)))
+            continue;
+        /* Without memory, a host is left out. */
+        (void)json_object_set_new(hosts, string_in(record->row, "host"), json_true());
+        alike &= has_same_detail(record, first);
+    }
+    text_add(text, " %d more rank%s failed too. %s on ", fellows, plural(fellows),
+             json_object_size(hosts) > 1 ? "They are"
+             : fellows == 1              ? "Both are"
+                                         : "All are");
+    name_hosts(hosts, text);
+    text_add(text, "%s.", alike ? ", with the same error" : "");
+    json_decref(hosts);
+}
+
+/* For a time-out where no rank stands out. */
+static void describe_waits(const struct ledger *ledger, struct text *text)
+{
+    const struct rank_record *named = NULL, *other = NULL;
+    int waited = 0, alike = 0;
+
+    for (const struct rank_record *record = ledger->ranks; record < ledger->ranks + ledger->size;
+         record++) {
+        waited += record->waited;
+        if (!record->timed_out || !json_string_length(record->detail))
+            continue;
+        named = named ? named : record;
+        alike += has_same_detail(record, named);
+        other = other || has_same_detail(record, named) ? other : record;
+    }
+    if (other)
+        text_add(text,
+                 " The ranks waited in different collectives, rank %d in (%s) and rank %d in (%s); "
+                 "make all call the same ones in the same order.",
+                 (int)(named - ledger->ranks), json_string_value(named->detail),
+                 (int)(other - ledger->ranks), json_string_value(other->detail));
+    else if (ledger->size > 1 && alike == ledger->size)
+        text_add(text, " All ranks waited in one collective (%s), so check the network.",
+                 json_string_value(named->detail));
+    else if (ledger->size > 1 && waited == ledger->size)
+        text_add(text, " Every rank was waiting: see first that all call the same collectives in "
+                       "the same order, and then try rankup --check.");
+}
+
+static void count_others(const struct ledger *ledger, struct text *text)
+{
+    int failed = 0, victims = 0, lost = 0, last_ok = -1;
+
+    for (int rank = 0; rank < ledger->size; rank++) {
+        const struct rank_record *record = &ledger->ranks[rank];
+        if (rank == ledger->first.rank)
+            continue;
+        if (record->lost)
+            lost++;
+        else if (verdict_failed_by_itself(ledger, rank))
+            failed++;
+        else if (record->blame != BLAME_NONE)
+            victims++;
+        else if (last_ok < 0 || record->ended > ledger->ranks[last_ok].ended)
+            last_ok = rank;
+    }
+    if (failed)
+        describe_fellows(ledger, failed, text);
+    if (lost)
+        text_add(text, " %d more %s lost.", lost, lost == 1 ? "rank was" : "ranks were");
+    if (victims)
+        text_add(text, " %d %s.", victims, victims == 1 ? "rank is a victim" : "ranks are victims");
+    if (ledger->first.blame == BLAME_TIMEOUT)
+        describe_waits(ledger, text);
+    else if (ledger->first.blame == BLAME_PEER && last_ok >= 0)
+        text_add(text, " It lost a connection, perhaps to rank %d on %s, which had ended with 0.",
+                 last_ok, string_in(ledger->ranks[last_ok].row, "host"));
+    else if (ledger->first.blame == BLAME_PEER)
+        text_add(text,
+                 " It lost a connection, and no rank failed otherwise, so check the network.");
+}
+
+static void quote(const char *lines, struct text *text)
+{
+    for (const char *line = lines; *line; line += *line == '\n') {
+        size_t length = strcspn(line, "\n");
+        text_add(text, "\n  | %.*s", (int)length, line);
+        line += length;
+    }
+}
+
+void verdict_describe(const struct ledger *ledger, struct text *text)
+{
+    const struct last_words *words = &ledger->first.words;
+    bool shows_stderr = words->of_stderr[0] && !words->stderr_is_stale;
+
+    text_add(text, "%s.", ledger->first.text);
+    count_others(ledger, text);
+    if (words->log_folder[0])
+        text_add(text, " Its logs are in %s.", words->log_folder);
+    if (shows_stderr && words->stderr_age >= AGE_SHOWN_MIN)
+        text_add(text, " Its last words, %s earlier:",
+                 format_duration(words->stderr_age / SECOND * SECOND).text);
+    else if (shows_stderr)
+        text_add(text, " Its last words:");
+    quote(shows_stderr ? words->of_stderr : "", text);
+    if (words->of_stdout[0])
+        text_add(text, "%s", shows_stderr ? "\nAnd on stdout:" : " Its last words, on stdout:");
+    quote(words->of_stdout, text);
+}

@@ -1,0 +1,334 @@
+#include "engine/environment.h"
+
+#include <string.h>
+
+#include "bootstrap/launch.h"
+#include "bootstrap/server.h"
+#include "engine/placeholders.h"
+#include "engine/proxy.h"
+#include "net/address.h"
+#include "net/port.h"
+#include "util/json.h"
+#include "util/text.h"
+#include "watcher/mailbox.h"
+
+/* Lists the defaults that rankup set, as NAME=VALUE with a space between. */
+#define DEFAULTS_VARIABLE "RANKUP_INTERNAL_DEFAULTS"
+
+struct editor {
+    const struct strlist *inherited;
+    struct strlist *edits;
+    struct text defaults;
+};
+
+/* NULL or empty unsets: a variable that does not apply must not keep a stale value. */
+static void set_text(struct editor *editor, const char *name, const char *value)
+{
+    if (value && value[0])
+        strlist_add(editor->edits, "%s=%s", name, value);
+    else
+        strlist_add(editor->edits, "%s", name);
+}
+
+/* A negative value unsets. */
+static void set_number(struct editor *editor, const char *name, int value)
+{
+    if (value >= 0)
+        strlist_add(editor->edits, "%s=%d", name, value);
+    else
+        set_text(editor, name, NULL);
+}
+
+/* An inner rankup forgets it; see environment_forget_defaults. The value may be empty. */
+static void set_for_this_job(struct editor *editor, const char *name, const char *value)
+{
+    strlist_add(editor->edits, "%s=%s", name, value);
+    text_add(&editor->defaults, "%s%s=%s", editor->defaults.length ? " " : "", name, value);
+}
+
+static void set_default(struct editor *editor, const char *name, const char *value)
+{
+    if (!env_get(editor->inherited, name) && value && value[0])
+        set_for_this_job(editor, name, value);
+}
+
+/*
+ * JAX takes its rank from mpirun's variables, or else from Slurm's, which know nothing of -n's
+ * ranks. It knows mpirun by the presence of the uri; Open MPI itself ignores an empty one.
+ */
+static void pose_as_mpirun(struct editor *editor)
+{
+    static const char *const names[][2] = {
+        {"OMPI_COMM_WORLD_RANK", "RANK"},
+        {"OMPI_COMM_WORLD_SIZE", "WORLD_SIZE"},
+        {"OMPI_COMM_WORLD_LOCAL_RANK", "LOCAL_RANK"},
+        {"OMPI_COMM_WORLD_LOCAL_SIZE", "LOCAL_WORLD_SIZE"},
+    };
+    const char *namespace = env_get(editor->inherited, "PMIX_NAMESPACE");
+
+    if (!namespace || !starts_with(namespace, SERVER_JOB_PREFIX))
+        return;
+    set_for_this_job(editor, "OMPI_MCA_orte_hnp_uri", "");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = env_get(editor->edits, names[i][1]);
+        if (value)
+            set_for_this_job(editor, names[i][0], value);
+    }
+}
+
+/* A launcher sets the workers' own variables, and would take these for its own identity. */
+static void set_worker_identity(struct editor *editor, const struct facts *facts,
+                                const struct options *options)
+{
+    bool narrowed = options->place.visible == VISIBLE_OWN ||
+                    json_is_true(json_object_get(facts->placement, "mig"));
+    bool own_gpu_only = narrowed && facts_device(facts, 0) >= 0;
+    const struct {
+        const char *name;
+        int value;
+    } numbers[] = {
+        {"RANK", facts->rank},
+        {"WORLD_SIZE", facts->world_size},
+        {"LOCAL_RANK", own_gpu_only ? 0 : facts->local_rank},
+        {"LOCAL_WORLD_SIZE", facts->local_world_size},
+        {"LOCAL_SIZE", facts->local_world_size},
+        {"ROLE_RANK", facts->rank},
+        {"ROLE_WORLD_SIZE", facts->world_size},
+        {"RANKUP_LOCAL_RANK", facts->local_rank},
+        {"TORCHELASTIC_RESTART_COUNT", facts->attempt},
+        {"TORCHELASTIC_MAX_RESTARTS", options->watch.restarts},
+    };
+    bool worker = !facts->per_node;
+
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        set_number(editor, numbers[i].name, worker ? numbers[i].value : -1);
+    set_text(editor, "ROLE_NAME", worker ? "default" : NULL);
+    set_text(editor, "TORCHELASTIC_RUN_ID", worker && !facts->hide_run_id ? facts->run_id : NULL);
+    set_text(editor, "TORCHELASTIC_USE_AGENT_STORE",
+             !worker                          ? NULL
+             : options->store == STORE_RANKUP ? "True"
+                                              : "False");
+    if (worker)
+        pose_as_mpirun(editor);
+}
+
+static void set_mailbox_file(struct editor *editor, const char *name, const char *folder,
+                             const char *file)
+{
+    if (folder && folder[0])
+        strlist_add(editor->edits, "%s=%s%s", name, folder, file);
+    else
+        set_text(editor, name, NULL);
+}
+
+/* How the engine reaches the keeper and its watcher. */
+static void set_contact(struct editor *editor, const struct facts *facts)
+{
+    if (facts->secret)
+        strlist_add(editor->edits, KEEPER_VARIABLE "=%s %d %s", facts->master_addr,
+                    facts->keeper_port, facts->secret);
+    else
+        set_text(editor, KEEPER_VARIABLE, NULL);
+    set_number(editor, WATCHED_VARIABLE, facts->mailbox ? facts->rank : -1);
+    set_mailbox_file(editor, "RANKUP_HEARTBEAT_FILE", facts->mailbox, MAILBOX_HEARTBEAT);
+    set_mailbox_file(editor, "RANKUP_STACK_FILE", facts->mailbox, MAILBOX_STACK);
+    set_mailbox_file(editor, "TORCHELASTIC_ERROR_FILE", facts->mailbox, MAILBOX_ERROR);
+}
+
+static void set_rendezvous(struct editor *editor, const struct facts *facts,
+                           const struct options *options)
+{
+    bool ipv6 = address_is_ipv6(facts->master_addr);
+    char value[INET6_ADDRSTRLEN + 16];
+
+    set_number(editor, "GROUP_RANK", facts->node_rank);
+    set_number(editor, "NODE_RANK", facts->node_rank);
+    set_number(editor, "CROSS_RANK", facts->node_rank);
+    set_number(editor, "GROUP_WORLD_SIZE", facts->nodes);
+    set_number(editor, "CROSS_SIZE", facts->nodes);
+    set_text(editor, "MASTER_ADDR", facts->master_addr);
+    set_number(editor, "MASTER_PORT", facts->master_port);
+    set_text(editor, "PMIX_MCA_gds", "hash");
+    set_text(editor, "RANKUP_NCCL_ID", facts->nccl_id);
+    set_number(editor, "RANKUP_NCCL_VERSION", facts->nccl_id ? facts->nccl_version : -1);
+    set_text(editor, "RANKUP_SEED", facts->seed);
+    if (facts->seed)
+        set_text(editor, "PYTHONHASHSEED", facts->seed);
+    set_text(editor, "RANKUP_RESUME", facts->resume);
+    /* With it, NCCL ignores every id and meets at that address. */
+    set_text(editor, "NCCL_COMM_ID", NULL);
+    if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", facts->master_addr,
+                    ipv6 ? "]" : "", facts->master_port + JAX_PORT_OFFSET))
+        set_default(editor, "JAX_COORDINATOR_ADDRESS", value);
+    /* A launcher on a lone node may have peers that rankup has not heard of. */
+    if (!facts->hidden_from_gloo && (!facts->per_node || !address_is_loopback(facts->master_addr)))
+        set_default(editor, "GLOO_SOCKET_IFNAME", facts->interface);
+    if ((!options->interface && !facts->nccl_astray) || facts->hidden_from_nccl ||
+        env_get(editor->inherited, "NCCL_SOCKET_IFNAME"))
+        return;
+    if (format_into(value, sizeof(value), "=%s", facts->interface))
+        set_default(editor, "NCCL_SOCKET_IFNAME", value);
+    set_default(editor, "NCCL_SOCKET_FAMILY", ipv6 ? "AF_INET6" : NULL);
+}
+
+static void set_threads(struct editor *editor, const struct facts *facts, int wanted)
+{
+    int cores = (int)json_integer_value(json_object_get(facts->placement, "cores"));
+    bool gpu_rank_among_several = facts_device(facts, 0) >= 0 && facts->local_world_size > 1;
+    char usual[16];
+
+    if (wanted)
+        set_number(editor, "OMP_NUM_THREADS", wanted == COUNT_AUTO ? cores : wanted);
+    else if (!facts->per_node &&
+             format_into(usual, sizeof(usual), "%d", gpu_rank_among_several ? 1 : cores))
+        set_default(editor, "OMP_NUM_THREADS", usual);
+}
+
+static void set_placement(struct editor *editor, const struct facts *facts)
+{
+    const json_t *gpus = json_object_get(facts->placement, "gpus");
+    const json_t *nic_names = json_object_get(facts->placement, "nics");
+    struct text devices = {0}, addresses = {0}, nics = {0};
+
+    for (size_t nth = 0; facts_device(facts, nth) >= 0; nth++) {
+        const char *pci = string_in(json_array_get(gpus, nth), "pci");
+        text_add(&devices, "%s%d", nth ? "," : "", facts_device(facts, nth));
+        text_add(&addresses, "%s%s", nth ? "," : "", pci ? pci : "");
+    }
+    for (size_t nth = 0; nth < json_array_size(nic_names); nth++)
+        text_add(&nics, "%s%s", nth ? "," : "", json_string_value(json_array_get(nic_names, nth)));
+    set_text(editor, "RANKUP_CPUS", json_string_value(json_object_get(facts->placement, "cpus")));
+    set_text(editor, "RANKUP_DEVICES", devices.data);
+    set_text(editor, "RANKUP_GPUS", addresses.data);
+    set_text(editor, "RANKUP_NICS", nics.data);
+    set_default(editor, "JAX_LOCAL_DEVICE_IDS", facts->per_node ? NULL : devices.data);
+    editor->edits->failed |= devices.failed || addresses.failed || nics.failed;
+    text_free(&addresses);
+    text_free(&devices);
+    text_free(&nics);
+}
+
+static bool is_known_early(const char *edit)
+{
+    return !strstr(edit, "%{");
+}
+
+/* Comes after the user's edits, since those may bring the proxy. */
+static void exempt_from_proxy(struct editor *editor, const struct facts *facts,
+                              const struct options *options)
+{
+    struct strlist env = {0}, hosts = {0};
+
+    strlist_add_all(&env, editor->inherited->items);
+    for (size_t i = 0; i < editor->edits->count; i++)
+        env_edit(&env, editor->edits->items[i]);
+    strlist_add_all(&hosts, (char *[]){"localhost", "127.0.0.1", (char *)facts->master_addr,
+                                       (char *)facts->master_host, NULL});
+    const char *coordinator = env_get(&env, "JAX_COORDINATOR_ADDRESS");
+    const char *colon = coordinator ? strrchr(coordinator, ':') : NULL;
+    if (colon && colon > coordinator + 1) {
+        int bracket = coordinator[0] == '[';
+        strlist_add(&hosts, "%.*s", (int)(colon - coordinator) - 2 * bracket,
+                    coordinator + bracket);
+    }
+    proxy_exempt(&env, &hosts, &options->env_edits, editor->edits);
+    editor->edits->failed |= env.failed || hosts.failed;
+    strlist_free(&hosts);
+    strlist_free(&env);
+}
+
+/* The plan was made from the list that --env gave, so the plan's own list has to come after it. */
+static void set_visible_gpus(struct editor *editor, const struct facts *facts,
+                             const struct options *options)
+{
+    json_t *variables = json_object_get(facts->placement, "env");
+
+    for (void *at = json_object_iter(variables); at; at = json_object_iter_next(variables, at)) {
+        const char *value = json_string_value(json_object_iter_value(at));
+        const char *edit = env_last_edit(&options->env_edits, json_object_iter_key(at));
+        /* Some programs want no variable at all for a CPU run. */
+        bool unset_for_cpus = edit && !strchr(edit, '=') && options->place.visible == VISIBLE_NONE;
+        if (!edit || (is_known_early(edit) && !unset_for_cpus))
+            strlist_add(editor->edits, "%s%s%s", json_object_iter_key(at), value ? "=" : "",
+                        value ? value : "");
+    }
+}
+
+void environment_warn_of_late_gpus(const struct options *options, struct strlist *warnings)
+{
+    static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                        "HIP_VISIBLE_DEVICES"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *edit = env_last_edit(&options->env_edits, names[i]);
+        if (edit && !is_known_early(edit))
+            strlist_add(
+                warnings,
+                "--env %s changes the GPUs after the plan is made, so the binding, LOCAL_RANK and "
+                "RANKUP_DEVICES may not fit them; use --visible-gpus own",
+                edit);
+    }
+}
+
+int environment_list_edits(const struct facts *facts, const struct options *options,
+                           const struct strlist *inherited, struct strlist *edits,
+                           struct error *err)
+{
+    struct editor editor = {.inherited = inherited, .edits = edits};
+
+    set_text(&editor, HOSTED_VARIABLE, NULL);
+    if (!options->place.bind_only) {
+        set_worker_identity(&editor, facts, options);
+        set_contact(&editor, facts);
+        set_rendezvous(&editor, facts, options);
+        set_placement(&editor, facts);
+        set_threads(&editor, facts, options->threads);
+        set_default(&editor, "PYTHONUNBUFFERED", "1");
+        set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+        set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+        /* Accelerate trains alone where it finds no GPU. Finding none here may mean an XPU. */
+        set_default(&editor, "ACCELERATE_USE_CPU",
+                    options->place.visible == VISIBLE_NONE ? "true" : NULL);
+        set_text(&editor, DEFAULTS_VARIABLE, editor.defaults.data);
+        edits->failed |= editor.defaults.failed;
+        text_free(&editor.defaults);
+        if (placeholders_expand(facts, options->env_edits.items, false, edits, err) < 0)
+            return -1;
+        set_visible_gpus(&editor, facts, options);
+        exempt_from_proxy(&editor, facts, options);
+    } else {
+        strlist_add_all(edits, options->env_edits.items);
+    }
+    return strlist_check(edits, err);
+}
+
+int environment_forget_defaults(struct strlist *env, struct error *err)
+{
+    struct strlist defaults = {0};
+
+    strlist_add_split(&defaults, env_get(env, DEFAULTS_VARIABLE), ' ');
+    for (size_t i = 0; i < defaults.count; i++) {
+        char *name = defaults.items[i];
+        char *equals = strchr(name, '=');
+        if (!equals)
+            continue;
+        *equals = '\0';
+        const char *value = env_get(env, name);
+        if (value && strcmp(value, equals + 1) == 0)
+            env_set(env, name, NULL);
+    }
+    int result = strlist_check(&defaults, err);
+    strlist_free(&defaults);
+    return result;
+}
+
+int environment_preview(const struct options *options, const struct strlist *inherited,
+                        struct strlist *env, struct error *err)
+{
+    strlist_add_all(env, inherited->items);
+    for (size_t i = 0; i < options->env_edits.count; i++) {
+        if (is_known_early(options->env_edits.items[i]))
+            env_edit(env, options->env_edits.items[i]);
+    }
+    return strlist_check(env, err);
+}

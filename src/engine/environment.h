@@ -1,0 +1,23 @@
+/* What rankup changes in the engine's environment. Pure. */
+#ifndef RANKUP_ENGINE_ENVIRONMENT_H
+#define RANKUP_ENGINE_ENVIRONMENT_H
+
+#include "options/options.h"
+#include "proto/facts.h"
+#include "util/error.h"
+#include "util/strlist.h"
+
+/* Adds the changes, in order and in the form that env_edit takes. */
+int environment_list_edits(const struct facts *facts, const struct options *options,
+                           const struct strlist *inherited, struct strlist *edits,
+                           struct error *err);
+/* Unsets the defaults of a rankup further up, such as that of the job that submitted this one. */
+int environment_forget_defaults(struct strlist *env, struct error *err);
+/* The inherited environment with those of --env and --unset applied that need no placeholder. */
+int environment_preview(const struct options *options, const struct strlist *inherited,
+                        struct strlist *env, struct error *err);
+
+/* Adds a warning if --env picks the GPUs with a placeholder. */
+void environment_warn_of_late_gpus(const struct options *options, struct strlist *warnings);
+
+#endif

@@ -1,0 +1,116 @@
+#include "engine/placeholders.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/text.h"
+
+struct placeholder {
+    const char *name;
+    const char *text; /* the value, unless it is number */
+    int number;       /* -1 with no text: there is no value */
+    const char *why_none;
+};
+
+static bool is_flag_with_only(const char *word, const char *opening, size_t length)
+{
+    return word[0] == '-' && opening > word + strspn(word, "-") + 1 &&
+           strchr(word, '=') == opening - 1 && !opening[length];
+}
+
+/* The placeholder that opening, a "%{", starts; or one without a name. */
+static struct placeholder find(const struct facts *facts, const char *opening)
+{
+    bool in_array = facts->array_job && facts->array_job[0];
+    const struct placeholder known[] = {
+        {"rank", .number = facts->rank},
+        {"world_size", .number = facts->world_size},
+        {"local_rank", .number = facts->local_rank},
+        {"local_world_size", .number = facts->local_world_size},
+        {"node_rank", .number = facts->node_rank},
+        {"nodes", .number = facts->nodes},
+        {"device", .number = facts_device(facts, 0), .why_none = "this rank has no GPU"},
+        {"master_addr", .text = facts->master_addr},
+        {"master_port", .number = facts->master_port},
+        {"job", .text = facts->job},
+        {"step", .text = facts->step},
+        {"array_job", .text = in_array ? facts->array_job : facts->job},
+        {"array_task", .text = in_array ? facts->array_task : "0"},
+        {"run_id", .text = facts->run_id},
+        {"attempt", .number = facts->attempt},
+        {"seed", .text = facts->seed, .number = -1, .why_none = "the job has no --seed"},
+        {"resume", .text = facts->resume, .number = -1, .why_none = "the job resumes from nothing"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (starts_with(opening + 2, known[i].name) && opening[2 + strlen(known[i].name)] == '}')
+            return known[i];
+    }
+    return (struct placeholder){0};
+}
+
+bool placeholders_know(const char *opening)
+{
+    return find(&(struct facts){0}, opening).name != NULL;
+}
+
+/* Gives 1 for a word that is to be dropped. */
+static int expand_word(const struct facts *facts, const char *word, bool may_drop, struct text *out,
+                       struct error *err)
+{
+    for (const char *at = word; *at;) {
+        struct placeholder found =
+            starts_with(at, "%{") ? find(facts, at) : (struct placeholder){0};
+        if (starts_with(at, "%%{")) {
+            text_add_bytes(out, "%{", 2);
+            at += 3;
+            continue;
+        }
+        if (!found.name) {
+            text_add_bytes(out, at++, 1);
+            continue;
+        }
+        size_t length = strlen(found.name) + strlen("%{}");
+        if (found.text)
+            text_add(out, "%s", found.text);
+        else if (found.number >= 0)
+            text_add(out, "%d", found.number);
+        else if (may_drop && is_flag_with_only(word, at, length))
+            return 1;
+        else
+            return fail(err,
+                        "%%{%s} in '%s' has no value, since %s; only an argument of the form "
+                        "--flag=%%{%s} can do without one, and is then dropped",
+                        found.name, word, found.why_none, found.name);
+        at += length;
+    }
+    return out->failed ? fail_no_memory(err) : 0;
+}
+
+int placeholders_expand(const struct facts *facts, char *const *words, bool may_drop,
+                        struct strlist *out, struct error *err)
+{
+    for (; words && *words; words++) {
+        struct text word = {0};
+        int outcome = expand_word(facts, *words, may_drop, &word, err);
+        if (outcome == 0)
+            strlist_add(out, "%s", text_view(&word));
+        text_free(&word);
+        if (outcome < 0)
+            return -1;
+    }
+    return strlist_check(out, err);
+}
+
+int placeholders_expand_one(const struct facts *facts, char *word, char **out, struct error *err)
+{
+    struct strlist words = {0};
+    int result = placeholders_expand(facts, (char *[]){word, NULL}, false, &words, err);
+
+    free(*out);
+    *out = NULL;
+    if (result == 0 && words.count && !(*out = strdup(words.items[0])))
+        result = fail_no_memory(err);
+    strlist_free(&words);
+    return result;
+}

@@ -1,0 +1,28 @@
+/* The calls into the real libnccl, which is loaded at run time, and never into a rank's process. */
+#ifndef RANKUP_GPU_NCCL_ID_H
+#define RANKUP_GPU_NCCL_ID_H
+
+#include <jansson.h>
+
+#include "util/error.h"
+
+/*
+ * Makes an id with the first of the libraries that exists. It names a thread of this process.
+ * Gives {id, version, library, file, stamp}, {problem}, or {} if no library exists.
+ */
+json_t *nccl_make_id(char *const *libraries);
+
+/* Not for users: `rankup OPTION LIBRARY...` is the process that tells a library's version. */
+#define NCCL_HELPER_OPTION "--internal-nccl-version"
+int nccl_print_version(char *const *libraries);
+
+struct nccl_text {
+    char text[48];
+};
+
+/* "2.28.9" */
+struct nccl_text nccl_version_text(long version);
+/* Equal for two paths only if they are copies of one file. Empty if there is none. */
+struct nccl_text nccl_stamp(const char *path);
+
+#endif

@@ -1,0 +1,40 @@
+/* What /proc tells of other processes. */
+#ifndef RANKUP_PROC_PROCESS_H
+#define RANKUP_PROC_PROCESS_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "util/error.h"
+#include "util/strlist.h"
+
+struct process {
+    pid_t pid;
+    pid_t parent;
+    long long born; /* clock ticks after boot: with the pid, a name that is never reused */
+    char name[16];
+    char state; /* as in proc(5) */
+};
+
+/* Whether the process is alive and visible. A zombie is not alive. */
+bool process_find(pid_t pid, struct process *process);
+/* All living processes, in an array that the caller frees. */
+struct process *process_list(int *count, struct error *err);
+/* The same for the caller's descendants, parents first. */
+struct process *process_list_descendants(int *count, struct error *err);
+/* The children of the process's main thread, at a glance that may miss some; or -1. */
+int process_count_children(pid_t pid);
+/* Whether the process's first argument, which a daemon may have rewritten, holds part. */
+bool process_title_has(pid_t pid, const char *part);
+/* Whether the process has a handler for that signal. */
+bool process_handles_signal(pid_t pid, int number);
+/* Adds the process's arguments, if they can be read. */
+void process_read_command(pid_t pid, struct strlist *command);
+/* Whether its stdin is a terminal. */
+bool process_reads_terminal(pid_t pid);
+/* Adds the environment that the process started with, if it can be read. */
+void process_read_env(pid_t pid, struct strlist *env);
+/* A number in that environment; -1 if absent or unreadable. */
+long process_env_number(pid_t pid, const char *name);
+
+#endif

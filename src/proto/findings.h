@@ -1,0 +1,32 @@
+/*
+ * What went wrong or deserves a warning, merged from ranks to their node and from nodes to the
+ * job, so that it is printed once. Findings are a JSON object that starts empty.
+ */
+#ifndef RANKUP_PROTO_FINDINGS_H
+#define RANKUP_PROTO_FINDINGS_H
+
+#include <jansson.h>
+
+#include "util/error.h"
+#include "util/strlist.h"
+
+/* In place of a rank, for what no single one is to blame for. Its host is "". */
+enum { FINDINGS_WHOLE_JOB = -1 };
+
+#define STRICT_PREFIX "--strict makes this warning an error: "
+
+int findings_add_fault(json_t *findings, const char *host, int rank, const struct error *fault,
+                       struct error *err);
+int findings_add_warning(json_t *findings, const char *host, const char *warning,
+                         struct error *err);
+/* A rank's line of --explain. Takes the reference to row, which may be NULL for no memory. */
+int findings_add_row(json_t *findings, json_t *row, struct error *err);
+/* The lowest rank's fault stands for all. Equal warnings become one, which counts its hosts. */
+int findings_merge(json_t *findings, const json_t *more, struct error *err);
+json_t *findings_merge_all(const json_t *array, struct error *err);
+/* Gives -1, with the fault as the reason, if there is one. */
+int findings_check(const json_t *findings, struct error *err);
+/* Each line says where it applies, unless that is the speaker's host alone. */
+void findings_list_warnings(const json_t *findings, const char *speaker, struct strlist *lines);
+
+#endif

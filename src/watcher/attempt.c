@@ -1,0 +1,288 @@
+#include "watcher/attempt.h"
+
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "proc/process.h"
+#include "util/json.h"
+#include "util/number.h"
+#include "watcher/oom.h"
+#include "watcher/symptom.h"
+
+enum { KILL_INTERVAL = SECOND / 10, TAIL_PATIENCE = SECOND / 2 };
+
+void attempt_reset(struct attempt *attempt)
+{
+    *attempt = (struct attempt){.tap = attempt->tap,
+                                .mailbox = attempt->mailbox,
+                                .output = attempt->output,
+                                .alive_at = clock_now(),
+                                .term_at = NEVER,
+                                .kill_at = NEVER,
+                                .killed_at = NEVER,
+                                .earlier_ooms = oom_count_kills()};
+    sigemptyset(&attempt->delivered);
+    mailbox_reset(attempt->mailbox);
+}
+
+int attempt_start(struct attempt *attempt, const struct program *program,
+                  const struct inherited *inherited, struct error *err)
+{
+    const int *ends = attempt->output->engine_fds;
+    pid_t pid =
+        child_start(program, (int[]){-1, ends[OUTPUT_STDOUT], ends[OUTPUT_STDERR]}, inherited, err);
+
+    (void)tap_note_child(attempt->tap);
+    output_release_engine_ends(attempt->output);
+    attempt->engine = pid < 0 ? 0 : pid;
+    attempt->has_children = pid > 0;
+    return pid < 0 ? -1 : 0;
+}
+
+void attempt_deliver_once(struct attempt *attempt, int number)
+{
+    if (sigismember(&attempt->delivered, number) || !attempt->engine)
+        return;
+    sigaddset(&attempt->delivered, number);
+    /* INT as from a terminal, since a shell that gets it waits for its child to die of it. */
+    if (number == SIGINT)
+        tap_signal_descendants(attempt->tap, number);
+    else
+        (void)kill(attempt->engine, number);
+}
+
+static void read_tails(struct attempt *attempt, struct tail tails[OUTPUT_STREAMS], int64_t patience)
+{
+    output_copy_tails(attempt->output, tails, clock_now() + patience);
+    mailbox_read_error(attempt->mailbox, &tails[OUTPUT_STDERR]);
+}
+
+static struct symptom examine(struct attempt *attempt, struct tail tails[OUTPUT_STREAMS])
+{
+    read_tails(attempt, tails, TAIL_PATIENCE / 10);
+    return symptom_while_alive(tails, mailbox_beat_at(attempt->mailbox), clock_now());
+}
+
+static bool raised_by_itself(const struct symptom *symptom)
+{
+    return symptom->raised && !symptom->waited;
+}
+
+void attempt_end(struct attempt *attempt, int64_t grace)
+{
+    struct process process;
+    struct tail tails[OUTPUT_STREAMS];
+
+    if (attempt->ending)
+        return;
+    attempt->ending = true;
+    attempt->term_at = clock_now();
+    if (attempt->engine && !attempt->told) {
+        const struct symptom symptom = examine(attempt, tails);
+        attempt->raised_at = raised_by_itself(&symptom) ? symptom.onset : 0;
+        attempt->was_stopped = process_find(attempt->engine, &process) && process.state == 'T';
+    }
+    attempt->told = true;
+    /* Its own status is worth more than a prompt TERM. */
+    if (attempt->raised_at && clock_now() - attempt->raised_at <= FRESH_TIME &&
+        !attempt->was_stopped)
+        attempt->term_at += DYING_PATIENCE;
+    attempt->kill_at = earlier(attempt->kill_at, attempt->term_at + grace);
+}
+
+bool attempt_ran_out_of_memory(const struct attempt *attempt)
+{
+    return attempt->earlier_ooms >= 0 && oom_count_kills() > attempt->earlier_ooms;
+}
+
+/* Also by the status of a shell whose child has crashed. */
+static bool is_crash(const struct attempt *attempt, int wait_status)
+{
+    int number = child_exit_code(wait_status) - 128;
+
+    return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
+           (number == SIGKILL && attempt->killed_at == NEVER);
+}
+
+static enum blame assign_blame(const struct attempt *attempt, int wait_status,
+                               const struct symptom *symptom)
+{
+    bool by_watcher = sigismember(&attempt->delivered, SIGTERM) || attempt->killed_at != NEVER;
+    bool crashed = is_crash(attempt, wait_status);
+
+    if (attempt->was_stopped)
+        return BLAME_DYING;
+    /* From 26.05, Slurm answers that call with a TERM, which may be what ends the engine. */
+    if (symptom->abort_code && !attempt->ending)
+        return symptom->blame;
+    /* A process closes its files first, so its peers may notice seconds before it is reaped. */
+    if (by_watcher && crashed && !symptom->waited)
+        return BLAME_LATE_CRASH;
+    if (by_watcher && attempt->raised_at && wait_status)
+        return BLAME_DYING;
+    if (attempt->told && (by_watcher || !attempt->ending))
+        return BLAME_TOLD;
+    if (wait_status == 0)
+        return BLAME_NONE;
+    /* Whatever happens to it afterwards, it has waited for another. */
+    if (symptom->blame == BLAME_TIMEOUT)
+        return BLAME_TIMEOUT;
+    /* A C++ program aborts of an exception. Other signals have nothing to do with its words. */
+    return crashed || (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) != SIGABRT)
+               ? BLAME_OWN
+               : symptom->blame;
+}
+
+static void describe_end(const struct attempt *attempt, int wait_status, enum blame blame,
+                         struct text *what)
+{
+    bool killed = child_exit_code(wait_status) == 128 + SIGKILL;
+    int64_t age = clock_now() - attempt->raised_at;
+
+    if (attempt->was_stopped) {
+        text_add(what, "was stopped");
+    } else if (blame == BLAME_DYING && age > FRESH_TIME) {
+        text_add(what, "raised an exception %s ago, and hung on", format_duration(age).text);
+    } else if (blame == BLAME_DYING) {
+        text_add(what, "raised an exception, and hung on");
+    } else {
+        text_add(what, "%s", blame == BLAME_TIMEOUT ? "timed out waiting, and " : "");
+        child_describe_end(wait_status, what);
+        if (blame < BLAME_TOLD && attempt_ran_out_of_memory(attempt))
+            text_add(what, "%s; raise --mem",
+                     killed ? ", for lack of memory" : " after an out-of-memory kill in its step");
+        else if (killed && attempt->earlier_ooms < 0)
+            text_add(what, ", perhaps for lack of memory");
+    }
+}
+
+static json_t *describe_exit(struct attempt *attempt, int wait_status, const struct rusage *usage)
+{
+    struct tail tails[OUTPUT_STREAMS];
+    struct symptom symptom = {.blame = BLAME_OWN, .onset = clock_now()};
+    struct text what = {0};
+    int code = child_exit_code(wait_status);
+    int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+
+    if (wait_status || attempt->was_stopped) {
+        read_tails(attempt, tails, TAIL_PATIENCE);
+        symptom = symptom_at_exit(tails, code, clock_now());
+    }
+    enum blame blame = assign_blame(attempt, wait_status, &symptom);
+    if (blame == BLAME_DYING && attempt->raised_at)
+        symptom = symptom_while_alive(tails, mailbox_beat_at(attempt->mailbox), clock_now());
+    bool aborted = symptom.abort_code && !attempt->ending;
+    if (aborted) {
+        code = symptom.abort_code;
+        number = 0;
+        text_add(&what, "called MPI_Abort with %d", code);
+    } else {
+        describe_end(attempt, wait_status, blame, &what);
+    }
+    /* The referee may yet find that a status of its own was no answer to the signal. */
+    bool may_have_failed =
+        blame < BLAME_TOLD || (!attempt->ending && code && code != 128 + SIGTERM);
+    json_t *words = may_have_failed ? symptom_pack_words(&symptom, tails,
+                                                         attempt->output->log_folder, clock_now())
+                                    : NULL;
+    json_t *exit = json_pack(
+        "{sbsbsbsisisisIsIsssbsbssso?}", "aborted", aborted, "has_words",
+        number ? number == SIGABRT : symptom.raised, "late", attempt->ending, "blame", blame,
+        "code", code, "signal", number, "memory", (json_int_t)usage->ru_maxrss * 1024, "age",
+        (json_int_t)(clock_now() - symptom.onset), "what", text_view(&what), "waited",
+        symptom.waited, "of_command", symptom.of_command, "detail", symptom.detail, "words", words);
+    text_free(&what);
+    /* null, unlike NULL, still counts as an end. */
+    return exit ? exit : json_null();
+}
+
+static json_t *reap(struct attempt *attempt)
+{
+    json_t *exit = NULL;
+
+    for (;;) {
+        struct rusage usage;
+        int wait_status;
+        pid_t pid = wait4(-1, &wait_status, WNOHANG, &usage);
+        if (pid <= 0) {
+            attempt->has_children = pid == 0;
+            return exit;
+        }
+        if (pid == attempt->engine) {
+            attempt->engine = 0;
+            exit = describe_exit(attempt, wait_status, &usage);
+        }
+    }
+}
+
+json_t *attempt_advance(struct attempt *attempt)
+{
+    json_t *exit = reap(attempt);
+    int64_t now = clock_now();
+
+    /* The engine alone, so that a checkpoint on the way out still has its loader workers. */
+    if (now >= attempt->term_at && attempt->engine) {
+        attempt_deliver_once(attempt, SIGTERM);
+        (void)kill(attempt->engine, SIGCONT);
+    }
+    if (now >= attempt->term_at)
+        attempt->term_at = NEVER;
+    if (attempt->ending && !attempt->engine && attempt->has_children && !attempt->orphans_told) {
+        attempt->orphans_told = true;
+        tap_signal_descendants(attempt->tap, SIGTERM);
+        tap_signal_descendants(attempt->tap, SIGCONT);
+    }
+    if (now >= attempt->kill_at) {
+        attempt->had_to_kill |= attempt->engine != 0;
+        attempt->killed_at = earlier(attempt->killed_at, now);
+        attempt->kill_at = attempt->has_children && now - attempt->killed_at < SIGKILL_PATIENCE
+                               ? now + KILL_INTERVAL
+                               : NEVER;
+        if (attempt->has_children)
+            tap_signal_descendants(attempt->tap, SIGKILL);
+    }
+    return exit;
+}
+
+int64_t attempt_next_step(const struct attempt *attempt)
+{
+    return attempt->has_children ? earlier(attempt->term_at, attempt->kill_at) : NEVER;
+}
+
+bool attempt_is_slow_to_die(const struct attempt *attempt)
+{
+    return attempt->has_children && clock_now() - attempt->killed_at >= SIGKILL_NOTICE;
+}
+
+bool attempt_is_over(const struct attempt *attempt)
+{
+    return attempt->ending &&
+           (!attempt->has_children || clock_now() - attempt->killed_at >= SIGKILL_PATIENCE);
+}
+
+json_t *attempt_take_pulse(struct attempt *attempt, const json_t *probe)
+{
+    struct tail tails[OUTPUT_STREAMS];
+    const struct symptom symptom = examine(attempt, tails);
+    int64_t alive_at = later(later(attempt->alive_at, output_active_at(attempt->output)),
+                             mailbox_beat_at(attempt->mailbox));
+    struct text condition = {0}, stack = {0};
+    json_t *words = NULL;
+
+    if (flag_in(probe, "examine") && attempt->engine) {
+        child_describe_condition(attempt->engine, &condition);
+        mailbox_fetch_stack(attempt->mailbox, &stack);
+        words = symptom_pack_words(&symptom, tails, attempt->output->log_folder, clock_now());
+    }
+    json_t *raised = raised_by_itself(&symptom) ? json_integer(clock_now() - symptom.onset) : NULL;
+    json_t *pulse =
+        json_pack("{sOsIsbsbssso?sososo?}", "pulse", json_object_get(probe, "probe"), "silent",
+                  (json_int_t)(clock_now() - alive_at), "waited", symptom.waited, "timed_out",
+                  symptom.blame == BLAME_TIMEOUT, "detail", symptom.detail, "raised", raised,
+                  "condition", string_of_any_bytes(condition.data), "stack",
+                  string_of_any_bytes(stack.data), "words", words);
+    text_free(&condition);
+    text_free(&stack);
+    return pulse;
+}

@@ -1,0 +1,55 @@
+/* One run of a rank's engine: its start, the steps that end it, and what its end tells. */
+#ifndef RANKUP_WATCHER_ATTEMPT_H
+#define RANKUP_WATCHER_ATTEMPT_H
+
+#include <jansson.h>
+
+#include "proc/child.h"
+#include "proc/tap.h"
+#include "watcher/mailbox.h"
+#include "watcher/output.h"
+
+struct attempt {
+    /* These outlast it. */
+    struct tap *tap;
+    struct mailbox *mailbox;
+    struct output *output;
+
+    pid_t engine; /* 0 once it has ended */
+    int64_t alive_at;
+    bool has_children;
+    sigset_t delivered; /* of the signals that the engine must get only once */
+
+    bool told; /* to end, by the job or from outside */
+    bool ending;
+    int64_t raised_at; /* when it had printed a traceback of its own before it was told; or 0 */
+    bool was_stopped;
+    bool orphans_told;
+    bool had_to_kill;
+    int64_t term_at;
+    int64_t kill_at;
+    int64_t killed_at; /* the first SIGKILL */
+    long earlier_ooms; /* see oom_count_kills */
+};
+
+/* An attempt whose engine never started. */
+void attempt_reset(struct attempt *attempt);
+int attempt_start(struct attempt *attempt, const struct program *program,
+                  const struct inherited *inherited, struct error *err);
+/* Sends the engine a signal that is not to be sent again, unless it has had it. */
+void attempt_deliver_once(struct attempt *attempt, int number);
+/* TERM for the engine, then for what it leaves behind, and KILL for all after the grace. */
+void attempt_end(struct attempt *attempt, int64_t grace);
+/* Reaps, and takes the steps that are due. Gives the "exited" of protocol.h, once; else NULL. */
+json_t *attempt_advance(struct attempt *attempt);
+int64_t attempt_next_step(const struct attempt *attempt);
+/* After attempt_end: whether nothing is left, or nothing more can be done. */
+bool attempt_is_over(const struct attempt *attempt);
+/* Whether something has outlived SIGKILL by SIGKILL_NOTICE. */
+bool attempt_is_slow_to_die(const struct attempt *attempt);
+/* Whether the kernel has killed a process of the Slurm step for lack of memory since the reset. */
+bool attempt_ran_out_of_memory(const struct attempt *attempt);
+/* The answer to a probe. */
+json_t *attempt_take_pulse(struct attempt *attempt, const json_t *probe);
+
+#endif

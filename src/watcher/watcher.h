@@ -1,0 +1,46 @@
+/* A watched task: the thin parent of one rank's engine, which does as the referee says. */
+#ifndef RANKUP_WATCHER_WATCHER_H
+#define RANKUP_WATCHER_WATCHER_H
+
+#include <jansson.h>
+
+#include "net/channel.h"
+#include "options/watch_options.h"
+#include "proc/child.h"
+#include "watcher/mailbox.h"
+
+struct watcher_setup {
+    const struct watch_options *options;
+    int64_t grace;
+    const struct inherited *inherited;
+    const char *host;
+    int rank;
+    int size;
+    bool shares_console;
+    struct channel *keeper; /* see watcher_greet */
+    struct mailbox *mailbox;
+
+    /*
+     * Makes an attempt's program, which has no path if there is nothing to run, and its log folder
+     * or NULL. restart is NULL for the first attempt.
+     */
+    int (*prepare)(void *context, const json_t *restart, struct program *program,
+                   const char **log_folder, struct error *err);
+    void *context;
+};
+
+struct watcher_end {
+    int status;
+    int signal;        /* what has cancelled the job, or 0 */
+    bool gave_0;       /* its engine, in the last attempt */
+    bool cut_off;      /* from the head, while this node's keeper lives */
+    struct error lost; /* if it has a status, why there is no verdict */
+};
+
+/* During start-up: connects to the node's keeper. */
+int watcher_greet(struct channel *keeper, const char *keeper_name, int rank,
+                  const struct mailbox *mailbox, struct error *err);
+/* Returns when the job is over. Call it on the main thread, and once only. */
+void watcher_run(const struct watcher_setup *setup, struct watcher_end *end);
+
+#endif
