@@ -9,7 +9,7 @@
 
 #include "submit.h"
 #include "task.h"
-#include "util/say.h"
+#include "util/log.h"
 
 SPANK_PLUGIN(rankup, 1)
 
@@ -90,7 +90,7 @@ int slurm_spank_task_init(spank_t spank, int count, char **arguments)
         return 0;
     (void)spank_getenv(spank, "SLURMD_NODENAME", host, sizeof(host));
     (void)spank_get_item(spank, S_TASK_GLOBAL_ID, &rank);
-    say_as(host, rank);
-    say("%s", err.text);
+    log_as(host, rank);
+    log_message("%s", err.text);
     _exit(err.status);
 }

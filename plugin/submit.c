@@ -16,7 +16,7 @@
 #define INHERITED_OPTION(name) "SLURM_SPANK__SLURM_SPANK_OPTION_rankup_" name
 
 /* Slurm drops a variable of 128 KiB. */
-enum { OPTIONS_MAX = 64 * 1024, SLURM_FENCE_PATIENCE = 5 * MINUTE };
+enum { OPTIONS_MAX = 64 * 1024, SLURM_FENCE_TIMEOUT = 5 * MINUTE };
 
 enum wish { WISH_NONE, WISH_ON, WISH_OFF };
 
@@ -105,7 +105,7 @@ static int outlast_start_timeout(const struct options *options, struct error *er
     long needed = (long)((options->start_timeout + MINUTE + SECOND - 1) / SECOND);
     char seconds[32];
 
-    if (needed <= (given ? strtol(given, NULL, 10) : SLURM_FENCE_PATIENCE / SECOND))
+    if (needed <= (given ? strtol(given, NULL, 10) : SLURM_FENCE_TIMEOUT / SECOND))
         return 0;
     (void)format_into(seconds, sizeof(seconds), "%ld", needed);
     return put("SLURM_PMIX_TIMEOUT", seconds, err);
@@ -137,7 +137,7 @@ static int imply_srun_options(const struct options *options, struct error *err)
                                : outlast_start_timeout(options, err);
 }
 
-static int tell_job(struct error *err)
+static int notify_job(struct error *err)
 {
     struct text wish = {0};
 
@@ -150,7 +150,7 @@ static int tell_job(struct error *err)
 }
 
 /* The last chance for it: slurm_spank_local_user_init reaches only one component of a step. */
-static int tell_step(struct error *err)
+static int notify_step(struct error *err)
 {
     bool multi_prog = srun_has_multi_prog(&self.srun);
     bool bindable =
@@ -180,7 +180,7 @@ int submit_decide(const struct site *site, struct error *err)
     if (submit_is_on())
         result = read_options(&options, site, err);
     if (result == 0)
-        result = self.in_srun ? tell_step(err) : tell_job(err);
+        result = self.in_srun ? notify_step(err) : notify_job(err);
     if (result == 0 && submit_is_on() && self.in_srun)
         result = imply_srun_options(&options, err);
     options_free(&options);

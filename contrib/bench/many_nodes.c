@@ -14,34 +14,33 @@
 #include "keeper/keeper.h"
 #include "net/port.h"
 #include "proc/process.h"
-#include "proto/protocol.h"
-#include "proto/traits.h"
+#include "proto/consistency.h"
+#include "proto/watch.h"
 #include "util/json.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 
-enum { PER_NODE = 8, NODES_MAX = 100000, PATIENCE = 2 * MINUTE };
+enum { PER_NODE = 8, NODES_MAX = 100000, TIMEOUT = 2 * MINUTE };
 
 struct job {
     struct keeper keeper;
     int nodes;
-    struct channel *roll;
+    struct channel *rendezvous;
     struct channel *links;
     long bytes; /* sent to the keeper */
     struct error err;
 };
 
-static int tell(struct job *job, struct channel *channel, json_t *message)
+static int send_message(struct job *job, struct channel *channel, json_t *message)
 {
     job->bytes += 4 + (long)json_dumpb(message, NULL, 0, JSON_COMPACT);
-    return channel_send(channel, message, clock_now() + PATIENCE, &job->err);
+    return channel_send(channel, message, clock_now() + TIMEOUT, &job->err);
 }
 
 /* Reads on until a message has the key, and gives its number there. */
 static long await(struct job *job, struct channel *channel, const char *key)
 {
-    for (json_t *message;
-         channel_await(channel, &message, clock_now() + PATIENCE, &job->err) > 0;) {
+    for (json_t *message; channel_await(channel, &message, clock_now() + TIMEOUT, &job->err) > 0;) {
         long number = json_object_get(message, key) ? (long)number_in(message, key) : -1;
         json_decref(message);
         if (number >= 0)
@@ -65,19 +64,19 @@ static int connect_all(struct job *job, struct channel *channels, const char *ro
     for (int node = 0; node < job->nodes; node++) {
         channels[node] = channel_on(port_connect("127.0.0.1", job->keeper.control_port, &job->err));
         if (channels[node].fd < 0 ||
-            tell(job, &channels[node], gate_greeting(job->keeper.secret, role, node)) < 0)
+            send_message(job, &channels[node], auth_greeting(job->keeper.secret, role, node)) < 0)
             return -1;
     }
     return await_all(job, channels, "secret", 0);
 }
 
-static json_t *findings_of(int node, struct error *err)
+static json_t *diagnostics_of(int node, struct error *err)
 {
-    json_t *rows = json_array(), *findings = json_pack("{so}", "rows", rows);
+    json_t *rows = json_array(), *diagnostics = json_pack("{so}", "rows", rows);
     char host[16];
 
     (void)format_into(host, sizeof(host), "node%05d", node);
-    for (int local = 0; findings && local < PER_NODE; local++) {
+    for (int local = 0; diagnostics && local < PER_NODE; local++) {
         (void)json_array_append_new(
             rows, json_pack("{sisisisss{sss[i]s[{sssi}]s[s]}}", "rank", node * PER_NODE + local,
                             "local_rank", local, "node_rank", node, "host", host, "placement",
@@ -85,30 +84,30 @@ static json_t *findings_of(int node, struct error *err)
                             "index", local, "nics", "mlx5_0"));
     }
     for (int topic = 0; topic < TOPICS; topic++)
-        (void)traits_add(findings, topic, json_pack("{ss}", "a", "a 1"), host, node * PER_NODE,
-                         err);
-    return findings;
+        (void)consistency_add(diagnostics, topic, json_pack("{ss}", "a", "a 1"), host,
+                              node * PER_NODE, err);
+    return diagnostics;
 }
 
-static int call_roll(struct job *job, bool ready)
+static int rendezvous_all(struct job *job, bool ready)
 {
     for (int node = 0; node < job->nodes; node++) {
-        json_t *findings = ready ? findings_of(node, &job->err) : json_object();
-        if (tell(job, &job->roll[node], json_pack("{siso}", "node", node, "findings", findings)) <
-            0)
+        json_t *diagnostics = ready ? diagnostics_of(node, &job->err) : json_object();
+        if (send_message(job, &job->rendezvous[node],
+                         json_pack("{siso}", "node", node, "findings", diagnostics)) < 0)
             return -1;
     }
-    return await_all(job, job->roll, ready ? "findings" : "settled", 0);
+    return await_all(job, job->rendezvous, ready ? "findings" : "settled", 0);
 }
 
 /* Takes the reference to news. */
-static int tell_for_ranks(struct job *job, int from, int to, const char *key, json_t *news)
+static int send_for_ranks(struct job *job, int from, int to, const char *key, json_t *news)
 {
     int result = 0;
 
     for (int rank = from; result == 0 && rank < to; rank++)
-        result =
-            tell(job, &job->links[rank / PER_NODE], json_pack("{sisO}", "rank", rank, key, news));
+        result = send_message(job, &job->links[rank / PER_NODE],
+                              json_pack("{sisO}", "rank", rank, key, news));
     json_decref(news);
     return result;
 }
@@ -118,21 +117,21 @@ static json_t *exit_of(enum blame blame, int code)
     return json_pack("{sisiss}", "blame", blame, "code", code, "what", "was simulated to fail");
 }
 
-static int start(struct job *job, pid_t lifeline)
+static int start(struct job *job, pid_t task_monitor)
 {
     struct process process;
-    json_t *brief =
-        !process_find(lifeline, &process)
+    json_t *job_config =
+        !process_find(task_monitor, &process)
             ? NULL
             : json_pack("{sisis[[iI]]s[[ss]]s[]s[]s{}}", "nodes", job->nodes, "ranks",
-                        job->nodes * PER_NODE, "processes", lifeline, (json_int_t)process.born,
+                        job->nodes * PER_NODE, "processes", task_monitor, (json_int_t)process.born,
                         "routes", "127.0.0.1", "lo", "libraries", "env", "job");
 
-    if (keeper_brief(&job->keeper, brief, clock_now() + PATIENCE, &job->err) < 0 ||
-        connect_all(job, job->roll, "roll") < 0 || call_roll(job, false) < 0 ||
-        connect_all(job, job->links, "link") < 0 || call_roll(job, true) < 0)
+    if (keeper_configure(&job->keeper, job_config, clock_now() + TIMEOUT, &job->err) < 0 ||
+        connect_all(job, job->rendezvous, "roll") < 0 || rendezvous_all(job, false) < 0 ||
+        connect_all(job, job->links, "link") < 0 || rendezvous_all(job, true) < 0)
         return -1;
-    return tell_for_ranks(job, 0, job->nodes * PER_NODE, "started", json_integer(1));
+    return send_for_ranks(job, 0, job->nodes * PER_NODE, "started", json_integer(1));
 }
 
 /* times gets when the failure was sent, when all nodes knew, and when all were told to restart. */
@@ -142,18 +141,18 @@ static int fail_and_restart(struct job *job, int64_t times[3])
 
     /* The receipt shows that the keeper has caught up with that node. */
     for (int node = 0; node < job->nodes; node++) {
-        if (tell_for_ranks(job, node * PER_NODE, node * PER_NODE + 1, "exited",
+        if (send_for_ranks(job, node * PER_NODE, node * PER_NODE + 1, "exited",
                            exit_of(BLAME_NONE, 0)) < 0 ||
             await(job, &job->links[node], "heard") < 0)
             return -1;
     }
     times[0] = clock_now();
-    if (tell_for_ranks(job, last, last + 1, "exited", exit_of(BLAME_OWN, 1)) < 0 ||
+    if (send_for_ranks(job, last, last + 1, "exited", exit_of(BLAME_OWN, 1)) < 0 ||
         await_all(job, job->links, "end", 0) < 0)
         return -1;
     times[1] = clock_now();
-    if (tell_for_ranks(job, 0, last, "exited", exit_of(BLAME_TOLD, 143)) < 0 ||
-        tell_for_ranks(job, 0, last + 1, "clear", json_false()) < 0 ||
+    if (send_for_ranks(job, 0, last, "exited", exit_of(BLAME_TOLD, 143)) < 0 ||
+        send_for_ranks(job, 0, last + 1, "clear", json_false()) < 0 ||
         await_all(job, job->links, "restart", 1) < 0)
         return -1;
     times[2] = clock_now();
@@ -164,27 +163,27 @@ static int finish(struct job *job)
 {
     int ranks = job->nodes * PER_NODE;
 
-    if (tell_for_ranks(job, 0, ranks, "started", json_integer(1)) < 0 ||
-        tell_for_ranks(job, 0, ranks, "exited", exit_of(BLAME_NONE, 0)) < 0 ||
+    if (send_for_ranks(job, 0, ranks, "started", json_integer(1)) < 0 ||
+        send_for_ranks(job, 0, ranks, "exited", exit_of(BLAME_NONE, 0)) < 0 ||
         await_all(job, job->links, "end", 0) < 0 ||
-        tell_for_ranks(job, 0, ranks, "clear", json_false()) < 0)
+        send_for_ranks(job, 0, ranks, "clear", json_false()) < 0)
         return -1;
     return await_all(job, job->links, "done", 0);
 }
 
-static int drive(struct job *job, pid_t lifeline)
+static int drive(struct job *job, pid_t task_monitor)
 {
     int64_t begun = clock_now(), times[3];
     struct rusage keeper;
 
-    if (start(job, lifeline) < 0)
+    if (start(job, task_monitor) < 0)
         return -1;
     int64_t started = clock_now();
     long start_bytes = job->bytes;
     if (fail_and_restart(job, times) < 0 || finish(job) < 0)
         return -1;
-    /* The keeper ends with its lifeline, and is this process's orphan. */
-    if (kill(lifeline, SIGKILL) < 0 || waitpid(lifeline, NULL, 0) < 0 ||
+    /* The keeper ends with its task monitor, and is this process's orphan. */
+    if (kill(task_monitor, SIGKILL) < 0 || waitpid(task_monitor, NULL, 0) < 0 ||
         wait4(-1, NULL, 0, &keeper) < 0)
         return fail(&job->err, "cannot wait for the keeper");
     long cpu = (keeper.ru_utime.tv_sec + keeper.ru_stime.tv_sec) * SECOND +
@@ -200,25 +199,26 @@ static int drive(struct job *job, pid_t lifeline)
 static int simulate(struct job *job)
 {
     const struct watch_options watch = {.on = true, .restarts = 1};
-    const struct keeper_settings settings = {.head = true, .watch = &watch, .grace = PATIENCE};
-    pid_t lifeline = fork();
+    const struct keeper_settings settings = {.head = true, .watch = &watch, .grace = TIMEOUT};
+    pid_t task_monitor = fork();
     int result = -1;
 
-    if (lifeline == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
+    if (task_monitor == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
         sleep_until(NEVER);
-    if (lifeline <= 0)
+    if (task_monitor <= 0)
         return fail(&job->err, "cannot fork");
     if (keeper_start(&job->keeper, &settings, &job->err) < 0 ||
-        !(job->roll = allocated(calloc(2 * (size_t)job->nodes, sizeof(*job->roll)), &job->err)))
+        !(job->rendezvous =
+              allocated(calloc(2 * (size_t)job->nodes, sizeof(*job->rendezvous)), &job->err)))
         return -1;
-    job->links = job->roll + job->nodes;
+    job->links = job->rendezvous + job->nodes;
     for (int i = 0; i < 2 * job->nodes; i++)
-        job->roll[i] = channel_on(-1);
-    result = drive(job, lifeline);
+        job->rendezvous[i] = channel_on(-1);
+    result = drive(job, task_monitor);
     for (int i = 0; i < 2 * job->nodes; i++)
-        channel_close(&job->roll[i]);
+        channel_close(&job->rendezvous[i]);
     channel_close(&job->keeper.channel);
-    free(job->roll);
+    free(job->rendezvous);
     return result;
 }
 
@@ -239,7 +239,7 @@ int main(int argc, char **argv)
         bool valid = parse_number(argv[i], 1, NODES_MAX, &nodes);
         job.nodes = (int)nodes;
         if (!valid || simulate(&job) < 0) {
-            say("%s", valid ? job.err.text : "give numbers of nodes");
+            log_message("%s", valid ? job.err.text : "give numbers of nodes");
             return 1;
         }
     }

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/server.h"
-#include "util/say.h"
+#include "bootstrap/pmix_server.h"
+#include "util/log.h"
 #include "util/text.h"
 
 static int int_or(const struct strlist *env, const char *name, int fallback)

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "bootstrap/client.h"
+#include "bootstrap/pmix_client.h"
 #include "options/options.h"
 #include "util/error.h"
 #include "util/strlist.h"

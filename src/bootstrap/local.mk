@@ -1,8 +1,8 @@
 libprograms_a_SOURCES += \
 	src/bootstrap/ancestry.c src/bootstrap/ancestry.h \
-	src/bootstrap/client.c src/bootstrap/client.h \
 	src/bootstrap/launch.c src/bootstrap/launch.h \
 	src/bootstrap/layout.c src/bootstrap/layout.h \
+	src/bootstrap/pmix_client.c src/bootstrap/pmix_client.h \
+	src/bootstrap/pmix_server.c src/bootstrap/pmix_server.h \
 	src/bootstrap/prompt.c src/bootstrap/prompt.h \
-	src/bootstrap/server.c src/bootstrap/server.h \
 	src/bootstrap/siblings.c src/bootstrap/siblings.h

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/survey.h"
+#include "check/check_run.h"
 #include "lib/dial.h"
 #include "util/clock.h"
 #include "util/file.h"
 
-enum { CPUS_MAX = 1 << 16, PROBES_MAX = 64, PROBE_PATIENCE = 10 * SECOND };
+enum { CPUS_MAX = 1 << 16, PROBES_MAX = 64, PROBE_TIMEOUT = 10 * SECOND };
 
 struct probe {
     const char *host;
@@ -41,29 +41,29 @@ static int describe_binding(const char *planned, struct text *complaint, struct 
     return 0;
 }
 
-static void read_model(struct survey *survey)
+static void read_model(struct check_run *check_run)
 {
     struct text id = {0};
     struct error unknown;
     char path[96];
 
-    if (survey->identity.pci[0][0] &&
+    if (check_run->identity.pci[0][0] &&
         format_into(path, sizeof(path), "/sys/bus/pci/devices/%s/device",
-                    survey->identity.pci[0]) &&
+                    check_run->identity.pci[0]) &&
         file_read(path, MODEL_MAX, &id, &unknown) == 0)
-        (void)format_into(survey->model, sizeof(survey->model), "%.*s",
+        (void)format_into(check_run->model, sizeof(check_run->model), "%.*s",
                           (int)strcspn(text_view(&id), "\n"), text_view(&id));
     text_free(&id);
 }
 
 /* Listens at this node's end of the route to the keeper. The kernel answers; nobody accepts. */
-static int listen_for_probes(const struct survey *survey, json_t *report, struct error *err)
+static int listen_for_probes(const struct check_run *check_run, json_t *report, struct error *err)
 {
     union socket_address address;
     socklen_t size = sizeof(address);
     struct address own;
 
-    if (address_toward(survey->party.board.address, &own, err) < 0)
+    if (address_toward(check_run->collective.kvs.address, &own, err) < 0)
         return -1;
     (void)address_parse(own.number, 0, &address);
     int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -71,7 +71,7 @@ static int listen_for_probes(const struct survey *survey, json_t *report, struct
         getsockname(fd, &address.any, &size) < 0)
         error_set(err, STATUS_FAILED, "cannot listen at %s: %s", own.number, strerror(errno));
     else if (json_object_set_new(report, "listener",
-                                 json_pack("[ssi]", survey->party.host, own.number,
+                                 json_pack("[ssi]", check_run->collective.host, own.number,
                                            ntohs(address.v4.sin_port))) < 0)
         error_no_memory(err);
     else
@@ -80,14 +80,14 @@ static int listen_for_probes(const struct survey *survey, json_t *report, struct
     return -1;
 }
 
-static json_t *describe_self(struct survey *survey, struct error *problem)
+static json_t *describe_self(struct check_run *check_run, struct error *problem)
 {
-    const struct rankup_job *job = &survey->identity.job;
+    const struct rankup_job *job = &check_run->identity.job;
     struct text unbound = {0};
 
-    read_model(survey);
-    (void)describe_binding(env_get(&survey->env, "RANKUP_CPUS"), &unbound, problem);
-    json_t *report = json_pack("{ssss*sisisisisisi}", "model", survey->model, "unbound",
+    read_model(check_run);
+    (void)describe_binding(env_get(&check_run->env, "RANKUP_CPUS"), &unbound, problem);
+    json_t *report = json_pack("{ssss*sisisisisisi}", "model", check_run->model, "unbound",
                                unbound.data, "world_size", job->world_size, "nodes", job->nodes,
                                "node", job->node_rank, "local_rank", job->local_rank, "local_size",
                                job->local_world_size, "gpus", job->device_count);
@@ -109,16 +109,16 @@ static json_t *list_listeners(const json_t *reports)
     return listeners;
 }
 
-static json_t *judge_hosts(const struct party *party, const json_t *reports, void *context,
-                           struct error *err)
+static json_t *evaluate_hosts(const struct collective *collective, const json_t *reports,
+                              void *context, struct error *err)
 {
-    const struct survey *survey = context;
+    const struct check_run *check_run = context;
     struct text warnings = {0};
     struct shape shape;
-    int result = judge_identities(party->hosts, reports, &shape, &warnings, err);
+    int result = evaluate_identities(collective->hosts, reports, &shape, &warnings, err);
 
     if (result == 0)
-        result = survey_warn(survey, &warnings, err);
+        result = check_run_warn(check_run, &warnings, err);
     text_free(&warnings);
     if (result < 0)
         return NULL;
@@ -134,7 +134,7 @@ static int begin_probes(const json_t *listeners, int node, struct probe *probes)
     int nodes = (int)json_array_size(listeners), count = 0;
 
     for (int distance = 1; distance < nodes; distance++) {
-        if (!judge_probes_distance(distance))
+        if (!evaluate_probes_distance(distance))
             continue;
         struct probe *probe = &probes[count++];
         *probe = (struct probe){.host = "a node", .address = "?", .fd = -1};
@@ -156,11 +156,11 @@ static int own_place(const json_t *listeners, const json_t *own)
     return 0;
 }
 
-static int probe_nodes(const struct survey *survey, const json_t *listeners, const json_t *own,
-                       struct error *err)
+static int probe_nodes(const struct check_run *check_run, const json_t *listeners,
+                       const json_t *own, struct error *err)
 {
     static struct probe probes[PROBES_MAX];
-    int64_t deadline = earlier(clock_now() + PROBE_PATIENCE, survey->deadline);
+    int64_t deadline = earlier(clock_now() + PROBE_TIMEOUT, check_run->deadline);
     int count = begin_probes(listeners, own_place(listeners, own), probes);
     struct text lost = {0};
 
@@ -181,30 +181,31 @@ static int probe_nodes(const struct survey *survey, const json_t *listeners, con
     return result;
 }
 
-int survey_hosts(struct survey *survey, const struct error *mistake, struct error *err)
+int check_run_hosts(struct check_run *check_run, const struct error *mistake, struct error *err)
 {
-    const struct rankup_job *job = &survey->identity.job;
+    const struct rankup_job *job = &check_run->identity.job;
     struct error problem = *mistake;
-    struct round round = {.purpose = "to the check", .problem = &problem, .judge = judge_hosts};
+    struct round round = {
+        .purpose = "to the check", .problem = &problem, .evaluate = evaluate_hosts};
     int listener = -1, has_gpus, alike, result = -1;
     json_t *listeners;
 
-    round.report = describe_self(survey, &problem);
+    round.report = describe_self(check_run, &problem);
     if (job->nodes > 1 && job->local_rank == 0 && !problem.status)
-        listener = listen_for_probes(survey, round.report, &problem);
+        listener = listen_for_probes(check_run, round.report, &problem);
     json_t *own = json_incref(json_object_get(round.report, "listener"));
-    json_t *verdict = survey_ask(survey, round, err);
+    json_t *verdict = check_run_ask(check_run, round, err);
     if (!verdict || message_unpack(verdict, err, "{sisbsbso}", "most_local_ranks",
-                                   &survey->shape.most_local_ranks, "has_gpus", &has_gpus, "alike",
-                                   &alike, "listeners", &listeners) < 0)
+                                   &check_run->shape.most_local_ranks, "has_gpus", &has_gpus,
+                                   "alike", &alike, "listeners", &listeners) < 0)
         goto out;
-    survey->shape.has_gpus = has_gpus;
-    survey->shape.alike = alike;
+    check_run->shape.has_gpus = has_gpus;
+    check_run->shape.alike = alike;
     if (own)
-        (void)probe_nodes(survey, listeners, own, &problem);
+        (void)probe_nodes(check_run, listeners, own, &problem);
     round = (struct round){
         .purpose = "back from trying the network", .report = json_object(), .problem = &problem};
-    result = survey_agree(survey, round, err);
+    result = check_run_agree(check_run, round, err);
 out:
     fd_close(&listener);
     json_decref(own);

@@ -7,11 +7,11 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "check/survey.h"
+#include "check/check_run.h"
 #include "net/local.h"
 #include "util/clock.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 
 static const char help[] =
     "Usage: srun --mpi=pmix -K rankup rankup-check [OPTION]...\n"
@@ -26,7 +26,7 @@ static const char help[] =
     "Exit status: 0 if the job is sound; 124 if a rank is missing, stuck or cannot be reached;\n"
     "125 for any other fault.\n";
 
-static struct survey survey = {.nccl = "auto"};
+static struct check_run check_run = {.nccl = "auto"};
 
 /* Whether **at is the option, as NAME VALUE or NAME=VALUE. *value is NULL if that is missing. */
 static bool takes_value(char *const **at, const char *name, const char **value)
@@ -54,7 +54,7 @@ static int parse_options(char *const *at, const char **answer, struct error *err
     const char *timeout = "4m";
     int64_t milliseconds;
 
-    survey.deadline = clock_now() + MINUTE; /* for telling the others of a mistake */
+    check_run.deadline = clock_now() + MINUTE; /* for telling the others of a mistake */
     for (; *at; at++) {
         const char *word = *at, *value = word;
         if (is(word, "-h", "--help"))
@@ -62,13 +62,13 @@ static int parse_options(char *const *at, const char **answer, struct error *err
         else if (is(word, NULL, "--version"))
             *answer = "rankup-check " PACKAGE_VERSION "\n";
         else if (is(word, NULL, "--strict"))
-            survey.strict = true;
+            check_run.strict = true;
         else if (is(word, "-q", "--quiet"))
-            survey.quiet = true;
+            check_run.quiet = true;
         else if (takes_value(&at, "--nccl", &value))
-            survey.nccl = value;
+            check_run.nccl = value;
         else if (takes_value(&at, "--for", &value))
-            survey.program = value;
+            check_run.program = value;
         else if (takes_value(&at, "--timeout", &value))
             timeout = value;
         else
@@ -78,61 +78,62 @@ static int parse_options(char *const *at, const char **answer, struct error *err
     }
     if (!parse_duration(timeout, &milliseconds) || milliseconds == 0)
         return fail(err, "--timeout takes a duration such as 90s or 5m, not '%s'", timeout);
-    survey.deadline = clock_now() + milliseconds;
+    check_run.deadline = clock_now() + milliseconds;
     return 0;
 }
 
 static void announce(const struct error *reason)
 {
-    const struct board_client *board = &survey.party.board;
+    const struct kvs_client *kvs = &check_run.collective.kvs;
     char claim[128];
     struct error ignored;
 
     /* A lost keeper is told once a node. The claim is held until the process ends. */
-    (void)format_into(claim, sizeof(claim), "check %s %d", board->address, board->port);
+    (void)format_into(claim, sizeof(claim), "check %s %d", kvs->address, kvs->port);
     if (local_claim(claim, &ignored) < 0 && errno == EADDRINUSE)
         sleep_until(clock_now() + SECOND);
     else
-        say("the check failed:\n%s", reason->text);
+        log_message("the check failed:\n%s", reason->text);
 }
 
 static bool uses_gpus(void)
 {
-    return survey.shape.has_gpus && strcasecmp(survey.nccl, "off") != 0;
+    return check_run.shape.has_gpus && strcasecmp(check_run.nccl, "off") != 0;
 }
 
-static void say_passed(void)
+static void log_passed(void)
 {
-    const struct rankup_job *job = &survey.identity.job;
+    const struct rankup_job *job = &check_run.identity.job;
     char about_nccl[96];
 
     if (uses_gpus())
         (void)format_into(about_nccl, sizeof(about_nccl), ", GPUs, and an all-reduce with NCCL %s",
-                          nccl_format_version(survey.toolkit.nccl.version).text);
+                          nccl_format_version(check_run.toolkit.nccl.version).text);
     else
         (void)format_into(about_nccl, sizeof(about_nccl), ". NCCL was not run: %s",
-                          survey.shape.has_gpus ? "--nccl is off" : "no rank has a GPU");
-    say("the check of %d rank%s on %d node%s passed: identity, binding, reachability%s",
-        job->world_size, plural(job->world_size), job->nodes, plural(job->nodes), about_nccl);
+                          check_run.shape.has_gpus ? "--nccl is off" : "no rank has a GPU");
+    log_message("the check of %d rank%s on %d node%s passed: identity, binding, reachability%s",
+                job->world_size, plural(job->world_size), job->nodes, plural(job->nodes),
+                about_nccl);
 }
 
 static int join(struct error *err)
 {
-    if (strlist_check(&survey.env, err) < 0)
+    if (strlist_check(&check_run.env, err) < 0)
         return -1;
-    if (!env_get(&survey.env, "RANKUP_LOCAL_RANK"))
+    if (!env_get(&check_run.env, "RANKUP_LOCAL_RANK"))
         return fail(err, "rankup-check needs the variables of one of rankup's workers; run "
                          "'rankup --check'");
-    if (identity_read(&survey.identity, &survey.env, err) < 0 ||
-        party_open(&survey.party, &survey.identity, "check", err) < 0)
+    if (identity_read(&check_run.identity, &check_run.env, err) < 0 ||
+        collective_open(&check_run.collective, &check_run.identity, "check", err) < 0)
         return -1;
-    survey.party.announce = announce;
+    check_run.collective.announce = announce;
     return 0;
 }
 
 static int complain(const struct error *err)
 {
-    say("%s", err->text);
+    log_message("%s", err->text);
     return err->status;
 }
 
@@ -152,19 +153,20 @@ static int run(char *const *words)
     const char *answer = NULL;
     char host[256] = "";
 
-    strlist_add_all(&survey.env, environ);
-    say_as(gethostname(host, sizeof(host) - 1) == 0 ? host : "?", env_number(&survey.env, "RANK"));
+    strlist_add_all(&check_run.env, environ);
+    log_as(gethostname(host, sizeof(host) - 1) == 0 ? host : "?",
+           env_number(&check_run.env, "RANK"));
     (void)parse_options(words, &answer, &mistake);
     if (answer)
         return print(answer);
     if (join(&err) < 0)
         return complain(mistake.status ? &mistake : &err);
     /* The first round carries a mistake, so that it is told once for the job. */
-    if (survey_hosts(&survey, &mistake, &err) < 0 ||
-        (uses_gpus() && survey_gpus(&survey, &err) < 0))
+    if (check_run_hosts(&check_run, &mistake, &err) < 0 ||
+        (uses_gpus() && check_run_gpus(&check_run, &err) < 0))
         return err.status;
-    if (survey.identity.job.rank == 0)
-        say_passed();
+    if (check_run.identity.job.rank == 0)
+        log_passed();
     return 0;
 }
 

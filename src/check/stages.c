@@ -1,7 +1,7 @@
 /* The stages on the GPUs, from the smallest part to the whole job, so that a fault has a place. */
 #include <strings.h>
 
-#include "check/survey.h"
+#include "check/check_run.h"
 #include "engine/python.h"
 #include "lib/bounded.h"
 #include "lib/communicator.h"
@@ -17,7 +17,7 @@ static const size_t message_sizes[] = {1 << 10, 32 << 10, MIB, 16L * MIB, LARGES
 
 /* What a stage's thread works on and measures. */
 struct work {
-    struct survey *survey;
+    struct check_run *check_run;
     const struct gpu *gpu;
     int group;
     struct timing timings[COUNT_OF(message_sizes)];
@@ -26,7 +26,7 @@ struct work {
 /* A stage that compares speeds. */
 struct comparison {
     /* Adds the rank's figures, the same ones each time. It fails on all ranks or on none. */
-    int (*measure)(struct survey *survey, json_t *figures, struct error *err);
+    int (*measure)(struct check_run *check_run, json_t *figures, struct error *err);
     const char *advice;
 };
 
@@ -36,33 +36,34 @@ static void attempt(int (*call)(void *, struct error *), struct work *work, cons
     struct bounded bounded = {.call = call, .state = work, .size = sizeof(*work), .stuck = stuck};
 
     if (!problem->status)
-        (void)bounded_run(&bounded, work->survey->deadline, problem);
+        (void)bounded_run(&bounded, work->check_run->deadline, problem);
 }
 
-static int meet(struct survey *survey, const char *purpose, const struct error *problem,
+static int meet(struct check_run *check_run, const char *purpose, const struct error *problem,
                 struct error *err)
 {
     struct round round = {.purpose = purpose, .report = json_object(), .problem = problem};
 
-    return survey_agree(survey, round, err);
+    return check_run_agree(check_run, round, err);
 }
 
 /* The libraries that the program would load, as the keeper finds them. */
-static int list_libraries(const struct survey *survey, struct strlist *nccl,
+static int list_libraries(const struct check_run *check_run, struct strlist *nccl,
                           struct strlist *runtimes, struct error *err)
 {
     struct command command = {0};
     struct python python = {0};
     int result = -1;
 
-    if ((survey->program && command_find(survey->program, &survey->env, &command, err) < 0) ||
-        python_find(&command, &survey->env, &python, err) < 0)
+    if ((check_run->program &&
+         command_find(check_run->program, &check_run->env, &command, err) < 0) ||
+        python_find(&command, &check_run->env, &python, err) < 0)
         goto out;
-    if (strcasecmp(survey->nccl, "auto") == 0 || strcasecmp(survey->nccl, "on") == 0)
-        python_list_nccl(&python, &survey->env, nccl);
+    if (strcasecmp(check_run->nccl, "auto") == 0 || strcasecmp(check_run->nccl, "on") == 0)
+        python_list_nccl(&python, &check_run->env, nccl);
     else
-        strlist_add(nccl, "%s", survey->nccl);
-    python_list_cuda_runtimes(&python, &survey->env, runtimes);
+        strlist_add(nccl, "%s", check_run->nccl);
+    python_list_cuda_runtimes(&python, &check_run->env, runtimes);
     if (strlist_check(nccl, err) == 0)
         result = strlist_check(runtimes, err);
 out:
@@ -73,12 +74,12 @@ out:
 
 static int load(void *state, struct error *err)
 {
-    struct survey *survey = ((struct work *)state)->survey;
+    struct check_run *check_run = ((struct work *)state)->check_run;
     struct strlist nccl = {0}, runtimes = {0};
-    int result = list_libraries(survey, &nccl, &runtimes, err);
+    int result = list_libraries(check_run, &nccl, &runtimes, err);
 
     if (result == 0)
-        result = toolkit_load(&survey->toolkit, &nccl, &runtimes, err);
+        result = toolkit_load(&check_run->toolkit, &nccl, &runtimes, err);
     strlist_free(&nccl);
     strlist_free(&runtimes);
     return result;
@@ -86,27 +87,27 @@ static int load(void *state, struct error *err)
 
 static int prepare(void *state, struct error *err)
 {
-    struct survey *survey = ((struct work *)state)->survey;
+    struct check_run *check_run = ((struct work *)state)->check_run;
 
-    for (int i = 0; i < survey->identity.job.device_count; i++) {
-        survey->gpus[i] = (struct gpu){.toolkit = &survey->toolkit,
-                                       .device = survey->identity.devices[i],
-                                       .pci = survey->identity.pci[i]};
-        if (gpu_prepare(&survey->gpus[i], err) < 0)
+    for (int i = 0; i < check_run->identity.job.device_count; i++) {
+        check_run->gpus[i] = (struct gpu){.toolkit = &check_run->toolkit,
+                                          .device = check_run->identity.devices[i],
+                                          .pci = check_run->identity.pci[i]};
+        if (gpu_prepare(&check_run->gpus[i], err) < 0)
             return -1;
     }
     return 0;
 }
 
-static int check_start(struct survey *survey, struct error *err)
+static int check_start(struct check_run *check_run, struct error *err)
 {
-    struct work work = {.survey = survey};
+    struct work work = {.check_run = check_run};
     struct error problem = {0};
 
     attempt(load, &work, "stuck loading NVIDIA's libraries; check the mounts there", &problem);
     attempt(prepare, &work, "stuck starting CUDA; check nvidia-smi and the kernel log there",
             &problem);
-    return meet(survey, "back from starting CUDA", &problem, err);
+    return meet(check_run, "back from starting CUDA", &problem, err);
 }
 
 static void add_figure(json_t *figures, const char *what, const char *kind, double speed,
@@ -118,8 +119,8 @@ static void add_figure(json_t *figures, const char *what, const char *kind, doub
         error_no_memory(problem);
 }
 
-static json_t *show_figures(const struct party *party, const json_t *reports,
-                            const struct survey *survey, struct error *err)
+static json_t *show_figures(const struct collective *collective, const json_t *reports,
+                            const struct check_run *check_run, struct error *err)
 {
     struct text table = {0};
 
@@ -128,27 +129,27 @@ static json_t *show_figures(const struct party *party, const json_t *reports,
         for (size_t i = 0; i < json_array_size(figures); i++) {
             const json_t *figure = json_array_get(figures, i);
             text_add(&table, "rank %zu on %s: %s at %.3g GB/s\n", rank,
-                     json_string_value(json_array_get(party->hosts, rank)),
+                     json_string_value(json_array_get(collective->hosts, rank)),
                      json_string_value(json_object_get(figure, "what")),
                      json_number_value(json_object_get(figure, "speed")));
         }
     }
-    return survey_show(survey, &table, err);
+    return check_run_show(check_run, &table, err);
 }
 
-static json_t *judge_figures(const struct party *party, const json_t *reports, void *context,
-                             struct error *err)
+static json_t *evaluate_figures(const struct collective *collective, const json_t *reports,
+                                void *context, struct error *err)
 {
-    const struct survey *survey = context;
+    const struct check_run *check_run = context;
     struct text slow = {0};
     json_t *verdict = NULL;
 
-    if (judge_speeds(party->hosts, reports, survey->comparison->advice, &slow, err) < 0)
+    if (evaluate_speeds(collective->hosts, reports, check_run->comparison->advice, &slow, err) < 0)
         goto out;
-    if (slow.length && !survey->again) {
+    if (slow.length && !check_run->again) {
         verdict = allocated(json_pack("{sb}", "again", true), err);
-    } else if ((verdict = show_figures(party, reports, survey, err)) &&
-               survey_warn(survey, &slow, err) < 0) {
+    } else if ((verdict = show_figures(collective, reports, check_run, err)) &&
+               check_run_warn(check_run, &slow, err) < 0) {
         json_decref(verdict);
         verdict = NULL;
     }
@@ -158,13 +159,13 @@ out:
 }
 
 /* Measures, and gives the verdict on the better of each figure and its earlier one in best. */
-static json_t *measure_and_judge(struct survey *survey, json_t *best, struct error *err)
+static json_t *measure_and_evaluate(struct check_run *check_run, json_t *best, struct error *err)
 {
     struct error problem = {0};
     struct round round = {
-        .purpose = "with its measurements", .problem = &problem, .judge = judge_figures};
+        .purpose = "with its measurements", .problem = &problem, .evaluate = evaluate_figures};
     json_t *figures = json_array();
-    int result = survey->comparison->measure(survey, figures, err);
+    int result = check_run->comparison->measure(check_run, figures, err);
 
     for (size_t i = 0; i < json_array_size(figures); i++) {
         json_t *figure = json_array_get(figures, i), *earlier = json_array_get(best, i);
@@ -178,21 +179,22 @@ static json_t *measure_and_judge(struct survey *survey, json_t *best, struct err
     if (result < 0)
         return NULL;
     round.report = json_incref(best);
-    return survey_ask(survey, round, err);
+    return check_run_ask(check_run, round, err);
 }
 
-static int compare(struct survey *survey, const struct comparison *comparison, struct error *err)
+static int compare(struct check_run *check_run, const struct comparison *comparison,
+                   struct error *err)
 {
     json_t *best = json_array();
     int result;
 
-    survey->comparison = comparison;
+    check_run->comparison = comparison;
     do {
-        json_t *verdict = measure_and_judge(survey, best, err);
+        json_t *verdict = measure_and_evaluate(check_run, best, err);
         result = verdict ? 0 : -1;
-        survey->again = flag_in(verdict, "again");
+        check_run->again = flag_in(verdict, "again");
         json_decref(verdict);
-    } while (survey->again);
+    } while (check_run->again);
     json_decref(best);
     return result;
 }
@@ -203,72 +205,73 @@ static int time_copies(void *state, struct error *err)
 
     if (gpu_select(work->gpu, err) < 0)
         return -1;
-    return gpu_time_copies(work->gpu, work->survey->again ? COPY_TRIALS_AGAIN : COPY_TRIALS,
+    return gpu_time_copies(work->gpu, work->check_run->again ? COPY_TRIALS_AGAIN : COPY_TRIALS,
                            &work->timings[0], &work->timings[1], err);
 }
 
-static void measure_copies(struct survey *survey, json_t *figures, struct error *problem)
+static void measure_copies(struct check_run *check_run, json_t *figures, struct error *problem)
 {
     static const char *const directions[] = {"from", "to"};
 
-    for (int i = 0; i < survey->identity.job.device_count; i++) {
-        const struct gpu *gpu = &survey->gpus[i];
-        struct work work = {.survey = survey, .gpu = gpu};
+    for (int i = 0; i < check_run->identity.job.device_count; i++) {
+        const struct gpu *gpu = &check_run->gpus[i];
+        struct work work = {.check_run = check_run, .gpu = gpu};
         attempt(time_copies, &work, "stuck copying to a GPU; check the kernel log there", problem);
         for (size_t way = 0; way < COUNT_OF(directions); way++) {
             char what[128], kind[64];
             (void)format_into(what, sizeof(what), "GPU %d%s%s%s copies %s the host", gpu->device,
                               gpu->pci[0] ? " (" : "", gpu->pci, gpu->pci[0] ? ")" : "",
                               directions[way]);
-            (void)format_into(kind, sizeof(kind), "%s %s", directions[way], survey->model);
+            (void)format_into(kind, sizeof(kind), "%s %s", directions[way], check_run->model);
             add_figure(figures, what, kind, work.timings[way].speed, problem);
         }
     }
 }
 
 /* A node's ranks take turns, since GPUs may share a link to the host. */
-static int measure_copies_in_turn(struct survey *survey, json_t *figures, struct error *err)
+static int measure_copies_in_turn(struct check_run *check_run, json_t *figures, struct error *err)
 {
     struct error problem = {0};
 
-    for (int turn = 0; turn < survey->shape.most_local_ranks; turn++) {
-        if (turn == survey->identity.job.local_rank)
-            measure_copies(survey, figures, &problem);
-        if (meet(survey, "back from copying", &problem, err) < 0)
+    for (int turn = 0; turn < check_run->shape.most_local_ranks; turn++) {
+        if (turn == check_run->identity.job.local_rank)
+            measure_copies(check_run, figures, &problem);
+        if (meet(check_run, "back from copying", &problem, err) < 0)
             return -1;
     }
     return 0;
 }
 
 /* It never uses the keeper's id, which is the engine's. */
-static int check_communicator(struct survey *survey, struct error *err)
+static int check_communicator(struct check_run *check_run, struct error *err)
 {
-    struct request request = {.nccl = survey->toolkit.nccl,
-                              .cuda = survey->toolkit.cuda,
-                              .deadline = survey->deadline,
-                              .init_limit = survey->deadline - clock_now()};
+    struct request request = {.nccl = check_run->toolkit.nccl,
+                              .cuda = check_run->toolkit.cuda,
+                              .deadline = check_run->deadline,
+                              .init_limit = check_run->deadline - clock_now()};
     struct error problem = {0};
     bool alone;
 
-    if (communicator_open(&survey->party, &request, &survey->comm, &alone, &problem) < 0 &&
+    if (communicator_open(&check_run->collective, &request, &check_run->comm, &alone, &problem) <
+            0 &&
         !alone) {
         *err = problem;
         return -1;
     }
-    return meet(survey, "back from starting NCCL", &problem, err);
+    return meet(check_run, "back from starting NCCL", &problem, err);
 }
 
 static int time_group(void *state, struct error *err)
 {
     struct work *work = state;
-    const struct survey *survey = work->survey;
-    const struct toolkit *toolkit = &survey->toolkit;
+    const struct check_run *check_run = work->check_run;
+    const struct toolkit *toolkit = &check_run->toolkit;
     struct ncclComm *part = NULL;
 
     if (gpu_select(work->gpu, err) < 0 ||
         nccl_check(
             &toolkit->nccl, "ncclCommSplit",
-            toolkit->split(survey->comm, work->group, survey->identity.job.rank, &part, NULL),
+            toolkit->split(check_run->comm, work->group, check_run->identity.job.rank, &part, NULL),
             err) < 0)
         return -1;
     if (work->group == NO_GROUP)
@@ -279,33 +282,33 @@ static int time_group(void *state, struct error *err)
     return nccl_check(&toolkit->nccl, "ncclCommDestroy", toolkit->destroy(part), err);
 }
 
-static int measure_node(struct survey *survey, json_t *figures, struct error *err)
+static int measure_node(struct check_run *check_run, json_t *figures, struct error *err)
 {
-    const struct rankup_job *job = &survey->identity.job;
-    struct work work = {.survey = survey, .gpu = survey->gpus, .group = job->node_rank};
+    const struct rankup_job *job = &check_run->identity.job;
+    struct work work = {.check_run = check_run, .gpu = check_run->gpus, .group = job->node_rank};
     struct error problem = {0};
     char kind[64];
 
     attempt(time_group, &work, "stuck in an all-reduce within the node; check its kernel log",
             &problem);
-    (void)format_into(kind, sizeof(kind), "%d %s", job->local_world_size, survey->model);
+    (void)format_into(kind, sizeof(kind), "%d %s", job->local_world_size, check_run->model);
     if (job->local_rank == 0 && job->local_world_size > 1)
         add_figure(figures, "the node all-reduces among its own GPUs", kind, work.timings[0].speed,
                    &problem);
-    return meet(survey, "back from an all-reduce within the node", &problem, err);
+    return meet(check_run, "back from an all-reduce within the node", &problem, err);
 }
 
 /* A slow node slows both its pairs, and each of its neighbours has a good one left. */
-static int measure_pairs(struct survey *survey, json_t *figures, struct error *err)
+static int measure_pairs(struct check_run *check_run, json_t *figures, struct error *err)
 {
-    const struct rankup_job *job = &survey->identity.job;
+    const struct rankup_job *job = &check_run->identity.job;
     struct error problem = {0};
     double best = 0;
 
     for (int pass = 0; pass < PAIR_PASSES; pass++) {
-        struct work work = {.survey = survey,
-                            .gpu = survey->gpus,
-                            .group = judge_pair_of(job->node_rank, job->nodes, pass)};
+        struct work work = {.check_run = check_run,
+                            .gpu = check_run->gpus,
+                            .group = evaluate_pair_of(job->node_rank, job->nodes, pass)};
         attempt(time_group, &work, "stuck in an all-reduce of two nodes; check ibstat on both",
                 &problem);
         if (work.timings[0].speed > best)
@@ -313,7 +316,7 @@ static int measure_pairs(struct survey *survey, json_t *figures, struct error *e
         if (pass == PAIR_PASSES - 1 && job->local_rank == 0)
             add_figure(figures, "the node all-reduces with the better of two other nodes", "", best,
                        &problem);
-        if (meet(survey, "back from an all-reduce of two nodes", &problem, err) < 0)
+        if (meet(check_run, "back from an all-reduce of two nodes", &problem, err) < 0)
             return -1;
     }
     return 0;
@@ -324,32 +327,34 @@ static int verify_job(void *state, struct error *err)
     const struct work *work = state;
 
     return gpu_select(work->gpu, err) < 0 ? -1
-                                          : gpu_verify_sums(work->gpu, work->survey->comm, err);
+                                          : gpu_verify_sums(work->gpu, work->check_run->comm, err);
 }
 
 static int time_job(void *state, struct error *err)
 {
     struct work *work = state;
-    const struct survey *survey = work->survey;
+    const struct check_run *check_run = work->check_run;
 
     if (gpu_select(work->gpu, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(message_sizes); i++) {
-        if (gpu_time_all_reduce(work->gpu, survey->comm, message_sizes[i], &work->timings[i], err))
+        if (gpu_time_all_reduce(work->gpu, check_run->comm, message_sizes[i], &work->timings[i],
+                                err))
             return -1;
     }
-    return nccl_check(&survey->toolkit.nccl, "ncclCommDestroy",
-                      survey->toolkit.destroy(survey->comm), err);
+    return nccl_check(&check_run->toolkit.nccl, "ncclCommDestroy",
+                      check_run->toolkit.destroy(check_run->comm), err);
 }
 
 /* A report has a pair of seconds and GB/s for each size. */
-static json_t *show_bandwidth(const struct party *party, const json_t *reports, void *survey,
-                              struct error *err)
+static json_t *show_bandwidth(const struct collective *collective, const json_t *reports,
+                              void *check_run, struct error *err)
 {
     struct text table = {0};
 
-    text_add(&table, "all-reduce of %d rank%s:\n%12s %14s %10s\n", party->identity->job.world_size,
-             plural(party->identity->job.world_size), "bytes", "microseconds", "bus GB/s");
+    text_add(&table, "all-reduce of %d rank%s:\n%12s %14s %10s\n",
+             collective->identity->job.world_size, plural(collective->identity->job.world_size),
+             "bytes", "microseconds", "bus GB/s");
     for (size_t i = 0; i < COUNT_OF(message_sizes); i++) {
         struct timing slowest = {0};
         for (size_t rank = 0; rank < json_array_size(reports); rank++) {
@@ -362,20 +367,20 @@ static json_t *show_bandwidth(const struct party *party, const json_t *reports, 
         text_add(&table, "%12zu %14.1f %10.2f\n", message_sizes[i], slowest.seconds * 1e6,
                  slowest.speed);
     }
-    return survey_show(survey, &table, err);
+    return check_run_show(check_run, &table, err);
 }
 
-static int check_job(struct survey *survey, struct error *err)
+static int check_job(struct check_run *check_run, struct error *err)
 {
     static const char stuck[] = "stuck in an all-reduce of all ranks; run with NCCL_DEBUG=INFO";
-    struct work work = {.survey = survey, .gpu = survey->gpus};
+    struct work work = {.check_run = check_run, .gpu = check_run->gpus};
     struct error problem = {0};
     struct round round = {.purpose = "back from an all-reduce of all ranks",
                           .problem = &problem,
-                          .judge = show_bandwidth};
+                          .evaluate = show_bandwidth};
 
     attempt(verify_job, &work, stuck, &problem);
-    if (meet(survey, round.purpose, &problem, err) < 0)
+    if (meet(check_run, round.purpose, &problem, err) < 0)
         return -1;
     attempt(time_job, &work, stuck, &problem);
     round.report = json_array();
@@ -384,10 +389,10 @@ static int check_job(struct survey *survey, struct error *err)
         if (json_array_append_new(round.report, pair) < 0)
             error_no_memory(&problem);
     }
-    return survey_agree(survey, round, err);
+    return check_run_agree(check_run, round, err);
 }
 
-int survey_gpus(struct survey *survey, struct error *err)
+int check_run_gpus(struct check_run *check_run, struct error *err)
 {
     static const struct comparison copies = {
         measure_copies_in_turn, "check its PCIe link with nvidia-smi -q, or --exclude the node"};
@@ -395,17 +400,17 @@ int survey_gpus(struct survey *survey, struct error *err)
         measure_node, "check nvidia-smi nvlink -s there, or --exclude the node"};
     static const struct comparison pairs = {measure_pairs,
                                             "check ibstat there, or --exclude the node"};
-    int nodes = survey->identity.job.nodes;
+    int nodes = check_run->identity.job.nodes;
 
-    if (check_start(survey, err) < 0 || compare(survey, &copies, err) < 0 ||
-        check_communicator(survey, err) < 0)
+    if (check_start(check_run, err) < 0 || compare(check_run, &copies, err) < 0 ||
+        check_communicator(check_run, err) < 0)
         return -1;
     /* By now all ranks are known to have one version of NCCL. */
-    bool in_parts = survey->toolkit.split != NULL;
-    if (in_parts && nodes > 1 && survey->shape.most_local_ranks > 1 &&
-        compare(survey, &each_node, err) < 0)
+    bool in_parts = check_run->toolkit.split != NULL;
+    if (in_parts && nodes > 1 && check_run->shape.most_local_ranks > 1 &&
+        compare(check_run, &each_node, err) < 0)
         return -1;
-    if (in_parts && nodes > 2 && survey->shape.alike && compare(survey, &pairs, err) < 0)
+    if (in_parts && nodes > 2 && check_run->shape.alike && compare(check_run, &pairs, err) < 0)
         return -1;
-    return check_job(survey, err);
+    return check_job(check_run, err);
 }

@@ -1,11 +1,11 @@
 /* --bind-only: the node's tasks meet without PMIx, and whatever goes wrong leaves them unbound. */
 #include <string.h>
 
-#include "proto/findings.h"
+#include "proto/diagnostics.h"
 #include "startup/start.h"
 
 /* Under --multi-prog or a wrapper, some tasks may never run rankup. */
-enum { MEETING_PATIENCE = 5 * SECOND };
+enum { NODE_GROUP_TIMEOUT = 5 * SECOND };
 
 static int describe_node(const struct launch *launch, struct job *job, struct error *err)
 {
@@ -20,15 +20,15 @@ static int describe_node(const struct launch *launch, struct job *job, struct er
     return 0;
 }
 
-static json_t *merge_findings(const json_t *messages, void *context, struct error *err)
+static json_t *merge_diagnostics(const json_t *messages, void *context, struct error *err)
 {
     (void)context;
-    return findings_merge_all(messages, err);
+    return diagnostics_merge_all(messages, err);
 }
 
 int bind_only_run(struct start *start, struct error *err)
 {
-    patience_init(&start->patience, earlier(start->options->start_timeout, MEETING_PATIENCE));
+    deadline_init(&start->deadline, earlier(start->options->start_timeout, NODE_GROUP_TIMEOUT));
     if (describe_node(start->launch, &start->job, err) < 0 || node_meet(start, err) < 0)
         return -1;
     if (!start->fault.status)
@@ -37,11 +37,11 @@ int bind_only_run(struct start *start, struct error *err)
         *err = start->fault;
         return -1;
     }
-    json_t *findings = meeting_round(&start->meeting, json_incref(start->findings),
-                                     "to bind itself", merge_findings, NULL, err);
-    if (!findings)
+    json_t *diagnostics = node_group_round(&start->node_group, json_incref(start->diagnostics),
+                                           "to bind itself", merge_diagnostics, NULL, err);
+    if (!diagnostics)
         return -1;
-    summary_say(start, findings);
-    json_decref(findings);
+    summary_log(start, diagnostics);
+    json_decref(diagnostics);
     return 0;
 }

@@ -3,13 +3,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "bootstrap/pmix_server.h"
 #include "bootstrap/prompt.h"
-#include "bootstrap/server.h"
 #include "cmd/ranks.h"
 #include "engine/environment.h"
-#include "proto/findings.h"
+#include "proto/diagnostics.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 
 static int count_ranks(const struct options *options, const struct launch *launch,
                        const struct inherited *inherited, struct error *err)
@@ -42,7 +42,7 @@ static int warn_if_no_srun(const struct options *options, const struct launch *l
     if (warnings.count && options->strict)
         result = fail(err, STRICT_PREFIX "%s", warnings.items[0]);
     else if (warnings.count)
-        say("warning: %s", warnings.items[0]);
+        log_message("warning: %s", warnings.items[0]);
     strlist_free(&warnings);
     return result;
 }

@@ -15,10 +15,10 @@
 #include "gpu/nccl_id.h"
 #include "options/handover.h"
 #include "options/sources.h"
-#include "startup/check.h"
-#include "startup/guard.h"
+#include "startup/run_check.h"
 #include "startup/start.h"
-#include "util/say.h"
+#include "startup/watchdog.h"
+#include "util/log.h"
 
 /* Static, since a thread that is given up on may use them to the end. */
 static struct handover handover;
@@ -29,13 +29,13 @@ static struct start start = {.options = &options, .inherited = &inherited, .laun
 
 static int complain(const struct error *err)
 {
-    say("%s", err->text);
+    log_message("%s", err->text);
     return err->status;
 }
 
 static int refuse(const struct error *err, bool shared)
 {
-    guard_refuse(&start, err, shared);
+    watchdog_refuse(&start, err, shared);
     return err->status;
 }
 
@@ -121,7 +121,7 @@ static int run_engine(void)
         int status = watched_run(&start, &ended_by);
         return end_with(status, ended_by);
     }
-    int unsound = options.check ? check_run(&start, &err) : 0;
+    int unsound = options.check ? run_check(&start, &err) : 0;
     if (unsound < 0)
         return refuse(&err, false);
     return unsound || !options.command[0] ? unsound : become_engine();
@@ -131,15 +131,15 @@ static int run_bind_only(int signals)
 {
     struct error err;
 
-    if (engine_prepare(&start.engine, &start.facts, &options, &inherited.env, &err) < 0)
+    if (engine_prepare(&start.engine, &start.rank_info, &options, &inherited.env, &err) < 0)
         return refuse(&err, false);
-    int outcome = guard_run(&start, bind_only_run, signals, &err);
+    int outcome = watchdog_run(&start, bind_only_run, signals, &err);
     if (outcome > 0)
         return end_with(128 + outcome, outcome);
     if (outcome < 0 && options.strict)
         return refuse(&err, false);
     if (outcome < 0)
-        guard_warn_unbound(&start, &err);
+        watchdog_warn_unbound(&start, &err);
     else
         start_bind(&start);
     return become_engine();
@@ -148,7 +148,7 @@ static int run_bind_only(int signals)
 static int run_rank(const struct error *fault, bool shared)
 {
     struct error err;
-    int signals = guard_hold_signals(&inherited, &err);
+    int signals = watchdog_hold_signals(&inherited, &err);
 
     if (signals < 0)
         return complain(&err);
@@ -162,11 +162,11 @@ static int run_rank(const struct error *fault, bool shared)
         return complain(&err);
     if (start.node_only)
         return run_bind_only(signals);
-    int outcome = guard_run(&start, start_run, signals, &err);
+    int outcome = watchdog_run(&start, start_run, signals, &err);
     if (outcome > 0)
         return end_with(128 + outcome, outcome);
     if (outcome < 0) {
-        guard_end_job(&start, &err);
+        watchdog_end_job(&start, &err);
         return err.status;
     }
     return options.explain ? 0 : run_engine();
@@ -179,9 +179,9 @@ static void settle_launch(bool tells)
 
     launch.unheard = launch.unheard && stderr_is_discarded();
     launch_settle(&launch, &ancestry, &options, &notes);
-    say_as(launch.host, launch.rank);
+    log_as(launch.host, launch.rank);
     for (size_t i = 0; tells && i < notes.count; i++)
-        say("%s", notes.items[i]);
+        log_message("%s", notes.items[i]);
     strlist_free(&notes);
 }
 
@@ -205,7 +205,7 @@ static int run(char *const *argv)
     bool parsed = sources_read_all(&options, CONF_PATH, &inherited.env, argv + 1, &fault) == 0;
     if (handover.unasked)
         handover_only_bind(&handover, &options, &fault);
-    say_as(launch.host, launch.rank);
+    log_as(launch.host, launch.rank);
     inherited.command = options.command[0];
     if (options.help || options.version)
         return print_help_or_version();
@@ -222,7 +222,7 @@ static int run(char *const *argv)
         parsed && needs_one_job && launch_check(&launch, &options, &inherited.env, &fault) < 0;
     if (!options.local_ranks || launch.hosted || fault.status)
         return run_rank(&fault, refused);
-    say_as(launch.host, -1);
+    log_as(launch.host, -1);
     return host_ranks(argv);
 }
 

@@ -6,15 +6,15 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "proto/protocol.h"
+#include "proto/watch.h"
 #include "util/file.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 
 enum {
     KILL_INTERVAL = SECOND / 10,
     /* Watchers keep the grace themselves, and then wait for whoever reads their output. */
-    WATCHER_PATIENCE = 15 * MINUTE,
+    WATCHER_TIMEOUT = 15 * MINUTE,
 };
 
 int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
@@ -23,12 +23,12 @@ int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
     *ranks = (struct ranks){.inherited = inherited,
                             .watched = watched,
                             .size = size,
-                            .tap = TAP_CLOSED,
+                            .signal_relay = SIGNAL_RELAY_CLOSED,
                             .grace = grace,
                             .kill_at = NEVER};
     if (!(ranks->pids = allocated(calloc((size_t)size, sizeof(pid_t)), err)))
         return -1;
-    return tap_open(&ranks->tap, inherited, err);
+    return signal_relay_open(&ranks->signal_relay, inherited, err);
 }
 
 int ranks_start(struct ranks *ranks, int rank, const struct program *program, bool has_stdin,
@@ -42,7 +42,7 @@ int ranks_start(struct ranks *ranks, int rank, const struct program *program, bo
     fd_close(&input);
     if (pid < 0)
         return fail(err, "cannot start rank %d: %s", rank, err->text);
-    ranks->interrupted = tap_note_child(&ranks->tap);
+    ranks->interrupted = signal_relay_note_child(&ranks->signal_relay);
     ranks->pids[rank] = pid;
     ranks->running++;
     ranks->has_children = true;
@@ -53,12 +53,12 @@ static void signal_ranks(const struct ranks *ranks, int signal_number)
 {
     /* As from a terminal, since a shell that gets INT waits for its child to die of it. */
     if (signal_number == SIGINT && !ranks->watched) {
-        tap_signal_descendants(&ranks->tap, signal_number);
+        signal_relay_signal_descendants(&ranks->signal_relay, signal_number);
         return;
     }
     for (int rank = 0; rank < ranks->size; rank++) {
         if (ranks->pids[rank])
-            tap_pass_on(ranks->pids[rank], signal_number);
+            signal_relay_pass_on(ranks->pids[rank], signal_number);
     }
 }
 
@@ -76,12 +76,12 @@ void ranks_end(struct ranks *ranks, int status, int signal_number, const char *r
     if (ranks->kill_at != NEVER)
         return;
     if (reason)
-        say("%s%s", reason, ranks->running ? "; ending the job" : "");
+        log_message("%s%s", reason, ranks->running ? "; ending the job" : "");
     ranks->status = status;
     ranks->in_grace = signal_number != SIGKILL;
     ranks->kill_at = clock_now();
     if (ranks->in_grace)
-        ranks->kill_at += ranks->grace + (ranks->watched && ranks->running ? WATCHER_PATIENCE : 0);
+        ranks->kill_at += ranks->grace + (ranks->watched && ranks->running ? WATCHER_TIMEOUT : 0);
     if (signal_number)
         signal_ranks(ranks, signal_number);
 }
@@ -109,7 +109,7 @@ static void note_exit(struct ranks *ranks, int rank, int wait_status)
         ranks_end(ranks, 0, 0, NULL);
         /* A keeper may still have a verdict to give. */
         ranks->kill_at = earlier(ranks->kill_at, clock_now() + later(ranks->grace, SECOND));
-        tap_signal_descendants(&ranks->tap, SIGTERM);
+        signal_relay_signal_descendants(&ranks->signal_relay, SIGTERM);
     }
 }
 
@@ -135,7 +135,7 @@ static void take_signal(struct ranks *ranks, const struct signalfd_siginfo *info
 
     if (number == SIGCHLD)
         reap(ranks, (pid_t)info->ssi_pid);
-    if (!tap_is_ending(&ranks->tap, number))
+    if (!signal_relay_is_ending(&ranks->signal_relay, number))
         return;
     ranks->asked_by = again ? ranks->asked_by : number;
     if (ranks->watched)
@@ -150,7 +150,7 @@ static void forward_signals(struct ranks *ranks)
     bool missed;
 
     /* A pid of 0 stands for this process, whose group the ranks share. */
-    for (int number; (number = tap_take_due(&ranks->tap, 0, &missed));) {
+    for (int number; (number = signal_relay_take_due(&ranks->signal_relay, 0, &missed));) {
         if (missed)
             signal_ranks(ranks, number);
     }
@@ -158,15 +158,15 @@ static void forward_signals(struct ranks *ranks)
 
 static int kill_the_rest(struct ranks *ranks, int64_t now, struct error *err)
 {
-    if (now - ranks->kill_at > SIGKILL_PATIENCE)
+    if (now - ranks->kill_at > SIGKILL_TIMEOUT)
         return fail_with(err, ranks->status ? ranks->status : STATUS_FAILED,
                          "some of the job's processes outlive SIGKILL; a file system or the GPU "
                          "driver may be stuck");
     if (ranks->running && ranks->in_grace)
-        say("killing %d rank%s that did not end when asked (--grace %s)", ranks->running,
-            plural(ranks->running), format_duration(ranks->grace).text);
+        log_message("killing %d rank%s that did not end when asked (--grace %s)", ranks->running,
+                    plural(ranks->running), format_duration(ranks->grace).text);
     ranks->in_grace = false;
-    tap_signal_descendants(&ranks->tap, SIGKILL);
+    signal_relay_signal_descendants(&ranks->signal_relay, SIGKILL);
     return 0;
 }
 
@@ -174,17 +174,18 @@ int ranks_wait(struct ranks *ranks, int fd, struct error *err)
 {
     while (ranks->has_children) {
         struct pollfd fds[] = {{.fd = fd, .events = POLLIN},
-                               {.fd = ranks->tap.fd, .events = POLLIN}};
+                               {.fd = ranks->signal_relay.fd, .events = POLLIN}};
         struct signalfd_siginfo info;
         int64_t now = clock_now();
         if (now >= ranks->kill_at && kill_the_rest(ranks, now, err) < 0)
             return -1;
         int64_t wake = now >= ranks->kill_at ? now + KILL_INTERVAL : ranks->kill_at;
-        if (poll_until(fds, COUNT_OF(fds), earlier(wake, tap_next_due(&ranks->tap)), err) < 0)
+        if (poll_until(fds, COUNT_OF(fds),
+                       earlier(wake, signal_relay_next_due(&ranks->signal_relay)), err) < 0)
             return -1;
         if (fds[0].revents)
             return 1;
-        while (tap_read(&ranks->tap, &info))
+        while (signal_relay_read(&ranks->signal_relay, &info))
             take_signal(ranks, &info);
         forward_signals(ranks);
     }
@@ -194,8 +195,8 @@ int ranks_wait(struct ranks *ranks, int fd, struct error *err)
 void ranks_close(struct ranks *ranks)
 {
     if (ranks->has_children)
-        tap_signal_descendants(&ranks->tap, SIGKILL);
-    tap_close(&ranks->tap);
+        signal_relay_signal_descendants(&ranks->signal_relay, SIGKILL);
+    signal_relay_close(&ranks->signal_relay);
     free(ranks->pids);
     ranks->pids = NULL;
 }

@@ -8,7 +8,7 @@
 
 #include "proc/child.h"
 #include "proc/inherited.h"
-#include "proc/tap.h"
+#include "proc/signal_relay.h"
 #include "util/error.h"
 
 struct ranks {
@@ -19,7 +19,7 @@ struct ranks {
     int first_rank; /* what messages call the first, where it is a rank of a larger job */
     int running;
     bool has_children; /* orphans of the ranks count too */
-    struct tap tap;
+    struct signal_relay signal_relay;
     int64_t grace;
     bool in_grace;
     int64_t kill_at;  /* NEVER until the job is ending */

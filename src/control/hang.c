@@ -14,12 +14,12 @@ static bool runs(const struct rank_record *record)
 }
 
 /* For each stack, the array of the ranks that are in it. */
-static json_t *group_stacks(const struct ledger *ledger)
+static json_t *group_stacks(const struct job_state *job)
 {
     json_t *groups = json_object();
 
-    for (int rank = 0; rank < ledger->size; rank++) {
-        const char *stack = string_in(ledger->ranks[rank].pulse, "stack");
+    for (int rank = 0; rank < job->size; rank++) {
+        const char *stack = string_in(job->ranks[rank].liveness, "stack");
         if (!stack || !*stack)
             continue;
         /* Without memory, a stack is left out. */
@@ -43,9 +43,9 @@ static void *find_rarest(json_t *groups)
 }
 
 /* The rank that is alone in its stack while all others share theirs, or -1. */
-static int find_odd_stack(const struct ledger *ledger)
+static int find_odd_stack(const struct job_state *job)
 {
-    json_t *groups = group_stacks(ledger);
+    json_t *groups = group_stacks(job);
     int odd = -1, alone = 0;
 
     for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at)) {
@@ -73,40 +73,40 @@ enum evidence {
 
 /* The ranks of a job that stands still. */
 struct standstill {
-    const struct ledger *ledger;
+    const struct job_state *job;
     bool timed_out; /* some rank has, so one that has not stands out */
     int odd_stack;  /* a rank, or -1 */
     int left;       /* how many ended with 0 */
     int suspects;   /* how many neither did that nor waited */
 };
 
-static struct standstill survey(const struct ledger *ledger, bool timed_out)
+static struct standstill count_ranks(const struct job_state *job, bool timed_out)
 {
-    struct standstill job = {ledger, timed_out, .odd_stack = find_odd_stack(ledger)};
+    struct standstill job = {job, timed_out, .odd_stack = find_odd_stack(job)};
 
-    for (int rank = 0; rank < ledger->size; rank++) {
-        job.left += ledger->ranks[rank].blame == BLAME_NONE;
-        job.suspects += ledger->ranks[rank].blame != BLAME_NONE && !ledger->ranks[rank].waited;
+    for (int rank = 0; rank < job->size; rank++) {
+        job.left += job->ranks[rank].blame == BLAME_NONE;
+        job.suspects += job->ranks[rank].blame != BLAME_NONE && !job->ranks[rank].waited;
     }
     return job;
 }
 
 static enum evidence evidence_against(const struct standstill *job, int rank)
 {
-    const struct rank_record *record = &job->ledger->ranks[rank];
-    const char *condition = string_in(record->pulse, "condition");
+    const struct rank_record *record = &job->job->ranks[rank];
+    const char *condition = string_in(record->liveness, "condition");
 
     /* Where most ranks have finished, the few that have not are the odd ones. */
     if (record->blame == BLAME_NONE)
-        return job->timed_out || 2 * job->left <= job->ledger->size ? HAS_LEFT : NO_EVIDENCE;
+        return job->timed_out || 2 * job->left <= job->job->size ? HAS_LEFT : NO_EVIDENCE;
     /* One that has ended counts only if it died of the others' time-out, without its own. */
     if (record->waited || (!runs(record) && record->blame != BLAME_TIMEOUT))
         return NO_EVIDENCE;
     if (condition && strstr(condition, "stopped"))
         return IS_STOPPED;
-    if (runs(record) && !record->pulse)
+    if (runs(record) && !record->liveness)
         return DOES_NOT_ANSWER;
-    if (json_is_integer(json_object_get(record->pulse, "raised")))
+    if (json_is_integer(json_object_get(record->liveness, "raised")))
         return HAS_RAISED;
     if (condition)
         return IS_IN_DISK_SLEEP;
@@ -118,17 +118,17 @@ static enum evidence evidence_against(const struct standstill *job, int rank)
 /* Among equals, the larger is the likelier: it has left, or fallen silent, sooner. */
 static int64_t lead_of(const struct rank_record *record)
 {
-    return record->blame == BLAME_NONE ? -record->ended : number_in(record->pulse, "silent");
+    return record->blame == BLAME_NONE ? -record->ended : number_in(record->liveness, "silent");
 }
 
 /* -1 if there is evidence against none. */
 static int find_suspect(const struct standstill *job)
 {
-    const struct rank_record *ranks = job->ledger->ranks;
+    const struct rank_record *ranks = job->job->ranks;
     enum evidence best = NO_EVIDENCE;
     int suspect = -1;
 
-    for (int rank = 0; rank < job->ledger->size; rank++) {
+    for (int rank = 0; rank < job->job->size; rank++) {
         enum evidence evidence = evidence_against(job, rank);
         if (evidence < best || (evidence == best && suspect >= 0 &&
                                 lead_of(&ranks[rank]) > lead_of(&ranks[suspect]))) {
@@ -167,19 +167,19 @@ static void add_clause(json_t *ranks, const char *predicate, struct text *text)
 
 static void describe_evidence(const struct standstill *job, int suspect, struct text *text)
 {
-    const json_t *pulse = job->ledger->ranks[suspect].pulse;
+    const json_t *liveness = job->job->ranks[suspect].liveness;
     const enum evidence evidence = evidence_against(job, suspect);
     int alike = -1;
 
-    for (int rank = 0; rank < job->ledger->size; rank++)
+    for (int rank = 0; rank < job->job->size; rank++)
         alike += evidence_against(job, rank) == evidence;
     if (evidence == IS_STOPPED || evidence == IS_IN_DISK_SLEEP)
-        text_add(text, "%s", string_in(pulse, "condition"));
+        text_add(text, "%s", string_in(liveness, "condition"));
     else if (evidence == DOES_NOT_ANSWER)
         text_add(text, "does not answer");
     else if (evidence == HAS_RAISED)
         text_add(text, "raised an exception %s ago, and hung on",
-                 format_duration(number_in(pulse, "raised")).text);
+                 format_duration(number_in(liveness, "raised")).text);
     else if (evidence == HAS_LEFT)
         text_add(text, "left early, with status 0");
     else if (evidence == HAS_ODD_STACK)
@@ -188,7 +188,7 @@ static void describe_evidence(const struct standstill *job, int suspect, struct 
         text_add(text, "never came");
     else
         text_add(text, "fell silent first, %s ago",
-                 format_duration(number_in(pulse, "silent")).text);
+                 format_duration(number_in(liveness, "silent")).text);
     if (alike && evidence <= IS_IN_DISK_SLEEP)
         text_add(text, ", like %d more", alike);
 }
@@ -197,13 +197,13 @@ static void describe_evidence(const struct standstill *job, int suspect, struct 
 static void accuse(const struct standstill *job, int suspect, struct text *text,
                    struct failure *failure)
 {
-    const struct rank_record *ranks = job->ledger->ranks;
+    const struct rank_record *ranks = job->job->ranks;
     json_t *left = json_array(), *others = json_array();
 
     text_add(text, "rank %d on %s ", suspect, string_in(ranks[suspect].row, "host"));
     describe_evidence(job, suspect, text);
     /* Without memory, a rank is left out. */
-    for (int rank = 0; rank < job->ledger->size; rank++) {
+    for (int rank = 0; rank < job->job->size; rank++) {
         if (rank != suspect && ranks[rank].blame == BLAME_NONE)
             (void)json_array_append_new(left, json_integer(rank));
         else if (rank != suspect && job->timed_out && evidence_against(job, rank) != NO_EVIDENCE)
@@ -213,22 +213,22 @@ static void accuse(const struct standstill *job, int suspect, struct text *text,
     add_clause(left, "had ended with 0", text);
     *failure = (struct failure){.rank = suspect, .blame = BLAME_HUNG, .reason = "engine"};
     copy_printable(failure->text, sizeof(failure->text), text_view(text));
-    verdict_unpack_words(json_object_get(ranks[suspect].pulse, "words"), &failure->words);
+    verdict_unpack_words(json_object_get(ranks[suspect].liveness, "words"), &failure->words);
     text_free(text);
 }
 
-bool verdict_has_timeout(const struct ledger *ledger)
+bool verdict_has_timeout(const struct job_state *job)
 {
-    for (int rank = 0; rank < ledger->size; rank++) {
-        if (ledger->ranks[rank].timed_out)
+    for (int rank = 0; rank < job->size; rank++) {
+        if (job->ranks[rank].timed_out)
             return true;
     }
     return false;
 }
 
-void verdict_diagnose_hang(const struct ledger *ledger, int64_t timeout, struct failure *failure)
+void verdict_diagnose_hang(const struct job_state *job, int64_t timeout, struct failure *failure)
 {
-    const struct standstill job = survey(ledger, verdict_has_timeout(ledger));
+    const struct standstill job = count_ranks(job, verdict_has_timeout(job));
     int suspect = find_suspect(&job);
     struct text text = {0};
 
@@ -238,13 +238,13 @@ void verdict_diagnose_hang(const struct ledger *ledger, int64_t timeout, struct 
         accuse(&job, suspect, &text, failure);
     } else {
         *failure = (struct failure){.blame = BLAME_HUNG, .reason = "engine"};
-        while (failure->rank + 1 < ledger->size && !runs(&ledger->ranks[failure->rank]))
+        while (failure->rank + 1 < job->size && !runs(&job->ranks[failure->rank]))
             failure->rank++;
         (void)format_into(
             failure->text, sizeof(failure->text),
             "%severy rank that is left has timed out or lost a connection, and hung on",
             text_view(&text));
-        verdict_unpack_words(json_object_get(ledger->ranks[failure->rank].pulse, "words"),
+        verdict_unpack_words(json_object_get(job->ranks[failure->rank].liveness, "words"),
                              &failure->words);
         text_free(&text);
     }
@@ -252,28 +252,28 @@ void verdict_diagnose_hang(const struct ledger *ledger, int64_t timeout, struct 
     failure->exit_code = STATUS_DEADLINE;
 }
 
-bool verdict_diagnose_timeout(const struct ledger *ledger, struct failure *failure)
+bool verdict_diagnose_timeout(const struct job_state *job, struct failure *failure)
 {
-    const struct standstill job = survey(ledger, true);
+    const struct standstill job = count_ranks(job, true);
     int suspect = find_suspect(&job);
     int count = 0;
     struct text text = {0};
 
-    for (int rank = 0; rank < ledger->size; rank++)
-        count += ledger->ranks[rank].timed_out && ledger->ranks[rank].waited;
+    for (int rank = 0; rank < job->size; rank++)
+        count += job->ranks[rank].timed_out && job->ranks[rank].waited;
     if (suspect < 0 || count == 0)
         return false;
     text_add(&text, "%d rank%s timed out waiting, and ", count, plural(count));
     accuse(&job, suspect, &text, failure);
     /* The job ends as the first of them did. */
-    failure->exit_code = ledger->first.exit_code;
-    failure->onset = ledger->first.onset;
+    failure->exit_code = job->first.exit_code;
+    failure->onset = job->first.onset;
     return true;
 }
 
-void verdict_list_stacks(const struct ledger *ledger, struct strlist *messages)
+void verdict_list_stacks(const struct job_state *job, struct strlist *messages)
 {
-    json_t *groups = group_stacks(ledger);
+    json_t *groups = group_stacks(job);
 
     for (int shown = 0; shown < STACKS_SHOWN_MAX && json_object_size(groups); shown++) {
         void *rarest = find_rarest(groups);

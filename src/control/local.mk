@@ -1,5 +1,5 @@
 libprograms_a_SOURCES += \
+	src/control/control.c src/control/control.h \
 	src/control/hang.c \
-	src/control/ledger.h \
-	src/control/referee.c src/control/referee.h \
+	src/control/job_state.h \
 	src/control/verdict.c src/control/verdict.h

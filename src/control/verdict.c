@@ -29,23 +29,23 @@ bool verdict_is_doubtful(const struct failure *failure)
     return failure->blame >= BLAME_TIMEOUT;
 }
 
-enum job_status verdict_status(const struct ledger *ledger)
+enum job_status verdict_status(const struct job_state *job)
 {
-    if (ledger->first.rank >= 0)
-        return ledger->first.by_silence ? JOB_HUNG : JOB_FAILED;
-    if (ledger->outside_signal)
-        return ledger->warned ? JOB_REQUEUED : JOB_CANCELLED;
-    return ledger->over ? JOB_OK : JOB_RUNNING;
+    if (job->first.rank >= 0)
+        return job->first.by_silence ? JOB_HUNG : JOB_FAILED;
+    if (job->outside_signal)
+        return job->warned ? JOB_REQUEUED : JOB_CANCELLED;
+    return job->over ? JOB_OK : JOB_RUNNING;
 }
 
-int verdict_exit_code(const struct ledger *ledger)
+int verdict_exit_code(const struct job_state *job)
 {
-    switch (verdict_status(ledger)) {
+    switch (verdict_status(job)) {
     case JOB_FAILED:
     case JOB_HUNG:
-        return ledger->first.exit_code;
+        return job->first.exit_code;
     case JOB_CANCELLED:
-        return 128 + ledger->outside_signal;
+        return 128 + job->outside_signal;
     case JOB_REQUEUED:
         return STATUS_REQUEUE;
     default:
@@ -53,27 +53,27 @@ int verdict_exit_code(const struct ledger *ledger)
     }
 }
 
-bool verdict_failed_by_itself(const struct ledger *ledger, int rank)
+bool verdict_failed_by_itself(const struct job_state *job, int rank)
 {
-    const struct rank_record *record = &ledger->ranks[rank];
-    bool of_signal = ledger->outside_signal && record->exit_code == 128 + ledger->outside_signal;
+    const struct rank_record *record = &job->ranks[rank];
+    bool of_signal = job->outside_signal && record->exit_code == 128 + job->outside_signal;
 
-    return rank == ledger->first.rank || (record->blame <= BLAME_OWN && !of_signal);
+    return rank == job->first.rank || (record->blame <= BLAME_OWN && !of_signal);
 }
 
-int verdict_count_failed(const struct ledger *ledger)
+int verdict_count_failed(const struct job_state *job)
 {
     int count = 0;
 
-    for (int rank = 0; ledger->first.rank >= 0 && rank < ledger->size; rank++)
-        count += verdict_failed_by_itself(ledger, rank);
+    for (int rank = 0; job->first.rank >= 0 && rank < job->size; rank++)
+        count += verdict_failed_by_itself(job, rank);
     return count;
 }
 
-bool verdict_is_hopeless(const struct ledger *ledger)
+bool verdict_is_hopeless(const struct job_state *job)
 {
     /* A command that has run before may meet a file system's bad moment. */
-    return ledger->first.rank >= 0 && ledger->first.of_command && ledger->attempt == 0;
+    return job->first.rank >= 0 && job->first.of_command && job->attempt == 0;
 }
 
 static void copy_string(char *out, size_t size, const json_t *object, const char *key)
@@ -111,15 +111,15 @@ static void name_hosts(json_t *hosts, struct text *text)
 }
 
 /* A fault of one node shows in where the failures are, and one of the program in their words. */
-static void describe_fellows(const struct ledger *ledger, int fellows, struct text *text)
+static void describe_fellows(const struct job_state *job, int fellows, struct text *text)
 {
-    const struct rank_record *first = &ledger->ranks[ledger->first.rank];
+    const struct rank_record *first = &job->ranks[job->first.rank];
     json_t *hosts = json_object();
     bool alike = true;
 
-    for (int rank = 0; rank < ledger->size; rank++) {
-        const struct rank_record *record = &ledger->ranks[rank];
-        if (record != first && (record->lost || !verdict_failed_by_itself(ledger, rank)))
+    for (int rank = 0; rank < job->size; rank++) {
+        const struct rank_record *record = &job->ranks[rank];
+        if (record != first && (record->lost || !verdict_failed_by_itself(job, rank)))
             continue;
         /* Without memory, a host is left out. */
         (void)json_object_set_new(hosts, string_in(record->row, "host"), json_true());
@@ -135,13 +135,12 @@ static void describe_fellows(const struct ledger *ledger, int fellows, struct te
 }
 
 /* For a time-out where no rank stands out. */
-static void describe_waits(const struct ledger *ledger, struct text *text)
+static void describe_waits(const struct job_state *job, struct text *text)
 {
     const struct rank_record *named = NULL, *other = NULL;
     int waited = 0, alike = 0;
 
-    for (const struct rank_record *record = ledger->ranks; record < ledger->ranks + ledger->size;
-         record++) {
+    for (const struct rank_record *record = job->ranks; record < job->ranks + job->size; record++) {
         waited += record->waited;
         if (!record->timed_out || !json_string_length(record->detail))
             continue;
@@ -153,45 +152,45 @@ static void describe_waits(const struct ledger *ledger, struct text *text)
         text_add(text,
                  " The ranks waited in different collectives, rank %d in (%s) and rank %d in (%s); "
                  "make all call the same ones in the same order.",
-                 (int)(named - ledger->ranks), json_string_value(named->detail),
-                 (int)(other - ledger->ranks), json_string_value(other->detail));
-    else if (ledger->size > 1 && alike == ledger->size)
+                 (int)(named - job->ranks), json_string_value(named->detail),
+                 (int)(other - job->ranks), json_string_value(other->detail));
+    else if (job->size > 1 && alike == job->size)
         text_add(text, " All ranks waited in one collective (%s), so check the network.",
                  json_string_value(named->detail));
-    else if (ledger->size > 1 && waited == ledger->size)
+    else if (job->size > 1 && waited == job->size)
         text_add(text, " Every rank was waiting: see first that all call the same collectives in "
                        "the same order, and then try rankup --check.");
 }
 
-static void count_others(const struct ledger *ledger, struct text *text)
+static void count_others(const struct job_state *job, struct text *text)
 {
     int failed = 0, victims = 0, lost = 0, last_ok = -1;
 
-    for (int rank = 0; rank < ledger->size; rank++) {
-        const struct rank_record *record = &ledger->ranks[rank];
-        if (rank == ledger->first.rank)
+    for (int rank = 0; rank < job->size; rank++) {
+        const struct rank_record *record = &job->ranks[rank];
+        if (rank == job->first.rank)
             continue;
         if (record->lost)
             lost++;
-        else if (verdict_failed_by_itself(ledger, rank))
+        else if (verdict_failed_by_itself(job, rank))
             failed++;
         else if (record->blame != BLAME_NONE)
             victims++;
-        else if (last_ok < 0 || record->ended > ledger->ranks[last_ok].ended)
+        else if (last_ok < 0 || record->ended > job->ranks[last_ok].ended)
             last_ok = rank;
     }
     if (failed)
-        describe_fellows(ledger, failed, text);
+        describe_fellows(job, failed, text);
     if (lost)
         text_add(text, " %d more %s lost.", lost, lost == 1 ? "rank was" : "ranks were");
     if (victims)
         text_add(text, " %d %s.", victims, victims == 1 ? "rank is a victim" : "ranks are victims");
-    if (ledger->first.blame == BLAME_TIMEOUT)
-        describe_waits(ledger, text);
-    else if (ledger->first.blame == BLAME_PEER && last_ok >= 0)
+    if (job->first.blame == BLAME_TIMEOUT)
+        describe_waits(job, text);
+    else if (job->first.blame == BLAME_PEER && last_ok >= 0)
         text_add(text, " It lost a connection, perhaps to rank %d on %s, which had ended with 0.",
-                 last_ok, string_in(ledger->ranks[last_ok].row, "host"));
-    else if (ledger->first.blame == BLAME_PEER)
+                 last_ok, string_in(job->ranks[last_ok].row, "host"));
+    else if (job->first.blame == BLAME_PEER)
         text_add(text,
                  " It lost a connection, and no rank failed otherwise, so check the network.");
 }
@@ -205,13 +204,13 @@ static void quote(const char *lines, struct text *text)
     }
 }
 
-void verdict_describe(const struct ledger *ledger, struct text *text)
+void verdict_describe(const struct job_state *job, struct text *text)
 {
-    const struct last_words *words = &ledger->first.words;
+    const struct last_words *words = &job->first.words;
     bool shows_stderr = words->of_stderr[0] && !words->stderr_is_stale;
 
-    text_add(text, "%s.", ledger->first.text);
-    count_others(ledger, text);
+    text_add(text, "%s.", job->first.text);
+    count_others(job, text);
     if (words->log_folder[0])
         text_add(text, " Its logs are in %s.", words->log_folder);
     if (shows_stderr && words->stderr_age >= AGE_SHOWN_MIN)

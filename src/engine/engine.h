@@ -5,7 +5,7 @@
 #include "engine/command.h"
 #include "options/options.h"
 #include "proc/inherited.h"
-#include "proto/facts.h"
+#include "proto/rank_info.h"
 
 struct engine {
     struct strlist edits; /* what was done to the inherited environment */
@@ -15,8 +15,9 @@ struct engine {
 };
 
 /* Replaces what engine held. Under --explain, the program need not exist. */
-int engine_prepare(struct engine *engine, const struct facts *facts, const struct options *options,
-                   const struct strlist *inherited, struct error *err);
+int engine_prepare(struct engine *engine, const struct rank_info *rank_info,
+                   const struct options *options, const struct strlist *inherited,
+                   struct error *err);
 /* Returns only on failure. */
 int engine_exec(const struct engine *engine, const struct inherited *inherited, struct error *err);
 void engine_free(struct engine *engine);

@@ -3,14 +3,14 @@
 #include <string.h>
 
 #include "bootstrap/launch.h"
-#include "bootstrap/server.h"
+#include "bootstrap/pmix_server.h"
 #include "engine/placeholders.h"
 #include "engine/proxy.h"
 #include "net/address.h"
 #include "net/port.h"
 #include "util/json.h"
 #include "util/text.h"
-#include "watcher/mailbox.h"
+#include "watcher/runtime_dir.h"
 
 /* Lists the defaults that rankup set, as NAME=VALUE with a space between. */
 #define DEFAULTS_VARIABLE "RANKUP_INTERNAL_DEFAULTS"
@@ -77,33 +77,34 @@ static void pose_as_mpirun(struct editor *editor)
 }
 
 /* A launcher sets the workers' own variables, and would take these for its own identity. */
-static void set_worker_identity(struct editor *editor, const struct facts *facts,
+static void set_worker_identity(struct editor *editor, const struct rank_info *rank_info,
                                 const struct options *options)
 {
     bool narrowed = options->place.visible == VISIBLE_OWN ||
-                    json_is_true(json_object_get(facts->placement, "mig"));
-    bool own_gpu_only = narrowed && facts_device(facts, 0) >= 0;
+                    json_is_true(json_object_get(rank_info->placement, "mig"));
+    bool own_gpu_only = narrowed && rank_info_device(rank_info, 0) >= 0;
     const struct {
         const char *name;
         int value;
     } numbers[] = {
-        {"RANK", facts->rank},
-        {"WORLD_SIZE", facts->world_size},
-        {"LOCAL_RANK", own_gpu_only ? 0 : facts->local_rank},
-        {"LOCAL_WORLD_SIZE", facts->local_world_size},
-        {"LOCAL_SIZE", facts->local_world_size},
-        {"ROLE_RANK", facts->rank},
-        {"ROLE_WORLD_SIZE", facts->world_size},
-        {"RANKUP_LOCAL_RANK", facts->local_rank},
-        {"TORCHELASTIC_RESTART_COUNT", facts->attempt},
+        {"RANK", rank_info->rank},
+        {"WORLD_SIZE", rank_info->world_size},
+        {"LOCAL_RANK", own_gpu_only ? 0 : rank_info->local_rank},
+        {"LOCAL_WORLD_SIZE", rank_info->local_world_size},
+        {"LOCAL_SIZE", rank_info->local_world_size},
+        {"ROLE_RANK", rank_info->rank},
+        {"ROLE_WORLD_SIZE", rank_info->world_size},
+        {"RANKUP_LOCAL_RANK", rank_info->local_rank},
+        {"TORCHELASTIC_RESTART_COUNT", rank_info->attempt},
         {"TORCHELASTIC_MAX_RESTARTS", options->watch.restarts},
     };
-    bool worker = !facts->per_node;
+    bool worker = !rank_info->per_node;
 
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         set_number(editor, numbers[i].name, worker ? numbers[i].value : -1);
     set_text(editor, "ROLE_NAME", worker ? "default" : NULL);
-    set_text(editor, "TORCHELASTIC_RUN_ID", worker && !facts->hide_run_id ? facts->run_id : NULL);
+    set_text(editor, "TORCHELASTIC_RUN_ID",
+             worker && !rank_info->hide_run_id ? rank_info->run_id : NULL);
     set_text(editor, "TORCHELASTIC_USE_AGENT_STORE",
              !worker                          ? NULL
              : options->store == STORE_RANKUP ? "True"
@@ -112,8 +113,8 @@ static void set_worker_identity(struct editor *editor, const struct facts *facts
         pose_as_mpirun(editor);
 }
 
-static void set_mailbox_file(struct editor *editor, const char *name, const char *folder,
-                             const char *file)
+static void set_runtime_dir_file(struct editor *editor, const char *name, const char *folder,
+                                 const char *file)
 {
     if (folder && folder[0])
         strlist_add(editor->edits, "%s=%s%s", name, folder, file);
@@ -122,86 +123,91 @@ static void set_mailbox_file(struct editor *editor, const char *name, const char
 }
 
 /* How the engine reaches the keeper and its watcher. */
-static void set_contact(struct editor *editor, const struct facts *facts)
+static void set_contact(struct editor *editor, const struct rank_info *rank_info)
 {
-    if (facts->secret)
-        strlist_add(editor->edits, KEEPER_VARIABLE "=%s %d %s", facts->master_addr,
-                    facts->keeper_port, facts->secret);
+    if (rank_info->secret)
+        strlist_add(editor->edits, KEEPER_VARIABLE "=%s %d %s", rank_info->master_addr,
+                    rank_info->keeper_port, rank_info->secret);
     else
         set_text(editor, KEEPER_VARIABLE, NULL);
-    set_number(editor, WATCHED_VARIABLE, facts->mailbox ? facts->rank : -1);
-    set_mailbox_file(editor, "RANKUP_HEARTBEAT_FILE", facts->mailbox, MAILBOX_HEARTBEAT);
-    set_mailbox_file(editor, "RANKUP_STACK_FILE", facts->mailbox, MAILBOX_STACK);
-    set_mailbox_file(editor, "TORCHELASTIC_ERROR_FILE", facts->mailbox, MAILBOX_ERROR);
+    set_number(editor, WATCHED_VARIABLE, rank_info->runtime_dir ? rank_info->rank : -1);
+    set_runtime_dir_file(editor, "RANKUP_HEARTBEAT_FILE", rank_info->runtime_dir,
+                         RUNTIME_DIR_HEARTBEAT);
+    set_runtime_dir_file(editor, "RANKUP_STACK_FILE", rank_info->runtime_dir, RUNTIME_DIR_STACK);
+    set_runtime_dir_file(editor, "TORCHELASTIC_ERROR_FILE", rank_info->runtime_dir,
+                         RUNTIME_DIR_ERROR);
 }
 
-static void set_rendezvous(struct editor *editor, const struct facts *facts,
+static void set_rendezvous(struct editor *editor, const struct rank_info *rank_info,
                            const struct options *options)
 {
-    bool ipv6 = address_is_ipv6(facts->master_addr);
+    bool ipv6 = address_is_ipv6(rank_info->master_addr);
     char value[INET6_ADDRSTRLEN + 16];
 
-    set_number(editor, "GROUP_RANK", facts->node_rank);
-    set_number(editor, "NODE_RANK", facts->node_rank);
-    set_number(editor, "CROSS_RANK", facts->node_rank);
-    set_number(editor, "GROUP_WORLD_SIZE", facts->nodes);
-    set_number(editor, "CROSS_SIZE", facts->nodes);
-    set_text(editor, "MASTER_ADDR", facts->master_addr);
-    set_number(editor, "MASTER_PORT", facts->master_port);
+    set_number(editor, "GROUP_RANK", rank_info->node_rank);
+    set_number(editor, "NODE_RANK", rank_info->node_rank);
+    set_number(editor, "CROSS_RANK", rank_info->node_rank);
+    set_number(editor, "GROUP_WORLD_SIZE", rank_info->nodes);
+    set_number(editor, "CROSS_SIZE", rank_info->nodes);
+    set_text(editor, "MASTER_ADDR", rank_info->master_addr);
+    set_number(editor, "MASTER_PORT", rank_info->master_port);
     set_text(editor, "PMIX_MCA_gds", "hash");
-    set_text(editor, "RANKUP_NCCL_ID", facts->nccl_id);
-    set_number(editor, "RANKUP_NCCL_VERSION", facts->nccl_id ? facts->nccl_version : -1);
-    set_text(editor, "RANKUP_SEED", facts->seed);
-    if (facts->seed)
-        set_text(editor, "PYTHONHASHSEED", facts->seed);
-    set_text(editor, "RANKUP_RESUME", facts->resume);
+    set_text(editor, "RANKUP_NCCL_ID", rank_info->nccl_id);
+    set_number(editor, "RANKUP_NCCL_VERSION", rank_info->nccl_id ? rank_info->nccl_version : -1);
+    set_text(editor, "RANKUP_SEED", rank_info->seed);
+    if (rank_info->seed)
+        set_text(editor, "PYTHONHASHSEED", rank_info->seed);
+    set_text(editor, "RANKUP_RESUME", rank_info->resume);
     /* With it, NCCL ignores every id and meets at that address. */
     set_text(editor, "NCCL_COMM_ID", NULL);
-    if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", facts->master_addr,
-                    ipv6 ? "]" : "", facts->master_port + JAX_PORT_OFFSET))
+    if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", rank_info->master_addr,
+                    ipv6 ? "]" : "", rank_info->master_port + JAX_PORT_OFFSET))
         set_default(editor, "JAX_COORDINATOR_ADDRESS", value);
     /* A launcher on a lone node may have peers that rankup has not heard of. */
-    if (!facts->hidden_from_gloo && (!facts->per_node || !address_is_loopback(facts->master_addr)))
-        set_default(editor, "GLOO_SOCKET_IFNAME", facts->interface);
-    if ((!options->interface && !facts->nccl_astray) || facts->hidden_from_nccl ||
+    if (!rank_info->hidden_from_gloo &&
+        (!rank_info->per_node || !address_is_loopback(rank_info->master_addr)))
+        set_default(editor, "GLOO_SOCKET_IFNAME", rank_info->interface);
+    if ((!options->interface && !rank_info->nccl_astray) || rank_info->hidden_from_nccl ||
         env_get(editor->inherited, "NCCL_SOCKET_IFNAME"))
         return;
-    if (format_into(value, sizeof(value), "=%s", facts->interface))
+    if (format_into(value, sizeof(value), "=%s", rank_info->interface))
         set_default(editor, "NCCL_SOCKET_IFNAME", value);
     set_default(editor, "NCCL_SOCKET_FAMILY", ipv6 ? "AF_INET6" : NULL);
 }
 
-static void set_threads(struct editor *editor, const struct facts *facts, int wanted)
+static void set_threads(struct editor *editor, const struct rank_info *rank_info, int wanted)
 {
-    int cores = (int)json_integer_value(json_object_get(facts->placement, "cores"));
-    bool gpu_rank_among_several = facts_device(facts, 0) >= 0 && facts->local_world_size > 1;
+    int cores = (int)json_integer_value(json_object_get(rank_info->placement, "cores"));
+    bool gpu_rank_among_several =
+        rank_info_device(rank_info, 0) >= 0 && rank_info->local_world_size > 1;
     char usual[16];
 
     if (wanted)
         set_number(editor, "OMP_NUM_THREADS", wanted == COUNT_AUTO ? cores : wanted);
-    else if (!facts->per_node &&
+    else if (!rank_info->per_node &&
              format_into(usual, sizeof(usual), "%d", gpu_rank_among_several ? 1 : cores))
         set_default(editor, "OMP_NUM_THREADS", usual);
 }
 
-static void set_placement(struct editor *editor, const struct facts *facts)
+static void set_placement(struct editor *editor, const struct rank_info *rank_info)
 {
-    const json_t *gpus = json_object_get(facts->placement, "gpus");
-    const json_t *nic_names = json_object_get(facts->placement, "nics");
+    const json_t *gpus = json_object_get(rank_info->placement, "gpus");
+    const json_t *nic_names = json_object_get(rank_info->placement, "nics");
     struct text devices = {0}, addresses = {0}, nics = {0};
 
-    for (size_t nth = 0; facts_device(facts, nth) >= 0; nth++) {
+    for (size_t nth = 0; rank_info_device(rank_info, nth) >= 0; nth++) {
         const char *pci = string_in(json_array_get(gpus, nth), "pci");
-        text_add(&devices, "%s%d", nth ? "," : "", facts_device(facts, nth));
+        text_add(&devices, "%s%d", nth ? "," : "", rank_info_device(rank_info, nth));
         text_add(&addresses, "%s%s", nth ? "," : "", pci ? pci : "");
     }
     for (size_t nth = 0; nth < json_array_size(nic_names); nth++)
         text_add(&nics, "%s%s", nth ? "," : "", json_string_value(json_array_get(nic_names, nth)));
-    set_text(editor, "RANKUP_CPUS", json_string_value(json_object_get(facts->placement, "cpus")));
+    set_text(editor, "RANKUP_CPUS",
+             json_string_value(json_object_get(rank_info->placement, "cpus")));
     set_text(editor, "RANKUP_DEVICES", devices.data);
     set_text(editor, "RANKUP_GPUS", addresses.data);
     set_text(editor, "RANKUP_NICS", nics.data);
-    set_default(editor, "JAX_LOCAL_DEVICE_IDS", facts->per_node ? NULL : devices.data);
+    set_default(editor, "JAX_LOCAL_DEVICE_IDS", rank_info->per_node ? NULL : devices.data);
     editor->edits->failed |= devices.failed || addresses.failed || nics.failed;
     text_free(&addresses);
     text_free(&devices);
@@ -214,7 +220,7 @@ static bool is_known_early(const char *edit)
 }
 
 /* Comes after the user's edits, since those may bring the proxy. */
-static void exempt_from_proxy(struct editor *editor, const struct facts *facts,
+static void exempt_from_proxy(struct editor *editor, const struct rank_info *rank_info,
                               const struct options *options)
 {
     struct strlist env = {0}, hosts = {0};
@@ -222,8 +228,8 @@ static void exempt_from_proxy(struct editor *editor, const struct facts *facts,
     strlist_add_all(&env, editor->inherited->items);
     for (size_t i = 0; i < editor->edits->count; i++)
         env_edit(&env, editor->edits->items[i]);
-    strlist_add_all(&hosts, (char *[]){"localhost", "127.0.0.1", (char *)facts->master_addr,
-                                       (char *)facts->master_host, NULL});
+    strlist_add_all(&hosts, (char *[]){"localhost", "127.0.0.1", (char *)rank_info->master_addr,
+                                       (char *)rank_info->master_host, NULL});
     const char *coordinator = env_get(&env, "JAX_COORDINATOR_ADDRESS");
     const char *colon = coordinator ? strrchr(coordinator, ':') : NULL;
     if (colon && colon > coordinator + 1) {
@@ -238,10 +244,10 @@ static void exempt_from_proxy(struct editor *editor, const struct facts *facts,
 }
 
 /* The plan was made from the list that --env gave, so the plan's own list has to come after it. */
-static void set_visible_gpus(struct editor *editor, const struct facts *facts,
+static void set_visible_gpus(struct editor *editor, const struct rank_info *rank_info,
                              const struct options *options)
 {
-    json_t *variables = json_object_get(facts->placement, "env");
+    json_t *variables = json_object_get(rank_info->placement, "env");
 
     for (void *at = json_object_iter(variables); at; at = json_object_iter_next(variables, at)) {
         const char *value = json_string_value(json_object_iter_value(at));
@@ -270,7 +276,7 @@ void environment_warn_of_late_gpus(const struct options *options, struct strlist
     }
 }
 
-int environment_list_edits(const struct facts *facts, const struct options *options,
+int environment_list_edits(const struct rank_info *rank_info, const struct options *options,
                            const struct strlist *inherited, struct strlist *edits,
                            struct error *err)
 {
@@ -278,11 +284,11 @@ int environment_list_edits(const struct facts *facts, const struct options *opti
 
     set_text(&editor, HOSTED_VARIABLE, NULL);
     if (!options->place.bind_only) {
-        set_worker_identity(&editor, facts, options);
-        set_contact(&editor, facts);
-        set_rendezvous(&editor, facts, options);
-        set_placement(&editor, facts);
-        set_threads(&editor, facts, options->threads);
+        set_worker_identity(&editor, rank_info, options);
+        set_contact(&editor, rank_info);
+        set_rendezvous(&editor, rank_info, options);
+        set_placement(&editor, rank_info);
+        set_threads(&editor, rank_info, options->threads);
         set_default(&editor, "PYTHONUNBUFFERED", "1");
         set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
         set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
@@ -292,10 +298,10 @@ int environment_list_edits(const struct facts *facts, const struct options *opti
         set_text(&editor, DEFAULTS_VARIABLE, editor.defaults.data);
         edits->failed |= editor.defaults.failed;
         text_free(&editor.defaults);
-        if (placeholders_expand(facts, options->env_edits.items, false, edits, err) < 0)
+        if (placeholders_expand(rank_info, options->env_edits.items, false, edits, err) < 0)
             return -1;
-        set_visible_gpus(&editor, facts, options);
-        exempt_from_proxy(&editor, facts, options);
+        set_visible_gpus(&editor, rank_info, options);
+        exempt_from_proxy(&editor, rank_info, options);
     } else {
         strlist_add_all(edits, options->env_edits.items);
     }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/wrappers.h"
-#include "util/say.h"
+#include "util/log.h"
 #include "util/text.h"
 
 #define TORCHRUN_FLAGS                                                                             \

@@ -5,9 +5,9 @@ libprograms_a_SOURCES += \
 	src/engine/exports.c src/engine/exports.h \
 	src/engine/launchers.c src/engine/launchers.h \
 	src/engine/nccl_conf.c src/engine/nccl_conf.h \
+	src/engine/option_notes.c src/engine/option_notes.h \
 	src/engine/placeholders.c src/engine/placeholders.h \
 	src/engine/proxy.c src/engine/proxy.h \
 	src/engine/python.c src/engine/python.h \
 	src/engine/resume.c src/engine/resume.h \
-	src/engine/slips.c src/engine/slips.h \
 	src/engine/wrappers.c src/engine/wrappers.h

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "util/file.h"
-#include "util/say.h"
+#include "util/log.h"
 
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 

@@ -11,7 +11,7 @@
 #include "util/clock.h"
 #include "util/text.h"
 
-enum { CACHE_PATIENCE = 5 * SECOND, CACHE_POLL = SECOND / 4 };
+enum { CACHE_TIMEOUT = 5 * SECOND, CACHE_POLL = SECOND / 4 };
 
 /* glob's callback has no context. */
 static struct error unreadable;
@@ -70,7 +70,7 @@ int resume_pick(const char *pattern, const char *marker, char **path, struct err
 
 int resume_check(const char *path, const char *marker, struct error *err)
 {
-    int64_t give_up = clock_now() + CACHE_PATIENCE;
+    int64_t give_up = clock_now() + CACHE_TIMEOUT;
     int cause;
 
     while ((cause = look_at(path, marker)) != 0 && clock_now() < give_up)

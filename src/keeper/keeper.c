@@ -15,14 +15,15 @@
 #include "net/port.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 
 /* Lets go of the job's pipes but stderr, and of the signals that are meant for the engine. */
-static int detach(const struct post *post, const struct reservation *ports, struct error *err)
+static int detach(const struct keeper_config *config, const struct reservation *ports,
+                  struct error *err)
 {
-    int kept[3 + COUNT_OF(ports->fds)] = {post->to_rank.fd, post->watchers_listener,
-                                          post->control_listener};
+    int kept[3 + COUNT_OF(ports->fds)] = {config->to_rank.fd, config->watchers_listener,
+                                          config->control_listener};
     int null = open("/dev/null", O_RDWR);
     sigset_t all;
 
@@ -36,19 +37,19 @@ static int detach(const struct post *post, const struct reservation *ports, stru
     return 0;
 }
 
-static int serve(struct post *post, struct error *err)
+static int serve(struct keeper_config *config, struct error *err)
 {
     /* Without a brief the rank has ended, which its own deadline sees to, or needs no keeper. */
-    if (channel_await(&post->to_rank, &post->brief, NEVER, err) <= 0)
+    if (channel_await(&config->to_rank, &config->job_config, NEVER, err) <= 0)
         return 0;
-    say_as_host();
-    int result = post->settings->head ? head_serve(post, err) : relay_serve(post, err);
-    json_decref(post->brief);
+    log_as_host();
+    int result = config->settings->head ? head_serve(config, err) : relay_serve(config, err);
+    json_decref(config->job_config);
     return result;
 }
 
 /* Forks once more, so that the keeper is not the engine's child. Gives the exit status. */
-static int keeper_main(struct post *post, const struct reservation *ports)
+static int keeper_main(struct keeper_config *config, const struct reservation *ports)
 {
     struct error err;
     pid_t pid = fork();
@@ -57,41 +58,42 @@ static int keeper_main(struct post *post, const struct reservation *ports)
         return 0;
     if (pid < 0)
         error_set(&err, STATUS_FAILED, "cannot fork: %s; check ulimit -u", strerror(errno));
-    else if (detach(post, ports, &err) == 0 && serve(post, &err) == 0)
+    else if (detach(config, ports, &err) == 0 && serve(config, &err) == 0)
         return 0;
-    say("the keeper failed: %s", err.text);
+    log_message("the keeper failed: %s", err.text);
     return err.status;
 }
 
-static int open_sockets(struct keeper *keeper, struct post *post, struct reservation *ports,
-                        struct error *err)
+static int open_sockets(struct keeper *keeper, struct keeper_config *config,
+                        struct reservation *ports, struct error *err)
 {
-    if (post->settings->watch && (random_hex(keeper->name, sizeof(keeper->name), err) < 0 ||
-                                  (post->watchers_listener = local_claim(keeper->name, err)) < 0))
+    if (config->settings->watch &&
+        (random_hex(keeper->name, sizeof(keeper->name), err) < 0 ||
+         (config->watchers_listener = local_claim(keeper->name, err)) < 0))
         return -1;
-    if (!post->settings->head)
+    if (!config->settings->head)
         return 0;
     if (random_hex(keeper->secret, sizeof(keeper->secret), err) < 0 ||
-        port_reserve(post->settings->port, ports, err) < 0)
+        port_reserve(config->settings->port, ports, err) < 0)
         return -1;
     keeper->master_port = ports->port;
     keeper->busy_neighbour = ports->busy_neighbour;
-    post->master_socket = ports->fds[0];
-    post->control_listener = port_listen(&keeper->control_port, err);
-    return post->control_listener < 0 ? -1 : 0;
+    config->master_socket = ports->fds[0];
+    config->control_listener = port_listen(&keeper->control_port, err);
+    return config->control_listener < 0 ? -1 : 0;
 }
 
 int keeper_start(struct keeper *keeper, const struct keeper_settings *settings, struct error *err)
 {
-    struct post post = {.settings = settings,
-                        .watchers_listener = -1,
-                        .control_listener = -1,
-                        .secret = keeper->secret};
+    struct keeper_config config = {.settings = settings,
+                                   .watchers_listener = -1,
+                                   .control_listener = -1,
+                                   .secret = keeper->secret};
     struct reservation ports = port_no_reservation();
     int pair[2] = {-1, -1};
     int result = -1;
 
-    if (open_sockets(keeper, &post, &ports, err) < 0)
+    if (open_sockets(keeper, &config, &ports, err) < 0)
         goto out;
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
     if (pid < 0) {
@@ -100,8 +102,8 @@ int keeper_start(struct keeper *keeper, const struct keeper_settings *settings, 
         goto out;
     }
     if (pid == 0) {
-        post.to_rank = channel_on(pair[1]);
-        _exit(keeper_main(&post, &ports));
+        config.to_rank = channel_on(pair[1]);
+        _exit(keeper_main(&config, &ports));
     }
     /* That child only forks. If the keeper fails, the channel closes. */
     while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
@@ -112,15 +114,15 @@ int keeper_start(struct keeper *keeper, const struct keeper_settings *settings, 
 out:
     fd_close(&pair[0]);
     fd_close(&pair[1]);
-    fd_close(&post.watchers_listener);
-    fd_close(&post.control_listener);
+    fd_close(&config.watchers_listener);
+    fd_close(&config.control_listener);
     port_release(&ports);
     return result;
 }
 
-int keeper_brief(struct keeper *keeper, json_t *brief, int64_t deadline, struct error *err)
+int keeper_configure(struct keeper *keeper, json_t *job_config, int64_t deadline, struct error *err)
 {
-    if (channel_send(&keeper->channel, brief, deadline, err) < 0)
+    if (channel_send(&keeper->channel, job_config, deadline, err) < 0)
         return fail_with(err, err->status, "the keeper is gone: %s", err->text);
     return 0;
 }

@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "keeper/gate.h"
+#include "keeper/auth.h"
 #include "net/channel.h"
 #include "options/watch_options.h"
 #include "util/error.h"
@@ -41,6 +41,7 @@ int keeper_start(struct keeper *keeper, const struct keeper_settings *settings, 
  * Sets the keeper to work, and takes the reference to brief. The keeper answers once, on the
  * channel. head.h and relay.h describe both messages.
  */
-int keeper_brief(struct keeper *keeper, json_t *brief, int64_t deadline, struct error *err);
+int keeper_configure(struct keeper *keeper, json_t *job_config, int64_t deadline,
+                     struct error *err);
 
 #endif

@@ -1,14 +1,14 @@
 libprograms_a_SOURCES += \
-	src/keeper/backlog.c src/keeper/backlog.h \
-	src/keeper/board.c src/keeper/board.h \
-	src/keeper/closing.c src/keeper/closing.h \
-	src/keeper/gate.c src/keeper/gate.h \
+	src/keeper/auth.c src/keeper/auth.h \
+	src/keeper/finalize.c src/keeper/finalize.h \
 	src/keeper/head.c src/keeper/head.h \
 	src/keeper/keeper.c src/keeper/keeper.h \
-	src/keeper/lifeline.c src/keeper/lifeline.h \
-	src/keeper/post.h \
+	src/keeper/keeper_config.h \
+	src/keeper/kvs.c src/keeper/kvs.h \
+	src/keeper/log_queue.c src/keeper/log_queue.h \
+	src/keeper/nccl_root.c src/keeper/nccl_root.h \
 	src/keeper/relay.c src/keeper/relay.h \
-	src/keeper/roll.c src/keeper/roll.h \
-	src/keeper/root.c src/keeper/root.h \
+	src/keeper/rendezvous.c src/keeper/rendezvous.h \
 	src/keeper/slurm.c src/keeper/slurm.h \
+	src/keeper/task_monitor.c src/keeper/task_monitor.h \
 	src/keeper/watchers.c src/keeper/watchers.h

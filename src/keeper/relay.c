@@ -1,19 +1,19 @@
 #include "keeper/relay.h"
 
-#include "keeper/lifeline.h"
+#include "keeper/task_monitor.h"
 #include "keeper/watchers.h"
 #include "net/port.h"
 #include "store/forwarder.h"
 #include "util/clock.h"
 #include "util/json.h"
 
-enum { LINK_PATIENCE = 32 * SECOND, SEND_PATIENCE = SECOND };
+enum { LINK_TIMEOUT = 32 * SECOND, SEND_TIMEOUT = SECOND };
 
 struct relay {
     const struct keeper_settings *settings;
     const char *address;
     int master_port;
-    struct lifeline lifeline;
+    struct task_monitor task_monitor;
     struct forwarder *forwarder;
     struct channel link;
     struct error broken; /* why the link is, if it has a status */
@@ -22,7 +22,7 @@ struct relay {
 
 static int open_link(struct relay *relay, int port, const char *secret, int node, struct error *err)
 {
-    int64_t deadline = clock_now() + LINK_PATIENCE;
+    int64_t deadline = clock_now() + LINK_TIMEOUT;
     struct channel *link = &relay->link;
     json_t *proof = NULL;
 
@@ -31,9 +31,9 @@ static int open_link(struct relay *relay, int port, const char *secret, int node
     bool linked =
         link->fd >= 0 &&
         port_expect_life(link->fd, watch_link_timeout(relay->settings->watch), err) == 0 &&
-        channel_send(link, gate_greeting(secret, "link", node), deadline, err) == 0 &&
+        channel_send(link, auth_greeting(secret, "link", node), deadline, err) == 0 &&
         channel_await(link, &proof, deadline, err) > 0;
-    if (linked && !gate_is_proof(secret, proof))
+    if (linked && !auth_is_proof(secret, proof))
         linked = fail(err, "something else answers") == 0;
     json_decref(proof);
     if (!linked)
@@ -51,21 +51,21 @@ static int open_forwarder(struct relay *relay, struct error *err)
     return relay->forwarder ? 0 : -1;
 }
 
-static int open_all(struct relay *relay, const struct post *post, struct error *err)
+static int open_all(struct relay *relay, const struct keeper_config *config, struct error *err)
 {
     json_t *processes;
     const char *secret;
     int node, port;
 
-    if (message_unpack(post->brief, err, "{sisosssisssi}", "node", &node, "processes", &processes,
-                       "address", &relay->address, "port", &port, "secret", &secret, "master_port",
-                       &relay->master_port) < 0 ||
+    if (message_unpack(config->job_config, err, "{sisosssisssi}", "node", &node, "processes",
+                       &processes, "address", &relay->address, "port", &port, "secret", &secret,
+                       "master_port", &relay->master_port) < 0 ||
         open_forwarder(relay, err) < 0)
         return -1;
-    lifeline_open(&relay->lifeline, processes);
+    task_monitor_open(&relay->task_monitor, processes);
     if (!relay->settings->watch)
         return 0;
-    if (watchers_open(&relay->watchers, post->watchers_listener, secret, err) < 0)
+    if (watchers_open(&relay->watchers, config->watchers_listener, secret, err) < 0)
         return -1;
     return open_link(relay, port, secret, node, err);
 }
@@ -87,20 +87,20 @@ static int pass_down(struct relay *relay, struct error *err)
     if (channel_read(&relay->link, &message, &relay->broken) <= 0)
         return 0;
     int result = json_object_get(message, "restart") ? open_forwarder(relay, err) : 0;
-    watchers_tell(&relay->watchers, message);
+    watchers_send(&relay->watchers, message);
     return result;
 }
 
 static int serve_once(struct relay *relay, struct error *err)
 {
-    enum { LIFELINE, FORWARDER, LINK, WATCHERS, SOURCES };
+    enum { TASK_MONITOR, FORWARDER, LINK, WATCHERS, SOURCES };
     struct pollfd fds[SOURCES] = {
-        [LIFELINE] = {relay->lifeline.fd, POLLIN, 0},
+        [TASK_MONITOR] = {relay->task_monitor.fd, POLLIN, 0},
         [FORWARDER] = {relay->forwarder ? forwarder_events(relay->forwarder) : -1, POLLIN, 0},
         [LINK] = {relay->link.fd, POLLIN, 0},
         [WATCHERS] = {relay->watchers.events, POLLIN, 0},
     };
-    int64_t wake = earlier(lifeline_next_look(&relay->lifeline), relay->watchers.kill_at);
+    int64_t wake = earlier(task_monitor_next_look(&relay->task_monitor), relay->watchers.kill_at);
 
     if (poll_until(fds, SOURCES, wake, err) < 0 ||
         (fds[FORWARDER].revents && forwarder_serve(relay->forwarder, err) < 0) ||
@@ -109,32 +109,33 @@ static int serve_once(struct relay *relay, struct error *err)
         return -1;
     if (relay->broken.status && relay->link.fd >= 0) {
         channel_close(&relay->link);
-        watchers_tell(&relay->watchers, json_pack("{ss}", "cut_off", relay->broken.text));
+        watchers_send(&relay->watchers, json_pack("{ss}", "cut_off", relay->broken.text));
     }
     watchers_mind_the_time(&relay->watchers);
     return 0;
 }
 
-int relay_serve(struct post *post, struct error *err)
+int relay_serve(struct keeper_config *config, struct error *err)
 {
-    struct relay relay = {.settings = post->settings,
-                          .lifeline.fd = -1,
+    struct relay relay = {.settings = config->settings,
+                          .task_monitor.fd = -1,
                           .link = channel_on(-1),
                           .watchers = WATCHERS_CLOSED};
-    bool ready = open_all(&relay, post, err) == 0;
+    bool ready = open_all(&relay, config, err) == 0;
     json_t *answer =
         ready ? json_object() : json_pack("{sssi}", "problem", err->text, "status", err->status);
     int result = 0;
 
     /* The rank notices the closed channel, if it is still there to notice. */
-    (void)channel_send(&post->to_rank, answer, clock_now() + SEND_PATIENCE, err);
-    channel_close(&post->to_rank);
-    /* A watcher's end may show on the lifeline before it shows on its line. */
-    while (ready && result == 0 && (lifeline_holds(&relay.lifeline) || relay.watchers.lines.count))
+    (void)channel_send(&config->to_rank, answer, clock_now() + SEND_TIMEOUT, err);
+    channel_close(&config->to_rank);
+    /* A watcher's end may show on the task monitor before it shows on its line. */
+    while (ready && result == 0 &&
+           (task_monitor_any_alive(&relay.task_monitor) || relay.watchers.conns.count))
         result = serve_once(&relay, err);
     watchers_close(&relay.watchers);
     channel_close(&relay.link);
     forwarder_close(relay.forwarder);
-    lifeline_close(&relay.lifeline);
+    task_monitor_close(&relay.task_monitor);
     return result;
 }

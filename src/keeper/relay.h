@@ -8,9 +8,9 @@
 #ifndef RANKUP_KEEPER_RELAY_H
 #define RANKUP_KEEPER_RELAY_H
 
-#include "keeper/post.h"
+#include "keeper/keeper_config.h"
 
 /* Returns when the node's ranks have ended. */
-int relay_serve(struct post *post, struct error *err);
+int relay_serve(struct keeper_config *config, struct error *err);
 
 #endif

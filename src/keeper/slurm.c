@@ -8,12 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bootstrap/client.h"
+#include "bootstrap/pmix_client.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
 
-enum { SCONTROL_PATIENCE = 20 * SECOND, OUTPUT_MAX = 1 << 16 };
+enum { SCONTROL_TIMEOUT = 20 * SECOND, OUTPUT_MAX = 1 << 16 };
 
 /* An array's own id is also that of its last element, and would stand for all of them. */
 static int name_job(char *name, size_t size, struct error *err)
@@ -31,7 +31,7 @@ static int name_job(char *name, size_t size, struct error *err)
 /* The keeper has no threads, and its signals stay blocked: Slurm's TERM must not cut this short. */
 static int run_scontrol(char *const *argv, struct text *output, struct error *err)
 {
-    int64_t deadline = clock_now() + SCONTROL_PATIENCE;
+    int64_t deadline = clock_now() + SCONTROL_TIMEOUT;
     int ends[2] = {-1, -1}, status = 0;
     pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
     char block[4096];

@@ -8,11 +8,11 @@
 
 #include "net/local.h"
 #include "proc/process.h"
-#include "proto/protocol.h"
+#include "proto/watch.h"
 #include "util/file.h"
 #include "util/json.h"
 
-enum { LEAVE_PATIENCE = 20 * SECOND, SWEEPS_MAX = 20 };
+enum { LEAVE_TIMEOUT = 20 * SECOND, SWEEPS_MAX = 20 };
 
 struct serving {
     const struct watchers *watchers;
@@ -25,15 +25,15 @@ int watchers_open(struct watchers *watchers, int listener, const char *secret, s
     *watchers = WATCHERS_CLOSED;
     watchers->listener = listener;
     watchers->secret = secret;
-    if ((watchers->events = events_open(err)) < 0 || lines_open(&watchers->lines, err) < 0 ||
+    if ((watchers->events = events_open(err)) < 0 || conns_open(&watchers->conns, err) < 0 ||
         events_add(watchers->events, listener, NULL, err) < 0)
         return -1;
-    return events_add(watchers->events, watchers->lines.events, NULL, err);
+    return events_add(watchers->events, watchers->conns.events, NULL, err);
 }
 
 void watchers_close(struct watchers *watchers)
 {
-    lines_close(&watchers->lines);
+    conns_close(&watchers->conns);
     fd_close(&watchers->events);
     fd_close(&watchers->listener);
 }
@@ -41,7 +41,7 @@ void watchers_close(struct watchers *watchers)
 static int accept_all(struct watchers *watchers, struct error *err)
 {
     for (int fd; (fd = local_accept(watchers->listener, err)) >= 0;) {
-        if (!lines_add(&watchers->lines, fd, err))
+        if (!conns_add(&watchers->conns, fd, err))
             return -1;
     }
     return errno == EAGAIN || errno == ECONNABORTED ? 0 : -1;
@@ -77,38 +77,38 @@ static void kill_orphans(const char *secret, int rank)
     }
 }
 
-static bool hear(void *context, struct line *line, json_t *message)
+static bool handle_message(void *context, struct conn *conn, json_t *message)
 {
     const struct serving *serving = context;
 
-    if (line->number < 0) {
-        line->number = (int)number_in(message, "hello");
-        line->note = json_incref(message);
+    if (conn->number < 0) {
+        conn->number = (int)number_in(message, "hello");
+        conn->note = json_incref(message);
     } else if (json_object_get(message, "leaving")) {
-        json_decref(line->note);
-        line->note = NULL;
-    } else if (json_object_set_new(message, "rank", json_integer(line->number)) == 0) {
+        json_decref(conn->note);
+        conn->note = NULL;
+    } else if (json_object_set_new(message, "rank", json_integer(conn->number)) == 0) {
         serving->pass(serving->context, message);
     }
-    return line->number >= 0;
+    return conn->number >= 0;
 }
 
-static void lose(void *context, struct line *line, const char *why)
+static void lose(void *context, struct conn *conn, const char *why)
 {
     const struct serving *serving = context;
     struct error ignored;
     char *folder = NULL;
 
     (void)why;
-    if (line->number < 0)
+    if (conn->number < 0)
         return;
-    json_t *news = json_pack("{sisb}", "rank", line->number, "lost", true);
+    json_t *news = json_pack("{sisb}", "rank", conn->number, "lost", true);
     serving->pass(serving->context, news);
     json_decref(news);
-    if (!line->note)
+    if (!conn->note)
         return;
-    kill_orphans(serving->watchers->secret, line->number);
-    if (any_bytes_of_hex(json_object_get(line->note, "folder"), &folder, &ignored) == 0 && folder)
+    kill_orphans(serving->watchers->secret, conn->number);
+    if (any_bytes_of_hex(json_object_get(conn->note, "folder"), &folder, &ignored) == 0 && folder)
         remove_tree(folder);
     free(folder);
 }
@@ -119,30 +119,31 @@ int watchers_serve(struct watchers *watchers, watchers_pass *pass, void *context
 
     if (accept_all(watchers, err) < 0)
         return -1;
-    return lines_serve(&watchers->lines, &(struct lines_listener){hear, lose, &serving}, err);
+    return conns_serve(&watchers->conns, &(struct conns_listener){handle_message, lose, &serving},
+                       err);
 }
 
 static void signal_all(const struct watchers *watchers, int signal_number)
 {
-    for (int fd = 0; fd < watchers->lines.capacity; fd++) {
-        const struct line *line = lines_find(&watchers->lines, fd);
-        pid_t pid = line && line->note ? local_peer(fd) : 0;
+    for (int fd = 0; fd < watchers->conns.capacity; fd++) {
+        const struct conn *conn = conns_find(&watchers->conns, fd);
+        pid_t pid = conn && conn->note ? local_peer(fd) : 0;
         if (pid > 0)
             (void)kill(pid, signal_number);
     }
 }
 
-static void tell_one(const struct watchers *watchers, int rank, json_t *message)
+static void send_one(const struct watchers *watchers, int rank, json_t *message)
 {
-    for (int fd = 0; fd < watchers->lines.capacity; fd++) {
-        struct line *line = lines_find(&watchers->lines, fd);
-        if (line && line->number == rank)
-            line_tell(line, json_incref(message));
+    for (int fd = 0; fd < watchers->conns.capacity; fd++) {
+        struct conn *conn = conns_find(&watchers->conns, fd);
+        if (conn && conn->number == rank)
+            conn_send(conn, json_incref(message));
     }
     json_decref(message);
 }
 
-void watchers_tell(struct watchers *watchers, json_t *message)
+void watchers_send(struct watchers *watchers, json_t *message)
 {
     bool last = json_object_get(message, "done") || json_object_get(message, "cut_off");
     struct error told_later;
@@ -151,11 +152,11 @@ void watchers_tell(struct watchers *watchers, json_t *message)
     if (last || json_object_get(message, "end"))
         signal_all(watchers, SIGCONT);
     if (json_object_get(message, "done"))
-        watchers->kill_at = clock_now() + LEAVE_PATIENCE;
+        watchers->kill_at = clock_now() + LEAVE_TIMEOUT;
     if (json_object_get(message, "heard"))
-        tell_one(watchers, int_in(message, "heard"), message);
+        send_one(watchers, int_in(message, "heard"), message);
     else
-        lines_tell_all(&watchers->lines, message);
+        conns_send_all(&watchers->conns, message);
 }
 
 void watchers_mind_the_time(struct watchers *watchers)

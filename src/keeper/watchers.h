@@ -1,11 +1,11 @@
-/* A keeper's lines to the watchers of its own node. proto/protocol.h has the messages. */
+/* A keeper's lines to the watchers of its own node. proto/watch.h has the messages. */
 #ifndef RANKUP_KEEPER_WATCHERS_H
 #define RANKUP_KEEPER_WATCHERS_H
 
 #include <jansson.h>
 #include <stdint.h>
 
-#include "net/lines.h"
+#include "net/conns.h"
 #include "util/clock.h"
 
 /* Gets each message with its rank added, and {rank, lost} for a watcher that dies. */
@@ -14,20 +14,20 @@ typedef void watchers_pass(void *context, json_t *message);
 struct watchers {
     int events; /* readable when watchers_serve has work */
     int listener;
-    struct lines lines;
+    struct conns conns;
     const char *secret;
     int64_t kill_at; /* when watchers_mind_the_time is due */
 };
 
 #define WATCHERS_CLOSED                                                                            \
-    ((struct watchers){.events = -1, .listener = -1, .lines.events = -1, .kill_at = NEVER})
+    ((struct watchers){.events = -1, .listener = -1, .conns.events = -1, .kill_at = NEVER})
 
 /* Takes the listener and borrows the secret. Call watchers_close also after a failure. */
 int watchers_open(struct watchers *watchers, int listener, const char *secret, struct error *err);
 int watchers_serve(struct watchers *watchers, watchers_pass *pass, void *context,
                    struct error *err);
 /* Takes the reference to message. */
-void watchers_tell(struct watchers *watchers, json_t *message);
+void watchers_send(struct watchers *watchers, json_t *message);
 /* Kills the watchers that stay on after the verdict, as they would hold the step for good. */
 void watchers_mind_the_time(struct watchers *watchers);
 void watchers_close(struct watchers *watchers);

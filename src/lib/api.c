@@ -84,19 +84,20 @@ static int serve(struct nccl_id *id, struct ncclComm **comm, unsigned timeout_se
 {
     const struct identity *identity = own_identity(err);
     struct request request;
-    struct party party;
+    struct collective collective;
     bool alone = false;
 
     if (!identity)
         return -1;
     draft_request(&request, timeout_seconds, comm != NULL);
-    int result = party_open(&party, identity, "nccl", err);
+    int result = collective_open(&collective, identity, "nccl", err);
     if (result == 0)
-        result = comm ? communicator_open(&party, &request, comm, &alone, err)
-                      : communicator_agree_on_id(&party, &request, id, err);
-    if (result < 0 && (alone || party.board.lost))
-        error_set(err, err->status, "rank %d on %s: %s", identity->job.rank, party.host, err->text);
-    party_close(&party);
+        result = comm ? communicator_open(&collective, &request, comm, &alone, err)
+                      : communicator_agree_on_id(&collective, &request, id, err);
+    if (result < 0 && (alone || collective.kvs.lost))
+        error_set(err, err->status, "rank %d on %s: %s", identity->job.rank, collective.host,
+                  err->text);
+    collective_close(&collective);
     return result;
 }
 

@@ -12,7 +12,7 @@
 /* NCCL's topology search recurses deeply, and `ulimit -s unlimited` gives a thread only 2 MiB. */
 enum { STACK_BYTES = 64 << 20 };
 
-struct errand {
+struct call {
     int (*call)(void *state, struct error *err);
     int done;
     int result;
@@ -22,15 +22,15 @@ struct errand {
 
 static void *run(void *argument)
 {
-    struct errand *errand = argument;
+    struct call *call = argument;
 
-    errand->result = errand->call(errand->state, &errand->err);
-    flag_raise(errand->done);
+    call->result = call->call(call->state, &call->err);
+    flag_raise(call->done);
     return NULL;
 }
 
 /* Gives an errno value. The thread takes none of the program's signals. */
-static int start(pthread_t *thread, struct errand *errand)
+static int start(pthread_t *thread, struct call *call)
 {
     pthread_attr_t attributes;
     sigset_t all, before;
@@ -41,7 +41,7 @@ static int start(pthread_t *thread, struct errand *errand)
     sigfillset(&all);
     (void)pthread_sigmask(SIG_SETMASK, &all, &before);
     if (!(cause = pthread_attr_setstacksize(&attributes, STACK_BYTES)))
-        cause = pthread_create(thread, &attributes, run, errand);
+        cause = pthread_create(thread, &attributes, run, call);
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
     (void)pthread_attr_destroy(&attributes);
     return cause;
@@ -49,33 +49,33 @@ static int start(pthread_t *thread, struct errand *errand)
 
 int bounded_run(const struct bounded *bounded, int64_t deadline, struct error *err)
 {
-    struct errand *errand = allocated(calloc(1, sizeof(*errand) + bounded->size), err);
+    struct call *call = allocated(calloc(1, sizeof(*call) + bounded->size), err);
     pthread_t thread;
     int result = -1;
 
-    if (!errand)
+    if (!call)
         return -1;
-    errand->call = bounded->call;
-    memcpy(errand->state, bounded->state, bounded->size);
-    if ((errand->done = flag_open(err)) < 0)
+    call->call = bounded->call;
+    memcpy(call->state, bounded->state, bounded->size);
+    if ((call->done = flag_open(err)) < 0)
         goto out;
-    int cause = start(&thread, errand);
+    int cause = start(&thread, call);
     if (cause) {
         error_set(err, STATUS_FAILED, "cannot start a thread: %s; check ulimit -u",
                   strerror(cause));
         goto out;
     }
-    int ready = poll_one(errand->done, POLLIN, deadline, err);
+    int ready = poll_one(call->done, POLLIN, deadline, err);
     if (ready <= 0) {
         (void)pthread_detach(thread);
         return ready ? -1 : fail_with(err, STATUS_DEADLINE, "%s", bounded->stuck);
     }
     (void)pthread_join(thread, NULL);
-    memcpy(bounded->state, errand->state, bounded->size);
-    if ((result = errand->result) < 0)
-        *err = errand->err;
+    memcpy(bounded->state, call->state, bounded->size);
+    if ((result = call->result) < 0)
+        *err = call->err;
 out:
-    fd_close(&errand->done);
-    free(errand);
+    fd_close(&call->done);
+    free(call);
     return result;
 }

@@ -10,7 +10,7 @@ enum {
     RANKS_PER_ROOT = 128,
     ID_DIGITS = 2 * RANKUP_NCCL_ID_BYTES,
     /* Even a short deadline leaves CUDA the time to start. */
-    CALL_PATIENCE = 5 * SECOND,
+    CALL_TIMEOUT = 5 * SECOND,
 };
 
 /* What a call on another thread works with. It holds no pointer that the caller may free. */
@@ -28,9 +28,9 @@ struct call {
     struct ncclComm *comm;
 };
 
-static struct call call_for(const struct party *party, const struct request *request)
+static struct call call_for(const struct collective *collective, const struct request *request)
 {
-    const struct identity *identity = party->identity;
+    const struct identity *identity = collective->identity;
     struct call call = {.nccl = request->nccl,
                         .cuda = request->cuda,
                         .device = identity->first_device,
@@ -84,7 +84,7 @@ static int run(int (*step)(void *, struct error *), struct call *call, const cha
 {
     struct bounded bounded = {.call = step, .state = call, .size = sizeof(*call), .stuck = stuck};
 
-    return bounded_run(&bounded, later(deadline, clock_now() + CALL_PATIENCE), err);
+    return bounded_run(&bounded, later(deadline, clock_now() + CALL_TIMEOUT), err);
 }
 
 int communicator_root_rank(int nth, int count, int world_size)
@@ -112,7 +112,7 @@ static int decode_id(const char *hex, struct nccl_id *id, struct error *err)
 }
 
 /* Adds this rank's id to the report, if it is a root. */
-static int contribute_id(const struct party *party, const struct request *request,
+static int contribute_id(const struct collective *collective, const struct request *request,
                          struct call *call, json_t *report, struct error *err)
 {
     char hex[ID_DIGITS + 1];
@@ -122,7 +122,7 @@ static int contribute_id(const struct party *party, const struct request *reques
         is_root |= communicator_root_rank(nth, call->id_count, call->world_size) == call->rank;
     if (!is_root)
         return 0;
-    if (call->rank == 0 && party->round == 0 && is_id(request->keepers_id) &&
+    if (call->rank == 0 && collective->round == 0 && is_id(request->keepers_id) &&
         request->keepers_version == call->nccl.version)
         memcpy(hex, request->keepers_id, sizeof(hex));
     else if (run(make_id, call, "ncclGetUniqueId does not return; check NCCL_SOCKET_IFNAME",
@@ -133,7 +133,7 @@ static int contribute_id(const struct party *party, const struct request *reques
     return json_object_set_new(report, "id", json_string(hex)) < 0 ? fail_no_memory(err) : 0;
 }
 
-static int refuse_mixed_versions(const struct party *party, const json_t *reports,
+static int refuse_mixed_versions(const struct collective *collective, const json_t *reports,
                                  struct error *err)
 {
     json_t *notes = json_array();
@@ -146,7 +146,7 @@ static int refuse_mixed_versions(const struct party *party, const json_t *report
             json_sprintf("NCCL %s", nccl_format_version((int)json_integer_value(version)).text);
         lines.failed |= json_array_append_new(notes, note) < 0;
     }
-    if (party_list_notes(party->hosts, notes, &lines) > 1 || lines.failed)
+    if (collective_list_notes(collective->hosts, notes, &lines) > 1 || lines.failed)
         result =
             fail(err, "the ranks have loaded different versions of NCCL; give all the same\n%s",
                  text_view(&lines));
@@ -155,12 +155,12 @@ static int refuse_mixed_versions(const struct party *party, const json_t *report
     return result;
 }
 
-static json_t *collect_ids(const struct party *party, const json_t *reports, void *context,
-                           struct error *err)
+static json_t *collect_ids(const struct collective *collective, const json_t *reports,
+                           void *context, struct error *err)
 {
     const struct call *call = context;
 
-    if (refuse_mixed_versions(party, reports, err) < 0)
+    if (refuse_mixed_versions(collective, reports, err) < 0)
         return NULL;
     json_t *ids = allocated(json_array(), err);
     for (size_t rank = 0; ids && rank < json_array_size(reports); rank++) {
@@ -182,22 +182,22 @@ static json_t *collect_ids(const struct party *party, const json_t *reports, voi
 }
 
 /* Fills ids, which has room for call->id_count. A problem fails the round on all ranks. */
-static int agree(struct party *party, const struct request *request, struct call *call,
+static int agree(struct collective *collective, const struct request *request, struct call *call,
                  struct error *problem, struct nccl_id *ids, struct error *err)
 {
     struct round round = {.purpose = "for an NCCL id",
                           .problem = problem,
-                          .judge = collect_ids,
+                          .evaluate = collect_ids,
                           .context = call,
                           .deadline = request->deadline};
     int result = 0;
 
-    if (party_begin_round(party, err) < 0)
+    if (collective_begin_round(collective, err) < 0)
         return -1;
     round.report = json_pack("{sisi}", "version", call->nccl.version, "ids", call->id_count);
     if (!problem->status)
-        (void)contribute_id(party, request, call, round.report, problem);
-    json_t *verdict = party_finish_round(party, &round, err);
+        (void)contribute_id(collective, request, call, round.report, problem);
+    json_t *verdict = collective_finish_round(collective, &round, err);
     if (!verdict)
         return -1;
     for (int nth = 0; result == 0 && nth < call->id_count; nth++)
@@ -206,19 +206,19 @@ static int agree(struct party *party, const struct request *request, struct call
     return result;
 }
 
-int communicator_agree_on_id(struct party *party, const struct request *request, struct nccl_id *id,
-                             struct error *err)
+int communicator_agree_on_id(struct collective *collective, const struct request *request,
+                             struct nccl_id *id, struct error *err)
 {
-    struct call call = call_for(party, request);
+    struct call call = call_for(collective, request);
     struct error problem = request->problem;
 
-    return agree(party, request, &call, &problem, id, err);
+    return agree(collective, request, &call, &problem, id, err);
 }
 
-int communicator_open(struct party *party, const struct request *request, struct ncclComm **comm,
-                      bool *alone, struct error *err)
+int communicator_open(struct collective *collective, const struct request *request,
+                      struct ncclComm **comm, bool *alone, struct error *err)
 {
-    struct call call = call_for(party, request);
+    struct call call = call_for(collective, request);
     struct error problem = request->problem;
 
     *alone = false;
@@ -234,7 +234,7 @@ int communicator_open(struct party *party, const struct request *request, struct
         run(select_device, &call, "CUDA does not start; check nvidia-smi and the kernel log there",
             request->deadline, &problem) == 0)
         (void)select_device(&call, &problem);
-    if (agree(party, request, &call, &problem, call.ids, err) < 0) {
+    if (agree(collective, request, &call, &problem, call.ids, err) < 0) {
         free(call.ids);
         return -1;
     }

@@ -2,12 +2,12 @@
 AM_CPPFLAGS += -I$(srcdir)/include
 
 engine_sources = \
-	src/lib/board_client.c src/lib/board_client.h \
+	src/lib/kvs_client.c src/lib/kvs_client.h \
 	src/lib/bounded.c src/lib/bounded.h \
 	src/lib/communicator.c src/lib/communicator.h \
 	src/lib/dial.c src/lib/dial.h \
 	src/lib/identity.c src/lib/identity.h \
-	src/lib/party.c src/lib/party.h
+	src/lib/collective.c src/lib/collective.h
 
 # Linux is the only target, so the library is linked as a program is, without libtool.
 # Raise the last number with each release, the middle one with a new function, and never the first.
@@ -46,9 +46,9 @@ uninstall-library-links:
 # rankup-check has the library's code linked in, so that it runs wherever rankup does.
 bin_PROGRAMS += rankup-check
 rankup_check_SOURCES = src/check/main.c src/check/gpu.c src/check/gpu.h src/check/hosts.c \
-	src/check/stages.c src/check/survey.c src/check/survey.h
+	src/check/stages.c src/check/check_run.c src/check/check_run.h
 rankup_check_LDADD = libprograms.a $(JANSSON_LIBS)
-libprograms_a_SOURCES += $(engine_sources) src/check/judge.c src/check/judge.h
+libprograms_a_SOURCES += $(engine_sources) src/check/evaluate.c src/check/evaluate.h
 
 dist_man_MANS += man/rankup.3 man/rankup-check.1
 CLEANFILES += $(library_links)

@@ -14,7 +14,7 @@
 #include "util/text.h"
 #include "util/thread.h"
 
-enum { RESOLVER_PATIENCE = 2 * SECOND };
+enum { RESOLVER_TIMEOUT = 2 * SECOND };
 
 /* Best first. */
 enum merit {
@@ -149,7 +149,7 @@ void addresses_resolve_host_name(struct addresses *addresses)
     struct error ignored;
 
     if (thread_start(&resolver, resolve_host_name, &answers, &ignored) < 0 ||
-        poll_one(resolver.done, POLLIN, clock_now() + RESOLVER_PATIENCE, &ignored) <= 0)
+        poll_one(resolver.done, POLLIN, clock_now() + RESOLVER_TIMEOUT, &ignored) <= 0)
         return;
     thread_finish(&resolver);
     for (const struct addrinfo *answer = answers; answer; answer = answer->ai_next) {

@@ -17,7 +17,7 @@
 
 enum { SOCKET_TYPE = SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK };
 /* The keeper of the last run on a pinned port may need a moment to see that its job has ended. */
-enum { HANDOVER_PATIENCE = 2 * SECOND, HANDOVER_POLL = 10 };
+enum { HANDOVER_TIMEOUT = 2 * SECOND, HANDOVER_POLL = 10 };
 enum { LOW_PORT = 20000, LOW_PORTS = 9000 };
 enum { RESERVE_TRIES = 200, KERNEL_TRIES = 50, LOCK_SLOT = RESERVED_PORTS };
 
@@ -105,7 +105,7 @@ static int low_port(int tries)
 
 int port_reserve(int wanted, struct reservation *reservation, struct error *err)
 {
-    int64_t give_up = clock_now() + HANDOVER_PATIENCE;
+    int64_t give_up = clock_now() + HANDOVER_TIMEOUT;
     int cause = 0;
 
     for (int tries = 0; tries < RESERVE_TRIES; tries++) {

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "bootstrap/client.h"
+#include "bootstrap/pmix_client.h"
 #include "net/address.h"
 #include "net/port.h"
 #include "util/clock.h"

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
-#include "util/say.h"
+#include "util/log.h"
 
 enum { CONF_MAX = 1 << 20 };
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "place/driver.h"
-#include "util/say.h"
+#include "util/log.h"
 
 struct node {
     const struct place_request *request;

@@ -65,7 +65,7 @@ void runtime_identify_gpus(struct machine *machine, struct visible_gpu **entries
         int answer;
     } questions[VISIBLE_MAX];
     int asked = 0;
-    int64_t deadline = earlier(clock_now() + HELPER_PATIENCE, request->deadline);
+    int64_t deadline = earlier(clock_now() + HELPER_TIMEOUT, request->deadline);
 
     /* Without an inventory, an address would say nothing about the place. */
     if (!machine->gpu_count)

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "place/driver.h"
-#include "util/say.h"
+#include "util/log.h"
 #include "util/text.h"
 
 enum kind { KIND_INDEX, KIND_UUID, KIND_MIG, KIND_INVALID };

@@ -14,7 +14,7 @@
 #include "util/signals.h"
 
 /* An execve that is still loading after this is left to end, or to fail, as any program would. */
-enum { EXEC_PATIENCE = SECOND };
+enum { EXEC_TIMEOUT = SECOND };
 
 /* Runs between fork and exec in a process with threads: async-signal-safe calls only. */
 static void become(const struct program *program, const int fds[3],
@@ -48,7 +48,7 @@ pid_t child_start(const struct program *program, const int fds[3],
     if (pid < 0)
         error_set(err, STATUS_FAILED, "cannot fork: %s; check ulimit -u", strerror(errno));
     fd_close(&ends[1]);
-    if (pid > 0 && poll_one(ends[0], POLLIN, clock_now() + EXEC_PATIENCE, err) > 0 &&
+    if (pid > 0 && poll_one(ends[0], POLLIN, clock_now() + EXEC_TIMEOUT, err) > 0 &&
         read(ends[0], &cause, sizeof(cause)) > 0) {
         (void)waitpid(pid, NULL, 0);
         pid = child_explain_exec(program->path, cause, err);

@@ -18,7 +18,7 @@ static void become_helper(int output, char *const *argv, char *const *env)
     /* The second fork keeps even a stuck helper from being the engine's child. */
     if (fork() != 0)
         return;
-    (void)alarm(HELPER_PATIENCE / SECOND);
+    (void)alarm(HELPER_TIMEOUT / SECOND);
     /* The PMIx socket is not close-on-exec, and its server must see it close on time. */
     if (null >= 0 && dup2(null, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
         dup2(null, STDERR_FILENO) >= 0 && fd_close_others(NULL, 0) == 0 &&

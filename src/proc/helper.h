@@ -11,7 +11,7 @@
 #include "util/strlist.h"
 
 /* A helper ends by itself after this. Without persistence mode, a first CUDA call takes seconds. */
-enum { HELPER_PATIENCE = 20 * SECOND };
+enum { HELPER_TIMEOUT = 20 * SECOND };
 
 /* Gives the pipe on which the answer comes, or -1. Call it on a thread that takes no signals. */
 int helper_start(const struct strlist *argv, const struct strlist *env);

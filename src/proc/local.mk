@@ -3,4 +3,4 @@ libprograms_a_SOURCES += \
 	src/proc/helper.c src/proc/helper.h \
 	src/proc/inherited.c src/proc/inherited.h \
 	src/proc/process.c src/proc/process.h \
-	src/proc/tap.c src/proc/tap.h
+	src/proc/signal_relay.c src/proc/signal_relay.h

@@ -1,6 +1,6 @@
 libprograms_a_SOURCES += \
-	src/proto/facts.h \
-	src/proto/findings.c src/proto/findings.h \
-	src/proto/protocol.h \
+	src/proto/consistency.c src/proto/consistency.h \
+	src/proto/diagnostics.c src/proto/diagnostics.h \
+	src/proto/rank_info.h \
 	src/proto/routes.c src/proto/routes.h \
-	src/proto/traits.c src/proto/traits.h
+	src/proto/watch.h

@@ -58,39 +58,39 @@ static json_t *pack_failure(const struct failure *failure, const char *host)
                      unless_empty(failure->words.log_folder));
 }
 
-static json_t *first_failure_of(const struct ledger *ledger)
+static json_t *first_failure_of(const struct job_state *job)
 {
-    const struct failure *first = &ledger->first;
+    const struct failure *first = &job->first;
 
     return first->rank < 0 ? json_null()
-                           : pack_failure(first, string_in(ledger->ranks[first->rank].row, "host"));
+                           : pack_failure(first, string_in(job->ranks[first->rank].row, "host"));
 }
 
-static const char *status_of_rank(const struct ledger *ledger, int rank)
+static const char *status_of_rank(const struct job_state *job, int rank)
 {
-    const struct rank_record *record = &ledger->ranks[rank];
+    const struct rank_record *record = &job->ranks[rank];
 
     if (record->lost && !record->ended)
         return "lost";
-    if (rank == ledger->first.rank)
-        return ledger->first.blame == BLAME_HUNG && record->blame != BLAME_NONE ? "hung" : "failed";
+    if (rank == job->first.rank)
+        return job->first.blame == BLAME_HUNG && record->blame != BLAME_NONE ? "hung" : "failed";
     if (!record->ended)
         return "running";
     if (record->blame == BLAME_NONE)
         return "ok";
-    if (ledger->first.rank < 0)
+    if (job->first.rank < 0)
         return "cancelled";
-    return verdict_failed_by_itself(ledger, rank) ? "failed" : "victim";
+    return verdict_failed_by_itself(job, rank) ? "failed" : "victim";
 }
 
-static json_t *list_ranks(const struct ledger *ledger)
+static json_t *list_ranks(const struct job_state *job)
 {
     json_t *ranks = json_array();
 
-    for (int rank = 0; ranks && rank < ledger->size; rank++) {
-        const struct rank_record *record = &ledger->ranks[rank];
+    for (int rank = 0; ranks && rank < job->size; rank++) {
+        const struct rank_record *record = &job->ranks[rank];
         json_t *entry = json_copy((json_t *)record->row);
-        json_t *news = json_pack("{sssosososososo}", "status", status_of_rank(ledger, rank), "pid",
+        json_t *news = json_pack("{sssosososososo}", "status", status_of_rank(job, rank), "pid",
                                  number_if(record->pid, record->pid), "started",
                                  time_of(record->started), "ended", time_of(record->ended),
                                  "exit_code", number_if(record->ended, record->exit_code), "signal",
@@ -105,40 +105,35 @@ static json_t *list_ranks(const struct ledger *ledger)
     return ranks;
 }
 
-json_t *report_of_attempt(const struct ledger *ledger)
+json_t *report_of_attempt(const struct job_state *job)
 {
-    return json_pack(
-        "{sisssosososo}", "attempt", ledger->attempt, "status",
-        status_words[verdict_status(ledger)], "started", time_of(ledger->attempt_started), "ended",
-        time_of(ledger->over ? clock_wall() : 0), "resume", string_of_any_bytes(ledger->resume),
-        "first_failure", first_failure_of(ledger));
+    return json_pack("{sisssosososo}", "attempt", job->attempt, "status",
+                     status_words[verdict_status(job)], "started", time_of(job->attempt_started),
+                     "ended", time_of(job->over ? clock_wall() : 0), "resume",
+                     string_of_any_bytes(job->resume), "first_failure", first_failure_of(job));
 }
 
-json_t *report_of_job(const struct ledger *ledger)
+json_t *report_of_job(const struct job_state *job)
 {
     /* A job that is to be restarted is still running, whatever its attempt came to. */
-    enum job_status status = ledger->will_restart ? JOB_RUNNING : verdict_status(ledger);
+    enum job_status status = job->will_restart ? JOB_RUNNING : verdict_status(job);
     bool failed = status == JOB_FAILED || status == JOB_HUNG;
-    const char *reason = failed                   ? ledger->first.reason
-                         : status == JOB_REQUEUED ? "preempted"
-                                                  : NULL;
-    json_t *attempts =
-        ledger->earlier_attempts ? json_copy(ledger->earlier_attempts) : json_array();
+    const char *reason = failed ? job->first.reason : status == JOB_REQUEUED ? "preempted" : NULL;
+    json_t *attempts = job->earlier_attempts ? json_copy(job->earlier_attempts) : json_array();
 
-    if (ledger->size && json_array_append_new(attempts, report_of_attempt(ledger)) < 0) {
+    if (job->size && json_array_append_new(attempts, report_of_attempt(job)) < 0) {
         json_decref(attempts);
         return NULL;
     }
     return json_pack("{sissss?sosbssssss?ss?ss?sisososo}", "version", REPORT_VERSION, "status",
                      status_words[status], "reason", reason, "exit_code",
-                     number_if(status != JOB_RUNNING, verdict_exit_code(ledger)), "final",
-                     ledger->over && !ledger->will_restart, "job", ledger->ids.job, "step",
-                     ledger->ids.step, "run_id", ledger->ids.run_id, "array_job",
-                     unless_empty(ledger->ids.array_job), "array_task",
-                     unless_empty(ledger->ids.array_task), "failed_ranks",
-                     failed ? verdict_count_failed(ledger) : 0, "first_failure",
-                     failed ? first_failure_of(ledger) : json_null(), "attempts", attempts, "ranks",
-                     list_ranks(ledger));
+                     number_if(status != JOB_RUNNING, verdict_exit_code(job)), "final",
+                     job->over && !job->will_restart, "job", job->ids.job, "step", job->ids.step,
+                     "run_id", job->ids.run_id, "array_job", unless_empty(job->ids.array_job),
+                     "array_task", unless_empty(job->ids.array_task), "failed_ranks",
+                     failed ? verdict_count_failed(job) : 0, "first_failure",
+                     failed ? first_failure_of(job) : json_null(), "attempts", attempts, "ranks",
+                     list_ranks(job));
 }
 
 /* -1 with errno. */
@@ -221,7 +216,7 @@ static bool has_string(const json_t *object, const char *key, const char *wanted
     return wanted && string_in(object, key) && strcmp(string_in(object, key), wanted) == 0;
 }
 
-int report_begin(const char *path, const struct ledger *ledger, struct error *err)
+int report_begin(const char *path, const struct job_state *job, struct error *err)
 {
     struct stat status;
     bool exists = stat(path, &status) == 0;
@@ -229,11 +224,11 @@ int report_begin(const char *path, const struct ledger *ledger, struct error *er
                       ? load_report(path)
                       : NULL;
     /* A rank of this step that has already failed did not know the run's id. */
-    bool has_failed = has_string(old, "job", ledger->ids.job) &&
-                      has_string(old, "step", ledger->ids.step) && !string_in(old, "run_id");
+    bool has_failed = has_string(old, "job", job->ids.job) &&
+                      has_string(old, "step", job->ids.step) && !string_in(old, "run_id");
 
     json_decref(old);
-    return has_failed ? 0 : put_report(path, report_of_job(ledger), exists, err);
+    return has_failed ? 0 : put_report(path, report_of_job(job), exists, err);
 }
 
 static json_t *load_report_of_run(const char *path, const char *run_id)
@@ -246,26 +241,30 @@ static json_t *load_report_of_run(const char *path, const char *run_id)
     return NULL;
 }
 
-int report_mishap(const char *path, const struct mishap *mishap, struct error *err)
+int report_early_failure(const char *path, const struct early_failure *early_failure,
+                         struct error *err)
 {
-    const struct ledger bare = {.ids = mishap->ids, .first.rank = -1};
-    struct failure failure = {
-        .rank = mishap->rank, .onset = clock_now(), .exit_code = mishap->error->status};
-    json_t *report = load_report_of_run(path, mishap->ids.run_id);
+    const struct job_state bare = {.ids = early_failure->ids, .first.rank = -1};
+    struct failure failure = {.rank = early_failure->rank,
+                              .onset = clock_now(),
+                              .exit_code = early_failure->error->status};
+    json_t *report = load_report_of_run(path, early_failure->ids.run_id);
 
     if (flag_in(report, "final")) {
         json_decref(report);
         return 0;
     }
     report = report ? report : report_of_job(&bare);
-    copy_printable(failure.text, sizeof(failure.text), mishap->error->text);
-    copy_printable(failure.words.of_stderr, sizeof(failure.words.of_stderr), mishap->error->text);
+    copy_printable(failure.text, sizeof(failure.text), early_failure->error->text);
+    copy_printable(failure.words.of_stderr, sizeof(failure.words.of_stderr),
+                   early_failure->error->text);
     json_t *known = json_object_get(report, "first_failure");
-    json_t *news = json_is_object(known)
-                       ? json_pack("{sb}", "final", true)
-                       : json_pack("{sssssisbsiso}", "status", "failed", "reason", mishap->reason,
-                                   "exit_code", failure.exit_code, "final", true, "failed_ranks", 1,
-                                   "first_failure", pack_failure(&failure, mishap->host));
+    json_t *news =
+        json_is_object(known)
+            ? json_pack("{sb}", "final", true)
+            : json_pack("{sssssisbsiso}", "status", "failed", "reason", early_failure->reason,
+                        "exit_code", failure.exit_code, "final", true, "failed_ranks", 1,
+                        "first_failure", pack_failure(&failure, early_failure->host));
     int updated = json_object_update(report, news);
     json_decref(news);
     if (updated == 0)

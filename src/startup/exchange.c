@@ -1,12 +1,12 @@
 /*
- * Step 3. The leaders fetch rank 0's contact and answer a roll call before they enter the fence.
+ * Step 3. The leaders fetch rank 0's contact and come to a rendezvous before they enter the fence.
  * A fence cannot say whom it waits for. Worse, when it reaches a node whose tasks have all ended,
  * Slurm's PMIx server blocks for half a minute, and takes no abort in that time.
  * Where the contact cannot be fetched directly, the fence comes first, and carries that too.
  */
 #include <stdlib.h>
 
-#include "proto/findings.h"
+#include "proto/diagnostics.h"
 #include "startup/start.h"
 
 #define LATE_ADVICE                                                                                \
@@ -25,26 +25,26 @@ struct pending {
 
 static int await(struct start *start, const struct pending *pending, struct error *err)
 {
-    struct patience *patience = &start->patience;
-    enum slack slack = pending->speaks        ? SLACK_JOB
-                       : start->meeting.leads ? SLACK_BYSTANDER
-                                              : SLACK_FOLLOWER;
-    int64_t give_up = patience_begin(patience, slack);
+    struct deadline *deadline = &start->deadline;
+    enum slack slack = pending->speaks           ? SLACK_JOB
+                       : start->node_group.leads ? SLACK_BYSTANDER
+                                                 : SLACK_FOLLOWER;
+    int64_t give_up = deadline_begin(deadline, slack);
     int outcome;
 
     while ((outcome = pending->result(&start->job, err)) == 0 && clock_now() < give_up) {
-        if (pending->speaks && patience_notice_due(patience))
-            patience_notice(patience, pending->awaited);
-        int64_t until = pending->speaks ? earlier(give_up, patience->next_notice) : give_up;
-        if (roll_call_wait(start, start->job.news, until, err) < 0)
+        if (pending->speaks && deadline_notice_due(deadline))
+            deadline_notice(deadline, pending->awaited);
+        int64_t until = pending->speaks ? earlier(give_up, deadline->next_notice) : give_up;
+        if (rendezvous_wait(start, start->job.news, until, err) < 0)
             return -1;
     }
     if (outcome > 0)
         return 0;
-    if (start->facts.node_rank > 0 || !pending->speaks)
-        roll_call_take_turn(start);
+    if (start->rank_info.node_rank > 0 || !pending->speaks)
+        rendezvous_take_turn(start);
     if (outcome == 0)
-        return patience_give_up(patience, pending->awaited, pending->advice, err);
+        return deadline_give_up(deadline, pending->awaited, pending->advice, err);
     return fail_with(err, err->status, "while waiting for %s, %s", pending->awaited, err->text);
 }
 
@@ -54,7 +54,7 @@ static int put(struct start *start, enum record key, const json_t *record, struc
 
     if (record && !text)
         return fail_no_memory(err);
-    patience_block(&start->patience, "the PMIx server to take this rank's record", PMIX_ADVICE);
+    deadline_block(&start->deadline, "the PMIx server to take this rank's record", PMIX_ADVICE);
     int result = job_put(&start->job, key, text ? text : "{}", err);
     free(text);
     return result;
@@ -64,7 +64,7 @@ static int fence(struct start *start, bool collect, const struct pending *pendin
                  struct error *err)
 {
     /* Every rank puts something: Slurm picks its algorithm by whether a node has data. */
-    if ((collect && put(start, RECORD_FENCED, start->offer, err) < 0) ||
+    if ((collect && put(start, RECORD_FENCED, start->job_info, err) < 0) ||
         job_fence_start(&start->job, collect, err) < 0)
         return -1;
     return await(start, pending, err);
@@ -88,21 +88,21 @@ static int fence_first(struct start *start, struct error *err)
     struct text awaited = {0};
     int result = 0;
 
-    if (start->meeting.leads)
-        name_nodes(start, start->facts.node_rank, true, &awaited);
+    if (start->node_group.leads)
+        name_nodes(start, start->rank_info.node_rank, true, &awaited);
     else
         text_add(&awaited, "the other nodes");
     const struct pending pending = {job_fence_result, text_view(&awaited), LATE_ADVICE,
-                                    start->meeting.leads && start->facts.node_rank < 2};
+                                    start->node_group.leads && start->rank_info.node_rank < 2};
     /*
      * On two nodes of a larger allocation, if both enter the step's first collecting fence at the
      * same moment, Slurm loses the messages of the next one, and the engine's MPI_Init hangs (in a
      * third of the runs on 22.05). Its servers seem each to wait for the other to connect, as they
      * compare a job's node number with a step's. So the nodes line up, and node 0 goes first.
      */
-    if (start->facts.nodes == 2 && start->launch->launcher == LAUNCHER_SRUN) {
+    if (start->rank_info.nodes == 2 && start->launch->launcher == LAUNCHER_SRUN) {
         result = fence(start, false, &pending, err);
-        sleep_until(clock_now() + (start->facts.node_rank ? HEAD_START : 0));
+        sleep_until(clock_now() + (start->rank_info.node_rank ? HEAD_START : 0));
     }
     if (result == 0)
         result = fence(start, true, &pending, err);
@@ -110,10 +110,10 @@ static int fence_first(struct start *start, struct error *err)
     return result;
 }
 
-static int fence_after_roll(struct start *start, struct error *err)
+static int fence_after_rendezvous(struct start *start, struct error *err)
 {
     const struct pending pending = {job_fence_result, "the PMIx fence", FENCE_ADVICE,
-                                    start->meeting.leads && start->facts.node_rank == 0};
+                                    start->node_group.leads && start->rank_info.node_rank == 0};
 
     return fence(start, true, &pending, err);
 }
@@ -132,7 +132,7 @@ static int fetch_contact(struct start *start, struct error *err)
 
     name_nodes(start, 0, false, &first);
     const struct pending pending = {job_contact_result, text_view(&first), LATE_ADVICE,
-                                    speaks_without_rank_0(start->facts.node_rank)};
+                                    speaks_without_rank_0(start->rank_info.node_rank)};
     int result = job_contact_start(&start->job, err) < 0 ? -1 : await(start, &pending, err);
     /* network_settle complains of a contact that does not parse. */
     start->contact = result == 0 ? json_loads(start->job.contact, 0, NULL) : NULL;
@@ -143,51 +143,53 @@ static int fetch_contact(struct start *start, struct error *err)
 /* Sets settled, in every rank. */
 static int check_in(struct start *start, struct error *err)
 {
-    bool leads = start->meeting.leads;
+    bool leads = start->node_group.leads;
 
-    if (leads && ((start->facts.node_rank != 0 && fetch_contact(start, err) < 0) ||
+    if (leads && ((start->rank_info.node_rank != 0 && fetch_contact(start, err) < 0) ||
                   !(start->settled = network_settle(start, err))))
         return -1;
     if (leads)
-        return meeting_announce(&start->meeting, start->settled, err);
-    start->settled = meeting_hear(&start->meeting, err);
+        return node_group_announce(&start->node_group, start->settled, err);
+    start->settled = node_group_receive(&start->node_group, err);
     return start->settled ? 0 : -1;
 }
 
-static int read_offer(struct start *start, struct error *err)
+static int read_job_info(struct start *start, struct error *err)
 {
     if (start->job.rank != 0) {
-        patience_block(&start->patience, "the PMIx server to give rank 0's record", PMIX_ADVICE);
+        deadline_block(&start->deadline, "the PMIx server to give rank 0's record", PMIX_ADVICE);
         char *record = job_get(&start->job, 0, RECORD_FENCED, err);
-        start->offer = record ? json_loads(record, 0, NULL) : NULL;
+        start->job_info = record ? json_loads(record, 0, NULL) : NULL;
         free(record);
     }
-    if (!start->offer)
+    if (!start->job_info)
         return fail_with(
             err, STATUS_DEADLINE,
             "the PMIx fence ended without rank 0's record; look for its error above. If it lives, "
             "Slurm has lost the record, as 22.05 does with PMIxDirectConn=false; tell the admin");
-    return offer_amend(start, err);
+    return job_info_amend(start, err);
 }
 
 static int get_ready(struct start *start, struct error *err)
 {
-    if (read_offer(start, err) < 0 || alike_describe(start, err) < 0 ||
-        summary_add_row(start, err) < 0 || watched_enlist(start, err) < 0)
+    if (read_job_info(start, err) < 0 || rank_settings_describe(start, err) < 0 ||
+        summary_add_row(start, err) < 0 || watched_connect(start, err) < 0)
         return -1;
-    start->enlisted = start->to_watch.fd >= 0;
+    start->is_connected = start->to_watch.fd >= 0;
     return 0;
 }
 
 static json_t *report_ready(const json_t *messages, void *context, struct error *err)
 {
     struct start *start = context;
-    json_t *node = findings_merge_all(messages, err);
-    json_t *answer = node ? roll_call_round(start, json_pack("{so}", "findings", node), err) : NULL;
+    json_t *node = diagnostics_merge_all(messages, err);
+    json_t *answer =
+        node ? rendezvous_round(start, json_pack("{so}", "findings", node), err) : NULL;
     json_t *verdict = json_incref(json_object_get(answer, "findings"));
 
     json_decref(answer);
-    if (verdict && (findings_check(verdict, err) < 0 || summary_explain(start, verdict, err) < 0)) {
+    if (verdict &&
+        (diagnostics_check(verdict, err) < 0 || summary_explain(start, verdict, err) < 0)) {
         json_decref(verdict);
         return NULL;
     }
@@ -201,26 +203,26 @@ int exchange_run(struct start *start, struct error *err)
     bool first = start->job.rank == 0;
     struct error fault;
 
-    if (first && start->facts.nodes > 1 && put(start, RECORD_CONTACT, start->contact, err) < 0)
+    if (first && start->rank_info.nodes > 1 && put(start, RECORD_CONTACT, start->contact, err) < 0)
         return -1;
-    if (first && (offer_make(start, err) < 0 || start_check_rank_0(start, err) < 0))
+    if (first && (job_info_make(start, err) < 0 || start_check_rank_0(start, err) < 0))
         return -1;
     /* A server that has an earlier run's records does not wait for a new one to be committed. */
-    bool direct =
-        start->facts.nodes == 1 || (start->launch->direct_get_works && !start->job.earlier_runs);
+    bool direct = start->rank_info.nodes == 1 ||
+                  (start->launch->direct_get_works && !start->job.earlier_runs);
     if ((!direct && fence_first(start, err) < 0) || check_in(start, err) < 0 ||
-        (direct && fence_after_roll(start, err) < 0))
+        (direct && fence_after_rendezvous(start, err) < 0))
         return -1;
     if (!start->fault.status && get_ready(start, &fault) < 0)
         start_fault(start, &fault);
-    if (start->fault.status && findings_add_fault(start->findings, start->job.host, start->job.rank,
-                                                  &start->fault, err) < 0)
+    if (start->fault.status && diagnostics_add_fault(start->diagnostics, start->job.host,
+                                                     start->job.rank, &start->fault, err) < 0)
         return -1;
-    json_t *verdict = meeting_round(&start->meeting, json_incref(start->findings),
-                                    "to come out of the PMIx fence", report_ready, start, err);
+    json_t *verdict = node_group_round(&start->node_group, json_incref(start->diagnostics),
+                                       "to come out of the PMIx fence", report_ready, start, err);
     if (!verdict)
         return -1;
-    summary_say(start, verdict);
+    summary_log(start, verdict);
     json_decref(verdict);
     return 0;
 }

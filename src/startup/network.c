@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "engine/nccl_conf.h"
-#include "proto/findings.h"
+#include "proto/diagnostics.h"
 #include "startup/route.h"
 #include "startup/start.h"
 #include "util/json.h"
-#include "util/say.h"
+#include "util/log.h"
 
 #define ROUTE_ADVICE                                                                               \
     "check for a firewall between the nodes, or choose a network that all share with --interface"
@@ -17,9 +17,9 @@ const struct strlist *network_nccl_settings(struct start *start)
 
     if (start->has_nccl_settings)
         return &start->nccl_settings;
-    patience_block(&start->patience, "the file system to show nccl.conf", FILE_ADVICE);
+    deadline_block(&start->deadline, "the file system to show nccl.conf", FILE_ADVICE);
     nccl_conf_read(&start->env, &start->nccl_settings, &notes);
-    patience_unblock(&start->patience);
+    deadline_unblock(&start->deadline);
     start->has_nccl_settings = true;
     notes.failed |= start->nccl_settings.failed;
     start_warn_all(start, &notes);
@@ -55,7 +55,7 @@ static struct address_wish users_wish(struct start *start)
     return wish;
 }
 
-int network_offer(struct start *start, struct error *err)
+int network_list_routes(struct start *start, struct error *err)
 {
     struct address_wish wish = users_wish(start);
     struct addresses own;
@@ -91,7 +91,7 @@ static void check_nccl_setting(struct start *start, const struct addresses *own)
     struct error fault;
 
     /* Rank 0 has done so for its own node. */
-    if (start->facts.node_rank > 0 && addresses_choose(own, &wish, ignored, &fault) < 0)
+    if (start->rank_info.node_rank > 0 && addresses_choose(own, &wish, ignored, &fault) < 0)
         start_fault(start, &fault);
     if (!wish.only_prefers || wish.interface)
         return;
@@ -113,7 +113,7 @@ static void check_gloo_setting(struct start *start, const struct addresses *own)
     strlist_add_split(&names, env_get(&start->env, "GLOO_SOCKET_IFNAME"), ',');
     for (size_t i = 0; i < names.count; i++) {
         const struct address *first = addresses_find(own, names.items[i]);
-        if (first && address_is_loopback(first->number) && start->facts.nodes > 1)
+        if (first && address_is_loopback(first->number) && start->rank_info.nodes > 1)
             strlist_add(&warnings,
                         NOTE_PREFIX "with your GLOO_SOCKET_IFNAME, gloo listens at %s, which no "
                                     "other node reaches; unset it",
@@ -133,7 +133,7 @@ static int read_contact(struct start *start, struct search *search, struct error
     json_t *routes;
 
     if (number_in(start->contact, "version") != EXCHANGE_VERSION) {
-        roll_call_take_turn(start);
+        rendezvous_take_turn(start);
         return fail(err,
                     "rankup on this node speaks exchange version %d, and that on %s version %ld; "
                     "use one rankup on all nodes",
@@ -175,17 +175,18 @@ static int fail_to_reach(struct start *start, const struct search *search, struc
     /* A setting that matches nothing here is the likelier cause. */
     if (start->fault.status)
         *err = start->fault;
-    roll_call_take_turn(start);
+    rendezvous_take_turn(start);
     return -1;
 }
 
 /* For a node that reaches the keeper, but not where the others do. */
-static json_t *findings_of_no_common_route(const struct start *start, const struct search *search,
-                                           const json_t *answer, struct error *err)
+static json_t *diagnostics_of_no_common_route(const struct start *start,
+                                              const struct search *search, const json_t *answer,
+                                              struct error *err)
 {
     int from = (int)number_in(answer, "retry_from");
     size_t other = (size_t)number_in(answer, "because_of");
-    json_t *findings = allocated(json_object(), err);
+    json_t *diagnostics = allocated(json_object(), err);
     struct text tried = {0}, better = {0};
     struct error fault;
 
@@ -200,12 +201,12 @@ static json_t *findings_of_no_common_route(const struct start *start, const stru
               text_view(&better));
     text_free(&tried);
     text_free(&better);
-    if (findings &&
-        findings_add_fault(findings, start->job.host, start->job.rank, &fault, err) < 0) {
-        json_decref(findings);
+    if (diagnostics &&
+        diagnostics_add_fault(diagnostics, start->job.host, start->job.rank, &fault, err) < 0) {
+        json_decref(diagnostics);
         return NULL;
     }
-    return findings;
+    return diagnostics;
 }
 
 /* The store admits a node at any of its addresses. */
@@ -219,7 +220,7 @@ static json_t *list_own_addresses(const struct start *start, const struct addres
     return routes_pack(&usable);
 }
 
-/* One round of the roll call, after that answer of the keeper's. */
+/* One round of the rendezvous, after that answer of the keeper's. */
 static json_t *propose(struct start *start, struct search *search, const struct addresses *own,
                        const json_t *answer, struct error *err)
 {
@@ -236,15 +237,17 @@ static json_t *propose(struct start *start, struct search *search, const struct 
                           search->routes.items[route].number, search->port);
     }
     bool astray =
-        start->facts.nodes > 1 &&
+        start->rank_info.nodes > 1 &&
         (search->nccl_route < 0 || search->probes[search->nccl_route].state != PROBE_PROVEN);
-    json_t *findings = route == ROUTE_NONE ? findings_of_no_common_route(start, search, answer, err)
-                                           : json_object();
-    return roll_call_round(start,
-                           json_pack("{sosisbso}", "findings", findings, "route",
-                                     route == ROUTE_NONE ? 0 : route, "astray", astray, "addresses",
-                                     answer ? json_array() : list_own_addresses(start, own)),
-                           err);
+    json_t *diagnostics = route == ROUTE_NONE
+                              ? diagnostics_of_no_common_route(start, search, answer, err)
+                              : json_object();
+    return rendezvous_round(start,
+                            json_pack("{sosisbso}", "findings", diagnostics, "route",
+                                      route == ROUTE_NONE ? 0 : route, "astray", astray,
+                                      "addresses",
+                                      answer ? json_array() : list_own_addresses(start, own)),
+                            err);
 }
 
 /* is_first is of this node's end. Where it is not, the better addresses may never have been meant.
@@ -313,7 +316,7 @@ static void note_own_end(struct start *start, const struct addresses *own,
 
 json_t *network_settle(struct start *start, struct error *err)
 {
-    struct search search = {.meeting = &start->meeting, .node = start->facts.node_rank};
+    struct search search = {.node_group = &start->node_group, .node = start->rank_info.node_rank};
     struct addresses own;
     json_t *answer = NULL, *settled = NULL;
 
@@ -321,7 +324,7 @@ json_t *network_settle(struct start *start, struct error *err)
         return NULL;
     check_nccl_setting(start, &own);
     check_gloo_setting(start, &own);
-    if (start->facts.nodes == 1 ||
+    if (start->rank_info.nodes == 1 ||
         (search.nccl_route >= 0 &&
          !nccl_picks_route(start, &own, &search.routes.items[search.nccl_route])))
         search.nccl_route = -1;
@@ -330,7 +333,7 @@ json_t *network_settle(struct start *start, struct error *err)
     for (int round = 0; round <= ROUTES_MAX && !settled; round++) {
         json_t *next = propose(start, &search, &own, answer, err);
         json_decref(answer);
-        if (!(answer = next) || findings_check(json_object_get(answer, "findings"), err) < 0)
+        if (!(answer = next) || diagnostics_check(json_object_get(answer, "findings"), err) < 0)
             break;
         settled = json_incref(json_object_get(answer, "settled"));
         error_set(err, STATUS_FAILED, "the nodes do not settle on an address; use --interface");
@@ -341,7 +344,7 @@ json_t *network_settle(struct start *start, struct error *err)
     if (master && address_toward(master, &end, &told_later) == 0) {
         warn_of_detours(start, &search, routes_find(&search.routes, master),
                         addresses_is_first(&own, &end));
-        if (start->facts.nodes > 1)
+        if (start->rank_info.nodes > 1)
             note_own_end(start, &own, &end);
     }
     json_decref(answer);

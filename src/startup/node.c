@@ -13,7 +13,7 @@ static json_t *pack_plan_options(const struct start *start)
     const struct place_options *place = &start->options->place;
 
     return json_pack("[iiiibbb]", place->bind, place->membind, place->visible, place->gpus_per_rank,
-                     place->share_gpus, start->facts.per_node, place->topology != NULL);
+                     place->share_gpus, start->rank_info.per_node, place->topology != NULL);
 }
 
 static int check_plan_options(const struct start *start, const json_t *messages, struct error *err)
@@ -88,18 +88,18 @@ static json_t *plan_node(struct start *start, const json_t *messages, struct err
         .env = &start->env,
         .list_cuda_runtimes = list_cuda_runtimes,
         .context = start,
-        .deadline = start->patience.deadline - SECOND,
+        .deadline = start->deadline.deadline - SECOND,
         .offline = launch_is_offline(start->launch, options),
         .sketch = options->explain == EXPLAIN_SVG,
-        .per_node = start->facts.per_node,
+        .per_node = start->rank_info.per_node,
         .job_nodes = start->layout.nodes,
         .job_size = start->job.size,
     };
     json_t *tasks = allocated(pluck(messages, "task"), err);
 
-    patience_block(&start->patience, "the node's topology to be read", FILE_ADVICE);
+    deadline_block(&start->deadline, "the node's topology to be read", FILE_ADVICE);
     json_t *plan = tasks ? place_plan_node(&request, tasks, err) : NULL;
-    patience_unblock(&start->patience);
+    deadline_unblock(&start->deadline);
     json_decref(tasks);
     return plan;
 }
@@ -144,7 +144,7 @@ static json_t *decide(const json_t *messages, void *context, struct error *err)
     struct error fault = {0};
     int owner = find_keeper_owner(messages), fewest = 0, most = 0;
 
-    patience_block(&start->patience, "the PMIx server to give the node map", PMIX_ADVICE);
+    deadline_block(&start->deadline, "the PMIx server to give the node map", PMIX_ADVICE);
     if (!start->node_only && (job_read_layout(&start->job, &start->layout, err) < 0 ||
                               layout_count_extremes(&start->layout, &fewest, &most, err) < 0))
         return NULL;
@@ -168,21 +168,21 @@ static json_t *decide(const json_t *messages, void *context, struct error *err)
 static int read_plan(struct start *start, struct error *err)
 {
     const struct job *job = &start->job;
-    struct facts *facts = &start->facts;
+    struct rank_info *rank_info = &start->rank_info;
     const char *fault_text;
     json_t *own;
 
     if (message_unpack(start->plan, err, "{sisisisoss}", "earlier_runs", &start->job.earlier_runs,
-                       "node_rank", &facts->node_rank, "nodes", &facts->nodes, "own", &own, "fault",
-                       &fault_text) < 0)
+                       "node_rank", &rank_info->node_rank, "nodes", &rank_info->nodes, "own", &own,
+                       "fault", &fault_text) < 0)
         return -1;
 
-    facts->rank = job->rank;
-    facts->world_size = job->size;
-    facts->local_rank = job->local_rank;
-    facts->local_world_size = job->local_size;
-    facts->placement = json_is_null(own) ? NULL : own;
-    if (!facts->placement) {
+    rank_info->rank = job->rank;
+    rank_info->world_size = job->size;
+    rank_info->local_rank = job->local_rank;
+    rank_info->local_world_size = job->local_size;
+    rank_info->placement = json_is_null(own) ? NULL : own;
+    if (!rank_info->placement) {
         struct error fault;
         error_set(&fault, STATUS_FAILED, "%s", fault_text);
         start_fault(start, &fault);
@@ -199,13 +199,13 @@ int node_meet(struct start *start, struct error *err)
     long task_pid = srun ? env_number(&start->inherited->env, "SLURM_TASK_PID") : -1;
 
     if (inherited_check_files(start->inherited, start->job.local_size, err) < 0 ||
-        meeting_open(&start->meeting, &start->job, &start->patience, task_pid,
-                     start->launch->unheard, err) < 0)
+        node_group_open(&start->node_group, &start->job, &start->deadline, task_pid,
+                        start->launch->unheard, err) < 0)
         return -1;
     json_t *introduction = introduce(start, err);
     if (introduction)
-        start->plan =
-            meeting_round(&start->meeting, introduction, "to describe itself", decide, start, err);
+        start->plan = node_group_round(&start->node_group, introduction, "to describe itself",
+                                       decide, start, err);
     return start->plan ? read_plan(start, err) : -1;
 }
 
@@ -215,7 +215,7 @@ void node_try_binding(struct start *start)
     struct error refusal;
 
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        if (parts[i](start->facts.placement, &refusal) < 0) {
+        if (parts[i](start->rank_info.placement, &refusal) < 0) {
             start->binding_refused = true;
             start_warn(start, refusal.text);
         }

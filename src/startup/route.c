@@ -1,6 +1,6 @@
 #include "startup/route.h"
 
-#include "keeper/gate.h"
+#include "keeper/auth.h"
 #include "net/port.h"
 
 enum {
@@ -9,9 +9,9 @@ enum {
     /* The same, once it has connected: rank 0 may not have set its keeper to work yet. */
     CONNECTED_HEAD_START = 5 * SECOND,
     /* Once one address works, a better one still gets the time for its SYN to be sent again. */
-    BETTER_PATIENCE = SECOND,
+    BETTER_TIMEOUT = SECOND,
     /* Five lost SYNs in a row are a firewall, not congestion. */
-    CONNECT_PATIENCE = 32 * SECOND,
+    CONNECT_TIMEOUT = 32 * SECOND,
 };
 
 static void give_up(struct probe *probe, const char *why)
@@ -73,13 +73,13 @@ static void advance(const struct search *search, struct probe *probe)
     if (probe->state == PROBE_DIALING) {
         probe->state = PROBE_GREETED;
         if (port_connected(probe->channel.fd, &why) < 0 ||
-            channel_send(&probe->channel, gate_greeting(search->secret, "roll", search->node), 0,
+            channel_send(&probe->channel, auth_greeting(search->secret, "roll", search->node), 0,
                          &why) < 0)
             got = -1;
     } else {
         got = channel_read(&probe->channel, &proof, &why);
     }
-    if (got > 0 && gate_is_proof(search->secret, proof))
+    if (got > 0 && auth_is_proof(search->secret, proof))
         probe->state = PROBE_PROVEN;
     else if (got > 0 || (got < 0 && why.status != STATUS_DEADLINE))
         give_up(probe, "something else answers");
@@ -97,7 +97,7 @@ static int await_probes(struct search *search, int64_t until, struct error *err)
         fds[i] = (struct pollfd){.fd = is_pending(probe) ? probe->channel.fd : -1,
                                  .events = probe->state == PROBE_DIALING ? POLLOUT : POLLIN};
     }
-    int ready = meeting_poll(search->meeting, fds, search->routes.count, until, err);
+    int ready = node_group_poll(search->node_group, fds, search->routes.count, until, err);
     for (int i = 0; ready > 0 && i < search->routes.count; i++) {
         if (fds[i].revents)
             advance(search, &search->probes[i]);
@@ -125,11 +125,11 @@ static void give_up_pending(struct search *search, int from, int to, bool greete
 
 int route_find(struct search *search, int from, struct error *err)
 {
-    struct patience *patience = search->meeting->patience;
+    struct deadline *deadline = search->node_group->deadline;
     int count = search->routes.count, nccl = search->nccl_route;
     int64_t begun = clock_now(), enough = NEVER;
-    int64_t no_connection = earlier(patience_begin(patience, SLACK_NODE), begun + CONNECT_PATIENCE);
-    int64_t no_proof = patience_begin(patience, SLACK_BYSTANDER);
+    int64_t no_connection = earlier(deadline_begin(deadline, SLACK_NODE), begun + CONNECT_TIMEOUT);
+    int64_t no_proof = deadline_begin(deadline, SLACK_BYSTANDER);
 
     if (nccl >= 0)
         dial(search, nccl);
@@ -146,7 +146,7 @@ int route_find(struct search *search, int from, struct error *err)
             (search->probes[best].state == PROBE_GREETED ? CONNECTED_HEAD_START : HEAD_START);
         for (int i = best; i < (now >= widen_at ? proven : best + 1); i++)
             dial(search, i);
-        enough = proven < count ? earlier(enough, now + BETTER_PATIENCE) : NEVER;
+        enough = proven < count ? earlier(enough, now + BETTER_TIMEOUT) : NEVER;
         int64_t until = earlier(enough, now < no_connection ? no_connection : no_proof);
         if (search->probes[best].state != PROBE_FAILED &&
             await_probes(search, now < widen_at ? earlier(until, widen_at) : until, err) < 0)

@@ -4,7 +4,7 @@
 
 #include "net/channel.h"
 #include "proto/routes.h"
-#include "startup/meeting.h"
+#include "startup/node_group.h"
 
 struct probe {
     enum { PROBE_IDLE, PROBE_DIALING, PROBE_GREETED, PROBE_PROVEN, PROBE_FAILED } state;
@@ -14,7 +14,7 @@ struct probe {
 };
 
 struct search {
-    struct meeting *meeting;
+    struct node_group *node_group;
     struct routes routes;
     int port;
     const char *secret;

@@ -4,8 +4,8 @@
 
 #include "engine/environment.h"
 #include "engine/launchers.h"
-#include "proto/findings.h"
-#include "util/say.h"
+#include "proto/diagnostics.h"
+#include "util/log.h"
 
 void start_fault(struct start *start, const struct error *fault)
 {
@@ -19,7 +19,7 @@ void start_warn(struct start *start, const char *warning)
 
     if (start->options->strict && !starts_with(warning, NOTE_PREFIX))
         error_set(&fault, STATUS_FAILED, STRICT_PREFIX "%s", warning);
-    else if (findings_add_warning(start->findings, start->job.host, warning, &fault) == 0)
+    else if (diagnostics_add_warning(start->diagnostics, start->job.host, warning, &fault) == 0)
         return;
     start_fault(start, &fault);
 }
@@ -42,7 +42,7 @@ static int start_keeper(struct start *start, struct error *err)
         .head = start->launch->rank == 0,
         .port = options->port,
         /* A launcher opens a store of its own on the port. */
-        .store = options->store == STORE_RANKUP && !start->facts.per_node && !options->explain,
+        .store = options->store == STORE_RANKUP && !start->rank_info.per_node && !options->explain,
         .loopback = options->loopback && !options->explain,
         .strict = options->strict,
         .watch = options_watch(options) ? &options->watch : NULL,
@@ -70,13 +70,13 @@ int start_prepare(struct start *start, const struct error *fault, struct error *
 {
     const struct options *options = start->options;
 
-    patience_init(&start->patience, options->start_timeout);
+    deadline_init(&start->deadline, options->start_timeout);
     start->fault = *fault;
     start->keeper.channel = start->to_keeper = start->to_watch = channel_on(-1);
-    start->facts.hosted = start->launch->hosted;
+    start->rank_info.hosted = start->launch->hosted;
     hold_warning(options);
-    start->facts.per_node = launchers_per_node(options) && !options->place.bind_only;
-    if (!(start->findings = allocated(json_object(), err)) ||
+    start->rank_info.per_node = launchers_per_node(options) && !options->place.bind_only;
+    if (!(start->diagnostics = allocated(json_object(), err)) ||
         environment_preview(options, &start->inherited->env, &start->env, err) < 0)
         return -1;
     start->node_only = options->place.bind_only && !options->explain && !fault->status;
@@ -85,25 +85,25 @@ int start_prepare(struct start *start, const struct error *fault, struct error *
     return 0;
 }
 
-json_t *start_ask_keeper(struct start *start, json_t *brief, const char *awaited,
+json_t *start_ask_keeper(struct start *start, json_t *job_config, const char *awaited,
                          const char *advice, struct error *err)
 {
     struct channel *channel = &start->keeper.channel;
-    int64_t give_up = patience_begin(&start->patience, SLACK_NODE);
+    int64_t give_up = deadline_begin(&start->deadline, SLACK_NODE);
     json_t *answer;
     int got;
 
-    if (keeper_brief(&start->keeper, brief, give_up, err) < 0)
+    if (keeper_configure(&start->keeper, job_config, give_up, err) < 0)
         return NULL;
     while ((got = channel_read(channel, &answer, err)) == 0) {
         if (clock_now() >= give_up) {
-            (void)patience_give_up(&start->patience, awaited, advice, err);
+            (void)deadline_give_up(&start->deadline, awaited, advice, err);
             return NULL;
         }
-        if (patience_notice_due(&start->patience))
-            patience_notice(&start->patience, awaited);
-        if (meeting_wait(&start->meeting, channel->fd, POLLIN,
-                         earlier(give_up, start->patience.next_notice), err) < 0)
+        if (deadline_notice_due(&start->deadline))
+            deadline_notice(&start->deadline, awaited);
+        if (node_group_wait(&start->node_group, channel->fd, POLLIN,
+                            earlier(give_up, start->deadline.next_notice), err) < 0)
             return NULL;
     }
     if (got < 0)
@@ -126,10 +126,10 @@ static int join(struct start *start, struct error *err)
     const struct launch *launch = start->launch;
     struct job *job = &start->job;
 
-    patience_block(&start->patience, "the PMIx server to answer", PMIX_ADVICE);
+    deadline_block(&start->deadline, "the PMIx server to answer", PMIX_ADVICE);
     if (job_join(job, launch->has_pmix, launch->host, err) < 0)
         return -1;
-    patience_unblock(&start->patience);
+    deadline_unblock(&start->deadline);
     if (job->rank != launch->rank ||
         (launch->launcher == LAUNCHER_SRUN && job->size != launch->tasks))
         return fail(err,
@@ -143,12 +143,12 @@ static int meet(struct start *start, struct error *err)
 {
     struct error fault;
 
-    if ((start->job.rank == 0 && network_offer(start, err) < 0) || node_meet(start, err) < 0)
+    if ((start->job.rank == 0 && network_list_routes(start, err) < 0) || node_meet(start, err) < 0)
         return -1;
-    if (start->facts.per_node && start->job.local_size > 1) {
+    if (start->rank_info.per_node && start->job.local_size > 1) {
         /* It explains any complaint of the plan's too. */
         (void)launchers_refuse(start->options, start->launch, start->job.local_size,
-                               start->facts.nodes, &fault);
+                               start->rank_info.nodes, &fault);
         start->fault = fault;
     }
     if (!start->fault.status && !start->options->explain)
@@ -166,13 +166,13 @@ static json_t *release_all(const json_t *messages, void *context, struct error *
 static int leave(struct start *start, struct error *err)
 {
     /* Other nodes' engines may be running by now, so a deadline that is close must not strike. */
-    patience_extend(&start->patience);
-    patience_block(&start->patience, "the PMIx server to let this rank go", PMIX_ADVICE);
+    deadline_extend(&start->deadline);
+    deadline_block(&start->deadline, "the PMIx server to let this rank go", PMIX_ADVICE);
     if (job_leave(&start->job, err) < 0)
         return -1;
-    patience_unblock(&start->patience);
-    json_t *release =
-        meeting_round(&start->meeting, json_object(), "to leave PMIx", release_all, NULL, err);
+    deadline_unblock(&start->deadline);
+    json_t *release = node_group_round(&start->node_group, json_object(), "to leave PMIx",
+                                       release_all, NULL, err);
     json_decref(release);
     return release ? 0 : -1;
 }
@@ -183,7 +183,7 @@ int start_run(struct start *start, struct error *err)
     if (join(start, err) < 0 || meet(start, err) < 0 || exchange_run(start, err) < 0 ||
         leave(start, err) < 0)
         return -1;
-    meeting_close(&start->meeting);
+    node_group_close(&start->node_group);
     return 0;
 }
 
@@ -191,8 +191,8 @@ void start_bind(const struct start *start)
 {
     struct error refusal;
 
-    if (place_apply_cpus(start->facts.placement, &refusal) < 0 && !start->binding_refused)
-        say("warning: %s", refusal.text);
-    if (place_apply_memory(start->facts.placement, &refusal) < 0 && !start->binding_refused)
-        say("warning: %s", refusal.text);
+    if (place_apply_cpus(start->rank_info.placement, &refusal) < 0 && !start->binding_refused)
+        log_message("warning: %s", refusal.text);
+    if (place_apply_memory(start->rank_info.placement, &refusal) < 0 && !start->binding_refused)
+        log_message("warning: %s", refusal.text);
 }

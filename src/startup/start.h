@@ -4,16 +4,16 @@
 
 #include <jansson.h>
 
-#include "bootstrap/client.h"
 #include "bootstrap/launch.h"
+#include "bootstrap/pmix_client.h"
 #include "engine/engine.h"
 #include "engine/python.h"
 #include "keeper/keeper.h"
 #include "options/options.h"
 #include "proc/inherited.h"
-#include "proto/facts.h"
-#include "startup/meeting.h"
-#include "startup/patience.h"
+#include "proto/rank_info.h"
+#include "startup/deadline.h"
+#include "startup/node_group.h"
 #include "watcher/watcher.h"
 
 struct start {
@@ -22,39 +22,39 @@ struct start {
     const struct launch *launch;
     bool node_only;     /* --bind-only: neither PMIx nor a keeper */
     struct strlist env; /* see environment_preview */
-    struct patience patience;
+    struct deadline deadline;
 
     /*
      * Why this rank cannot start, if its status is set. Rank 0 says so at once. Any other rank
-     * carries it to the roll call, so that a thousand equal faults make one message.
+     * carries it to the rendezvous, so that a thousand equal faults make one message.
      */
     struct error fault;
-    json_t *findings;
+    json_t *diagnostics;
 
     struct job job;
-    struct meeting meeting;
+    struct node_group node_group;
     struct layout layout;     /* a leader's only */
     struct keeper keeper;     /* rank 0's, and where an option needs it a node's first rank's */
     struct channel to_keeper; /* a leader's only */
     char keeper_name[HOST_MAX + 128]; /* for messages */
     json_t *plan;                     /* the leader's answer to the first round */
     json_t *contact;                  /* how to reach the keeper; rank 0 and the leaders have it */
-    json_t *offer;                    /* rank 0's record in the fence */
+    json_t *job_info;                 /* rank 0's record in the fence */
     json_t *settled; /* the address that all nodes reach, and what follows from it */
     char interface[32];
     struct strlist nccl_settings; /* see network_nccl_settings */
     bool has_nccl_settings;
     char *resume;
     char *report;
-    struct facts facts;
+    struct rank_info rank_info;
     struct engine engine;
     bool binding_refused; /* and warned of */
     bool misused;         /* the fault was there before start-up began */
 
     /* A watched rank's only. */
-    atomic_bool enlisted;
+    atomic_bool is_connected;
     struct channel to_watch; /* to the node's keeper */
-    struct mailbox mailbox;
+    struct runtime_dir runtime_dir;
     json_t *restart;
     struct text log_folder;
 };
@@ -75,7 +75,7 @@ void start_warn(struct start *start, const char *warning);
 void start_warn_all(struct start *start, struct strlist *warnings);
 
 /* Briefs this rank's keeper, and gives its answer. Takes the reference to brief. */
-json_t *start_ask_keeper(struct start *start, json_t *brief, const char *awaited,
+json_t *start_ask_keeper(struct start *start, json_t *job_config, const char *awaited,
                          const char *advice, struct error *err);
 
 /* node.c: meets the node's ranks, and sets plan and the facts that come from it. */
@@ -84,47 +84,48 @@ int node_meet(struct start *start, struct error *err);
 void node_try_binding(struct start *start);
 
 /* network.c: rank 0 lists its addresses, and sets contact. */
-int network_offer(struct start *start, struct error *err);
+int network_list_routes(struct start *start, struct error *err);
 /* What the engine's NCCL will see, with nccl.conf. The files are read at the first call. */
 const struct strlist *network_nccl_settings(struct start *start);
 /* A leader connects to the keeper, and gives what the nodes settle on. */
 json_t *network_settle(struct start *start, struct error *err);
 
-/* offer.c: rank 0 has the keeper make the NCCL id, and sets offer. */
-int offer_make(struct start *start, struct error *err);
+/* job_info.c: rank 0 has the keeper make the NCCL id, and sets offer. */
+int job_info_make(struct start *start, struct error *err);
 /* Corrects offer by settled, sets the facts that come from it, and prepares the engine. */
-int offer_amend(struct start *start, struct error *err);
+int job_info_amend(struct start *start, struct error *err);
 /* Adds the libraries that --nccl allows, best first. */
-void offer_list_libnccl(const struct start *start, const struct python *python,
-                        struct strlist *libraries);
+void job_info_list_libnccl(const struct start *start, const struct python *python,
+                           struct strlist *libraries);
 
-/* alike.c: adds to the findings what this rank should have like the others. */
-int alike_describe(struct start *start, struct error *err);
+/* rank_settings.c: adds to the diagnostics what this rank should have like the others. */
+int rank_settings_describe(struct start *start, struct error *err);
 
 /* watched.c: sets the node's keeper to work, and if the job is watched, connects to it. */
-int watched_enlist(struct start *start, struct error *err);
+int watched_connect(struct start *start, struct error *err);
 /* Stands in for exec. Gives the exit status; *ended_by is the signal that cancelled the job, or 0.
  */
 int watched_run(struct start *start, int *ended_by);
-/* Writes --report for a failure that the referee cannot tell of. reason is a constant. */
+/* Writes --report for a failure that the controller cannot tell of. reason is a constant. */
 void watched_report_failure(const struct start *start, const char *reason,
                             const struct error *error);
 
 /* exchange.c: step 3. Ends when every rank of the job is ready to start its engine. */
 int exchange_run(struct start *start, struct error *err);
 
-/* roll_call.c: a leader's part. Takes the reference to its report, and gives the keeper's answer.
+/* rendezvous_client.c: a leader's part. Takes the reference to its report, and gives the keeper's
+ * answer.
  */
-json_t *roll_call_round(struct start *start, json_t *report, struct error *err);
-/* Like meeting_wait, but also fails as soon as the keeper or another node is lost. */
-int roll_call_wait(struct start *start, int fd, int64_t until, struct error *err);
+json_t *rendezvous_round(struct start *start, json_t *report, struct error *err);
+/* Like node_group_wait, but also fails as soon as the keeper or another node is lost. */
+int rendezvous_wait(struct start *start, int fd, int64_t until, struct error *err);
 /* For a failure that many leaders may see: lets the lowest node speak first. */
-void roll_call_take_turn(const struct start *start);
+void rendezvous_take_turn(const struct start *start);
 
 /* summary.c: what a start prints when nothing has failed. */
 int summary_add_row(struct start *start, struct error *err);
-int summary_explain(const struct start *start, const json_t *findings, struct error *err);
-void summary_say(const struct start *start, const json_t *findings);
+int summary_explain(const struct start *start, const json_t *diagnostics, struct error *err);
+void summary_log(const struct start *start, const json_t *diagnostics);
 
 /* bind_only.c: stands in for start_run. */
 int bind_only_run(struct start *start, struct error *err);

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "gpu/nccl_id.h"
-#include "proto/findings.h"
+#include "proto/diagnostics.h"
 #include "startup/start.h"
 #include "util/json.h"
-#include "util/say.h"
+#include "util/log.h"
 
 static int add_engine(json_t *row, const struct engine *engine)
 {
@@ -40,25 +40,25 @@ int summary_add_row(struct start *start, struct error *err)
     if (!start->options->explain)
         return 0;
     json_t *row = json_pack("{sisisiss}", "rank", job->rank, "local_rank", job->local_rank,
-                            "node_rank", start->facts.node_rank, "host", job->host);
-    if (json_object_update(row, (json_t *)start->facts.placement) < 0 ||
+                            "node_rank", start->rank_info.node_rank, "host", job->host);
+    if (json_object_update(row, (json_t *)start->rank_info.placement) < 0 ||
         (sketch && job->local_rank == 0 && json_object_set(row, "sketch", sketch) < 0) ||
         (start->options->explain == EXPLAIN_JSON && add_engine(row, &start->engine) < 0)) {
         json_decref(row);
         return fail_no_memory(err);
     }
-    return findings_add_row(start->findings, row, err);
+    return diagnostics_add_row(start->diagnostics, row, err);
 }
 
-int summary_explain(const struct start *start, const json_t *findings, struct error *err)
+int summary_explain(const struct start *start, const json_t *diagnostics, struct error *err)
 {
     struct strlist warnings = {0};
     struct text output = {0};
 
-    if (!start->options->explain || start->facts.node_rank != 0)
+    if (!start->options->explain || start->rank_info.node_rank != 0)
         return 0;
-    findings_list_warnings(findings, start->job.host, &warnings);
-    int result = explain_render(start->options->explain, json_object_get(findings, "rows"),
+    diagnostics_list_warnings(diagnostics, start->job.host, &warnings);
+    int result = explain_render(start->options->explain, json_object_get(diagnostics, "rows"),
                                 &warnings, &output, err);
     if (result == 0 && (fputs(text_view(&output), stdout) < 0 || fflush(stdout) != 0))
         result = fail(err, "cannot write the plan to stdout: %s", strerror(errno));
@@ -67,34 +67,35 @@ int summary_explain(const struct start *start, const json_t *findings, struct er
     return result;
 }
 
-static void say_healthy(const struct start *start)
+static void log_healthy(const struct start *start)
 {
-    const struct facts *facts = &start->facts;
-    const json_t *library = json_object_get(json_object_get(start->offer, "nccl"), "library");
+    const struct rank_info *rank_info = &start->rank_info;
+    const json_t *library = json_object_get(json_object_get(start->job_info, "nccl"), "library");
     int fewest = int_in(start->plan, "fewest"), most = int_in(start->plan, "most");
     struct text rest = {0}, spread = {0};
 
-    if (facts->nccl_id)
-        text_add(&rest, "NCCL %s", nccl_version_text(facts->nccl_version).text);
+    if (rank_info->nccl_id)
+        text_add(&rest, "NCCL %s", nccl_version_text(rank_info->nccl_version).text);
     else
         text_add(&rest, "no NCCL id");
     if (library && start->options->verbosity == VERBOSITY_VERBOSE)
         text_add(&rest, " from %s", json_string_value(library));
-    if (facts->seed)
-        text_add(&rest, "; seed %s", facts->seed);
+    if (rank_info->seed)
+        text_add(&rest, "; seed %s", rank_info->seed);
     if (start->options->resume)
-        text_add(&rest, "; resuming from %s", facts->resume ? facts->resume : "nothing");
+        text_add(&rest, "; resuming from %s", rank_info->resume ? rank_info->resume : "nothing");
     if (fewest != most)
         text_add(&spread, " (%d to %d each)", fewest, most);
-    say("starting %d %s%s on %d node%s%s; master %s port %d (%s); %s", facts->world_size,
-        facts->per_node ? "launcher" : "rank", plural(facts->world_size), facts->nodes,
-        plural(facts->nodes), text_view(&spread), facts->master_addr, facts->master_port,
-        facts->interface, text_view(&rest));
+    log_message("starting %d %s%s on %d node%s%s; master %s port %d (%s); %s",
+                rank_info->world_size, rank_info->per_node ? "launcher" : "rank",
+                plural(rank_info->world_size), rank_info->nodes, plural(rank_info->nodes),
+                text_view(&spread), rank_info->master_addr, rank_info->master_port,
+                rank_info->interface, text_view(&rest));
     text_free(&rest);
     text_free(&spread);
 }
 
-void summary_say(const struct start *start, const json_t *findings)
+void summary_log(const struct start *start, const json_t *diagnostics)
 {
     const struct options *options = start->options;
     bool first = start->node_only ? start->job.local_rank == 0 : start->job.rank == 0;
@@ -102,18 +103,18 @@ void summary_say(const struct start *start, const json_t *findings)
     struct text placement = {0};
 
     if (first && options->verbosity != VERBOSITY_SILENT)
-        findings_list_warnings(findings, start->job.host, &warnings);
+        diagnostics_list_warnings(diagnostics, start->job.host, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
-        say("%s%s",
-            starts_with(warnings.items[i], NOTE_PREFIX) ? "" : "warning: ", warnings.items[i]);
+        log_message("%s%s", starts_with(warnings.items[i], NOTE_PREFIX) ? "" : "warning: ",
+                    warnings.items[i]);
     strlist_free(&warnings);
     if (options->explain)
         return;
     if (first && !start->node_only && options->verbosity != VERBOSITY_QUIET)
-        say_healthy(start);
-    if (options->verbosity == VERBOSITY_VERBOSE && start->facts.placement) {
-        explain_rank(start->facts.placement, &placement);
-        say("%s", text_view(&placement));
+        log_healthy(start);
+    if (options->verbosity == VERBOSITY_VERBOSE && start->rank_info.placement) {
+        explain_rank(start->rank_info.placement, &placement);
+        log_message("%s", text_view(&placement));
     }
     text_free(&placement);
 }

@@ -4,24 +4,24 @@
 
 #include "engine/placeholders.h"
 #include "engine/resume.h"
-#include "proto/findings.h"
+#include "proto/diagnostics.h"
 #include "report/report.h"
-#include "startup/check.h"
+#include "startup/run_check.h"
 #include "startup/start.h"
 #include "util/json.h"
-#include "util/say.h"
+#include "util/log.h"
 #include "util/thread.h"
 
-enum { REPORT_PATIENCE = 3 * SECOND };
+enum { REPORT_TIMEOUT = 3 * SECOND };
 
-static int brief_relay(struct start *start, struct error *err)
+static int configure_relay(struct start *start, struct error *err)
 {
-    const struct facts *facts = &start->facts;
-    json_t *brief =
-        json_pack("{sisOsssisssi}", "node", facts->node_rank, "processes",
-                  json_object_get(start->plan, "processes"), "address", facts->master_addr, "port",
-                  facts->keeper_port, "secret", facts->secret, "master_port", facts->master_port);
-    json_t *answer = start_ask_keeper(start, brief, "this node's keeper to link up",
+    const struct rank_info *rank_info = &start->rank_info;
+    json_t *job_config = json_pack("{sisOsssisssi}", "node", rank_info->node_rank, "processes",
+                                   json_object_get(start->plan, "processes"), "address",
+                                   rank_info->master_addr, "port", rank_info->keeper_port, "secret",
+                                   rank_info->secret, "master_port", rank_info->master_port);
+    json_t *answer = start_ask_keeper(start, job_config, "this node's keeper to link up",
                                       "check the network to rank 0's node", err);
     int result = answer ? 0 : -1;
 
@@ -34,55 +34,57 @@ static int brief_relay(struct start *start, struct error *err)
 
 static json_t *describe_rank(const struct start *start)
 {
-    const json_t *placement = start->facts.placement;
+    const json_t *placement = start->rank_info.placement;
 
     return json_pack(
         "{sisisisss{sOsOsOsO}}", "rank", start->job.rank, "local_rank", start->job.local_rank,
-        "node_rank", start->facts.node_rank, "host", start->job.host, "placement", "cpus",
+        "node_rank", start->rank_info.node_rank, "host", start->job.host, "placement", "cpus",
         json_object_get(placement, "cpus"), "mems", json_object_get(placement, "mems"), "gpus",
         json_object_get(placement, "gpus"), "nics", json_object_get(placement, "nics"));
 }
 
-int watched_enlist(struct start *start, struct error *err)
+int watched_connect(struct start *start, struct error *err)
 {
     const char *keeper_name = string_in(start->plan, "keeper_name");
     bool watched = options_watch(start->options);
-    bool owns_relay = start->facts.node_rank > 0 && keeper_name &&
+    bool owns_relay = start->rank_info.node_rank > 0 && keeper_name &&
                       number_in(start->plan, "keeper_owner") == start->job.local_rank;
 
     /* The comparison of the options will name a rank that disagrees. */
-    if (watched != flag_in(start->offer, "watched") || (watched && !(keeper_name && *keeper_name)))
+    if (watched != flag_in(start->job_info, "watched") ||
+        (watched && !(keeper_name && *keeper_name)))
         return 0;
-    if (owns_relay && brief_relay(start, err) < 0)
+    if (owns_relay && configure_relay(start, err) < 0)
         return -1;
     channel_close(&start->keeper.channel);
     if (!watched)
         return 0;
-    if (mailbox_open(&start->mailbox, err) < 0)
+    if (runtime_dir_open(&start->runtime_dir, err) < 0)
         start_warn(start, err->text);
-    if (watcher_greet(&start->to_watch, keeper_name, start->job.rank, &start->mailbox, err) < 0)
+    if (watcher_greet(&start->to_watch, keeper_name, start->job.rank, &start->runtime_dir, err) < 0)
         return -1;
-    return findings_add_row(start->findings, describe_rank(start), err);
+    return diagnostics_add_row(start->diagnostics, describe_rank(start), err);
 }
 
 static int take_restart(struct start *start, const json_t *restart, struct error *err)
 {
-    struct facts *facts = &start->facts;
+    struct rank_info *rank_info = &start->rank_info;
 
     json_decref(start->restart);
     start->restart = json_incref((json_t *)restart);
-    facts->attempt = (int)number_in(restart, "restart");
-    facts->nccl_id = string_in(json_object_get(restart, "nccl"), "id");
-    facts->nccl_version = (int)number_in(json_object_get(restart, "nccl"), "version");
+    rank_info->attempt = (int)number_in(restart, "restart");
+    rank_info->nccl_id = string_in(json_object_get(restart, "nccl"), "id");
+    rank_info->nccl_version = (int)number_in(json_object_get(restart, "nccl"), "version");
     if (any_bytes_of_hex(json_object_get(restart, "resume"), &start->resume, err) < 0)
         return -1;
-    facts->resume = start->resume;
-    return facts->resume ? resume_check(facts->resume, start->options->resume_marker, err) : 0;
+    rank_info->resume = start->resume;
+    return rank_info->resume ? resume_check(rank_info->resume, start->options->resume_marker, err)
+                             : 0;
 }
 
 static int check_nodes(const struct start *start, struct error *err)
 {
-    int status = start->options->check ? check_run(start, err) : 0;
+    int status = start->options->check ? run_check(start, err) : 0;
 
     return status > 0
                ? fail_with(err, status, "the job has failed --check, which names the culprit above")
@@ -91,15 +93,15 @@ static int check_nodes(const struct start *start, struct error *err)
 
 static int name_log_folder(struct start *start, const char **folder, struct error *err)
 {
-    const struct facts *facts = &start->facts;
+    const struct rank_info *rank_info = &start->rank_info;
     char *base = NULL;
 
     text_free(&start->log_folder);
-    if (placeholders_expand_one(facts, start->options->watch.log_dir, &base, err) < 0)
+    if (placeholders_expand_one(rank_info, start->options->watch.log_dir, &base, err) < 0)
         return -1;
     if (base)
-        text_add(&start->log_folder, "%s/%s/attempt_%d/%d", base, facts->run_id, facts->attempt,
-                 facts->rank);
+        text_add(&start->log_folder, "%s/%s/attempt_%d/%d", base, rank_info->run_id,
+                 rank_info->attempt, rank_info->rank);
     free(base);
     *folder = start->log_folder.data;
     return start->log_folder.failed ? fail_no_memory(err) : 0;
@@ -113,8 +115,8 @@ static int prepare_attempt(void *context, const json_t *restart, struct program 
 
     if ((restart ? take_restart(start, restart, err) : check_nodes(start, err)) < 0)
         return -1;
-    start->facts.mailbox = start->mailbox.folder;
-    if (engine_prepare(engine, &start->facts, start->options, &start->inherited->env, err) < 0)
+    start->rank_info.runtime_dir = start->runtime_dir.folder;
+    if (engine_prepare(engine, &start->rank_info, start->options, &start->inherited->env, err) < 0)
         return -1;
     *program = (struct program){engine->command.path, engine->argv.items, engine->env.items};
     return name_log_folder(start, log_folder, err);
@@ -129,35 +131,36 @@ struct report_work {
     struct error error;
 };
 
-static void write_mishap(void *argument)
+static void write_early_failure(void *argument)
 {
     const struct report_work *work = argument;
     const struct start *start = work->start;
     const struct job_ids ids = launch_job_ids(&start->inherited->env);
     /* As much as rank 0 would have known. */
-    const struct facts early = {.world_size = start->launch->tasks,
-                                .job = ids.job,
-                                .step = ids.step,
-                                .array_job = ids.array_job,
-                                .array_task = ids.array_task,
-                                .run_id = ids.both,
-                                .master_addr = ""};
-    const struct facts *facts = start->report ? &start->facts : &early;
-    const struct mishap mishap = {{facts->job, facts->step, start->report ? facts->run_id : NULL,
-                                   facts->array_job, facts->array_task},
-                                  work->reason,
-                                  work->rank,
-                                  work->host,
-                                  &work->error};
+    const struct rank_info early = {.world_size = start->launch->tasks,
+                                    .job = ids.job,
+                                    .step = ids.step,
+                                    .array_job = ids.array_job,
+                                    .array_task = ids.array_task,
+                                    .run_id = ids.both,
+                                    .master_addr = ""};
+    const struct rank_info *rank_info = start->report ? &start->rank_info : &early;
+    const struct early_failure early_failure = {{rank_info->job, rank_info->step,
+                                                 start->report ? rank_info->run_id : NULL,
+                                                 rank_info->array_job, rank_info->array_task},
+                                                work->reason,
+                                                work->rank,
+                                                work->host,
+                                                &work->error};
     char *path = NULL;
     struct error err;
 
     if ((!start->report &&
          placeholders_expand_one(&early, start->options->watch.report, &path, &err) < 0) ||
-        report_mishap(path ? path : start->report, &mishap, &err) < 0) {
+        report_early_failure(path ? path : start->report, &early_failure, &err) < 0) {
         /* The failure to report may be the very failure. */
         if (strcmp(err.text, work->error.text) != 0)
-            say("warning: %s", err.text);
+            log_message("warning: %s", err.text);
     }
     free(path);
 }
@@ -172,8 +175,8 @@ static void report_failure(const struct report_work *what)
     if (!start->options->watch.report || start->options->explain || start->options->place.bind_only)
         return;
     work = *what;
-    if (thread_start(&work.thread, write_mishap, &work, &ignored) == 0)
-        (void)poll_one(work.thread.done, POLLIN, clock_now() + REPORT_PATIENCE, &ignored);
+    if (thread_start(&work.thread, write_early_failure, &work, &ignored) == 0)
+        (void)poll_one(work.thread.done, POLLIN, clock_now() + REPORT_TIMEOUT, &ignored);
 }
 
 void watched_report_failure(const struct start *start, const char *reason,
@@ -190,21 +193,21 @@ void watched_report_failure(const struct start *start, const char *reason,
  * The head names a node that it has lost. For the loss of the head, rank 0 and node 1 speak, and
  * the last node sees to the report in case both are gone.
  */
-static void tell_of_lost_head(const struct start *start, struct watcher_end *end)
+static void report_lost_head(const struct start *start, struct watcher_end *end)
 {
-    const struct facts *facts = &start->facts;
-    const char *host = string_in(start->offer, "host");
-    bool speaks = facts->node_rank == (end->cut_off ? 1 : 0);
+    const struct rank_info *rank_info = &start->rank_info;
+    const char *host = string_in(start->job_info, "host");
+    bool speaks = rank_info->node_rank == (end->cut_off ? 1 : 0);
 
-    if (facts->local_rank != 0 ||
-        !(speaks || (end->cut_off && facts->node_rank == facts->nodes - 1)))
+    if (rank_info->local_rank != 0 ||
+        !(speaks || (end->cut_off && rank_info->node_rank == rank_info->nodes - 1)))
         return;
     error_set(
         &end->lost, end->lost.status,
         "the job failed: lost the keeper on %s (%s); check that node's network and kernel log",
         host, end->lost.text);
     if (speaks)
-        say("%s", end->lost.text);
+        log_message("%s", end->lost.text);
     report_failure(&(struct report_work){
         .start = start, .reason = "node_lost", .rank = 0, .host = host, .error = end->lost});
 }
@@ -218,9 +221,9 @@ int watched_run(struct start *start, int *ended_by)
         .host = start->job.host,
         .rank = start->job.rank,
         .size = start->job.size,
-        .shares_console = start->facts.hosted,
+        .shares_console = start->rank_info.hosted,
         .keeper = &start->to_watch,
-        .mailbox = &start->mailbox,
+        .runtime_dir = &start->runtime_dir,
         .prepare = prepare_attempt,
         .context = start,
     };
@@ -229,14 +232,14 @@ int watched_run(struct start *start, int *ended_by)
     watcher_run(&setup, &end);
     /* The job may well go on without this node. If it does not, rank 0's node tells the launcher.
      */
-    if (end.lost.status && end.gave_0 && start->facts.node_rank > 0) {
-        if (start->facts.local_rank == 0)
-            say("warning: lost the keeper on %s (%s), after this rank had ended with 0",
-                string_in(start->offer, "host"), end.lost.text);
+    if (end.lost.status && end.gave_0 && start->rank_info.node_rank > 0) {
+        if (start->rank_info.local_rank == 0)
+            log_message("warning: lost the keeper on %s (%s), after this rank had ended with 0",
+                        string_in(start->job_info, "host"), end.lost.text);
         return 0;
     }
     if (end.lost.status)
-        tell_of_lost_head(start, &end);
+        report_lost_head(start, &end);
     *ended_by = end.signal;
     return end.status;
 }

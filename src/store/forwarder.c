@@ -10,17 +10,17 @@
 
 #include "net/local.h"
 #include "net/port.h"
-#include "store/door.h"
+#include "store/acceptor.h"
 #include "util/clock.h"
 #include "util/file.h"
-#include "util/say.h"
+#include "util/log.h"
 #include "util/text.h"
 
 enum { EVENTS_A_TURN = 64, BUFFER_SIZE = 64 << 10 };
-enum { REDIAL = 50, HOLD_PATIENCE = MINUTE };
+enum { REDIAL = 50, HOLD_TIMEOUT = MINUTE };
 /* The forwarder of the last run on a pinned port may need a moment to see that its job has ended.
  */
-enum { HANDOVER_PATIENCE = 2 * SECOND, HANDOVER_POLL = 10 };
+enum { HANDOVER_TIMEOUT = 2 * SECOND, HANDOVER_POLL = 10 };
 
 /* One socket, and what has been read from it for the other. */
 struct end {
@@ -43,11 +43,11 @@ struct link {
 };
 
 struct forwarder {
-    struct door door;
+    struct acceptor acceptor;
     char master[INET6_ADDRSTRLEN];
     int port;
     int lock;
-    int listeners[DOOR_LISTENERS_MAX];
+    int listeners[ACCEPTOR_LISTENERS_MAX];
     int redial; /* a timer */
     bool redial_is_set;
     bool master_listens; /* as far as the last try has shown */
@@ -58,7 +58,7 @@ struct forwarder {
 
 static void close_end(const struct forwarder *forwarder, struct end *end)
 {
-    (void)door_watch(&forwarder->door, end->fd, end, &end->watched, 0);
+    (void)acceptor_watch(&forwarder->acceptor, end->fd, end, &end->watched, 0);
     fd_close(&end->fd);
 }
 
@@ -128,9 +128,9 @@ static void watch(struct forwarder *forwarder, struct link *link)
 
     if (link->stage != JOINED)
         of_master = link->stage == DIALLING ? EPOLLOUT : 0;
-    if (door_watch(&forwarder->door, client->fd, client, &client->watched, of_client) < 0 ||
-        door_watch(&forwarder->door, master->fd, master, &master->watched, of_master) < 0) {
-        door_tell_shortage(&forwarder->door, errno);
+    if (acceptor_watch(&forwarder->acceptor, client->fd, client, &client->watched, of_client) < 0 ||
+        acceptor_watch(&forwarder->acceptor, master->fd, master, &master->watched, of_master) < 0) {
+        acceptor_log_shortage(&forwarder->acceptor, errno);
         close_link(forwarder, link);
     }
 }
@@ -148,10 +148,11 @@ static void hold(struct forwarder *forwarder, struct link *link)
     link->stage = HELD;
     forwarder->master_listens = false;
     redial_soon(forwarder);
-    if (clock_now() < link->arrived + HOLD_PATIENCE)
+    if (clock_now() < link->arrived + HOLD_TIMEOUT)
         return;
     if (!forwarder->told_of_delay)
-        say("--loopback has waited a minute for a store at %s port %d (%s), and goes on; see why "
+        log_message(
+            "--loopback has waited a minute for a store at %s port %d (%s), and goes on; see why "
             "rank 0 has not opened it",
             forwarder->master, forwarder->port, forwarder->last_failure.text);
     forwarder->told_of_delay = true;
@@ -176,7 +177,7 @@ static void dial_held_links(struct forwarder *forwarder)
         if (link->stage != HELD)
             continue;
         /* A client that is still there keeps its own deadline. */
-        if (link->client.drained && clock_now() > link->arrived + HOLD_PATIENCE) {
+        if (link->client.drained && clock_now() > link->arrived + HOLD_TIMEOUT) {
             close_link(forwarder, link);
         } else if (forwarder->master_listens || !tried) {
             dial(forwarder, link);
@@ -226,7 +227,7 @@ static void welcome(void *host, int connection, const union socket_address *peer
 
     (void)peer;
     if (!link) {
-        door_tell_shortage(&forwarder->door, ENOMEM);
+        acceptor_log_shortage(&forwarder->acceptor, ENOMEM);
         fd_close(&connection);
         return;
     }
@@ -240,15 +241,15 @@ static void welcome(void *host, int connection, const union socket_address *peer
 int forwarder_serve(struct forwarder *forwarder, struct error *err)
 {
     struct epoll_event events[EVENTS_A_TURN];
-    int count = epoll_wait(forwarder->door.events, events, EVENTS_A_TURN, 0);
+    int count = epoll_wait(forwarder->acceptor.events, events, EVENTS_A_TURN, 0);
     int result = 0;
 
     if (count < 0 && errno != EINTR)
         return fail(err, "--loopback cannot wait for its clients: %s", strerror(errno));
     for (int i = 0; i < count && result == 0; i++) {
         void *tag = events[i].data.ptr;
-        if (tag == &forwarder->door) {
-            result = door_serve(&forwarder->door, err);
+        if (tag == &forwarder->acceptor) {
+            result = acceptor_serve(&forwarder->acceptor, err);
         } else if (tag == &forwarder->redial) {
             timer_set(forwarder->redial, 0);
             forwarder->redial_is_set = false;
@@ -294,7 +295,7 @@ static int try_port(struct forwarder *forwarder, struct error *err)
 
 static int take_port(struct forwarder *forwarder, struct error *err)
 {
-    int64_t give_up = clock_now() + HANDOVER_PATIENCE;
+    int64_t give_up = clock_now() + HANDOVER_TIMEOUT;
 
     while (try_port(forwarder, err) < 0) {
         int cause = errno;
@@ -305,12 +306,12 @@ static int take_port(struct forwarder *forwarder, struct error *err)
                         forwarder->port, strerror(cause));
         sleep_until(clock_now() + HANDOVER_POLL);
     }
-    for (int i = 0; i < DOOR_LISTENERS_MAX; i++) {
+    for (int i = 0; i < ACCEPTOR_LISTENERS_MAX; i++) {
         int listener = forwarder->listeners[i];
-        if (listener >= 0 && door_listen(&forwarder->door, listener, err) < 0)
+        if (listener >= 0 && acceptor_listen(&forwarder->acceptor, listener, err) < 0)
             return -1;
     }
-    forwarder->redial = door_add_timer(&forwarder->door, &forwarder->redial, err);
+    forwarder->redial = acceptor_add_timer(&forwarder->acceptor, &forwarder->redial, err);
     return forwarder->redial < 0 ? -1 : 0;
 }
 
@@ -326,15 +327,15 @@ struct forwarder *forwarder_open(int port, const char *master_address, struct er
     if (!forwarder)
         return NULL;
     *forwarder = (struct forwarder){
-        .door = {.name = "--loopback", .host = forwarder, .welcome = welcome},
+        .acceptor = {.name = "--loopback", .host = forwarder, .welcome = welcome},
         .port = port,
         .lock = -1,
         .listeners = {-1, -1},
         .redial = -1,
     };
     memcpy(forwarder->master, format_host(&master).text, sizeof(forwarder->master));
-    if (door_open(&forwarder->door, err) < 0 ||
-        (!hosts_have(&forwarder->door.own, &master) && take_port(forwarder, err) < 0)) {
+    if (acceptor_open(&forwarder->acceptor, err) < 0 ||
+        (!hosts_have(&forwarder->acceptor.own, &master) && take_port(forwarder, err) < 0)) {
         forwarder_close(forwarder);
         return NULL;
     }
@@ -343,7 +344,7 @@ struct forwarder *forwarder_open(int port, const char *master_address, struct er
 
 int forwarder_events(const struct forwarder *forwarder)
 {
-    return forwarder->door.events;
+    return forwarder->acceptor.events;
 }
 
 void forwarder_close(struct forwarder *forwarder)
@@ -354,8 +355,8 @@ void forwarder_close(struct forwarder *forwarder)
          link = LIST_NEXT(link, in_forwarder))
         close_link(forwarder, link);
     free_closed_links(forwarder);
-    door_close(&forwarder->door);
-    for (int i = 0; i < DOOR_LISTENERS_MAX; i++)
+    acceptor_close(&forwarder->acceptor);
+    for (int i = 0; i < ACCEPTOR_LISTENERS_MAX; i++)
         fd_close(&forwarder->listeners[i]);
     fd_close(&forwarder->redial);
     fd_close(&forwarder->lock);

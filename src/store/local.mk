@@ -1,7 +1,7 @@
 # PyTorch's store, and the forwarder of --loopback.
 libprograms_a_SOURCES += \
-	src/store/dialogue.c src/store/dialogue.h \
-	src/store/door.c src/store/door.h \
+	src/store/session.c src/store/session.h \
+	src/store/acceptor.c src/store/acceptor.h \
 	src/store/forwarder.c src/store/forwarder.h \
 	src/store/hosts.c src/store/hosts.h \
 	src/store/outbox.c src/store/outbox.h \

@@ -8,11 +8,11 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#include "store/dialogue.h"
-#include "store/door.h"
+#include "store/acceptor.h"
+#include "store/session.h"
 #include "util/clock.h"
 #include "util/file.h"
-#include "util/say.h"
+#include "util/log.h"
 
 /* Limits on keys and values, and on unfinished requests and replies. */
 enum { STORED_MAX = 1 << 30, IN_TRANSIT_MAX = 1 << 30 };
@@ -21,10 +21,10 @@ enum { EVENTS_A_TURN = 256, WAKES_A_TURN = 1024, READ_SIZE = 64 << 10, PIECES = 
 /* See take_events. */
 enum { CROWD = 256, GATHER_NANOSECONDS = 250000, WORTH_GATHERING = 4, TURNS_WITHOUT = 128 };
 /* PyTorch greets as soon as it has connected. */
-enum { GREETING_PATIENCE = 2 * SECOND };
+enum { GREETING_TIMEOUT = 2 * SECOND };
 
 struct client {
-    struct dialogue dialogue; /* first, so that a woken dialogue is its client */
+    struct session session; /* first, so that a woken session is its client */
     int fd;
     uint32_t watched;
     size_t memory; /* its part of in_transit */
@@ -37,8 +37,8 @@ struct client {
 TAILQ_HEAD(clients, client);
 
 struct store {
-    struct door door;
-    struct forum forum;
+    struct acceptor acceptor;
+    struct shared_state shared_state;
     struct clients silent, greeted;
     struct clients dropped; /* kept until the end of the turn, whose events may point at them */
     size_t client_count;
@@ -61,19 +61,20 @@ static void move_to(struct clients *list, struct client *client)
 static void drop(struct store *store, struct client *client)
 {
     /* Closing is not enough while a forked child still has the descriptor. */
-    (void)door_watch(&store->door, client->fd, client, &client->watched, 0);
+    (void)acceptor_watch(&store->acceptor, client->fd, client, &client->watched, 0);
     fd_close(&client->fd);
-    dialogue_end(&client->dialogue);
+    session_end(&client->session);
     store->client_count--;
     store->in_transit -= client->memory;
     move_to(&store->dropped, client);
 }
 
-static void expel(struct store *store, struct client *client, enum offence offence, const char *why)
+static void expel(struct store *store, struct client *client, enum drop_reason drop_reason,
+                  const char *why)
 {
-    if (!store->told[offence])
-        say("the store dropped a client at %s: %s", format_host(&client->peer).text, why);
-    store->told[offence] = true;
+    if (!store->told[drop_reason])
+        log_message("the store dropped a client at %s: %s", format_host(&client->peer).text, why);
+    store->told[drop_reason] = true;
     drop(store, client);
 }
 
@@ -89,14 +90,14 @@ static void free_dropped(struct store *store)
 /* A client that has not taken its replies is not read from. */
 static bool is_behind(const struct client *client)
 {
-    return client->dialogue.outbox.length || client->dialogue.paused;
+    return client->session.outbox.length || client->session.paused;
 }
 
 static void watch(struct store *store, struct client *client)
 {
-    if (door_watch(&store->door, client->fd, client, &client->watched,
-                   is_behind(client) ? EPOLLOUT : EPOLLIN) < 0) {
-        door_tell_shortage(&store->door, errno);
+    if (acceptor_watch(&store->acceptor, client->fd, client, &client->watched,
+                       is_behind(client) ? EPOLLOUT : EPOLLIN) < 0) {
+        acceptor_log_shortage(&store->acceptor, errno);
         drop(store, client);
     }
 }
@@ -108,12 +109,14 @@ static void welcome(void *host, int connection, const union socket_address *peer
 
     store->was_used = true;
     if (!client) {
-        door_tell_shortage(&store->door, ENOMEM);
+        acceptor_log_shortage(&store->acceptor, ENOMEM);
         fd_close(&connection);
         return;
     }
-    *client = (struct client){
-        .dialogue.forum = &store->forum, .fd = connection, .arrived = clock_now(), .peer = *peer};
+    *client = (struct client){.session.shared_state = &store->shared_state,
+                              .fd = connection,
+                              .arrived = clock_now(),
+                              .peer = *peer};
     store->client_count++;
     move_to(&store->silent, client);
     watch(store, client);
@@ -124,7 +127,7 @@ static bool drop_a_silent_client(void *host)
     struct store *store = host;
     struct client *oldest = TAILQ_FIRST(&store->silent);
 
-    if (!oldest || clock_now() < oldest->arrived + GREETING_PATIENCE)
+    if (!oldest || clock_now() < oldest->arrived + GREETING_TIMEOUT)
         return false;
     drop(store, oldest);
     return true;
@@ -137,7 +140,7 @@ static void drop_hoarders(struct store *store)
         struct client *most = TAILQ_FIRST(&store->greeted);
         for (struct client *client = most; client; client = TAILQ_NEXT(client, in_list))
             most = client->memory > most->memory ? client : most;
-        expel(store, most, OFFENCE_HOARDING,
+        expel(store, most, DROP_REASON_HOARDING,
               "unfinished requests and replies fill 1024 MiB, and it holds the most; send less at "
               "a time, or use --store=engine");
     }
@@ -149,13 +152,13 @@ static bool receive(struct store *store, struct client *client)
     ssize_t got = recv(client->fd, store->scratch, sizeof(store->scratch), 0);
 
     if (got > 0)
-        text_add_bytes(&client->dialogue.inbox, store->scratch, (size_t)got);
+        text_add_bytes(&client->session.inbox, store->scratch, (size_t)got);
     return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
 }
 
 static bool transmit(struct client *client)
 {
-    struct outbox *outbox = &client->dialogue.outbox;
+    struct outbox *outbox = &client->session.outbox;
     struct iovec pieces[PIECES];
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = outbox_peek(outbox, pieces, PIECES)};
     ssize_t sent = message.msg_iovlen ? sendmsg(client->fd, &message, MSG_NOSIGNAL) : 0;
@@ -167,13 +170,13 @@ static bool transmit(struct client *client)
 
 static void answer(struct store *store, struct client *client)
 {
-    if (client->dialogue.outbox.text.failed) {
-        expel(store, client, OFFENCE_NO_ROOM, "out of memory");
+    if (client->session.outbox.text.failed) {
+        expel(store, client, DROP_REASON_NO_ROOM, "out of memory");
     } else if (!transmit(client)) {
         drop(store, client);
     } else {
         store->in_transit -= client->memory;
-        client->memory = dialogue_memory(&client->dialogue);
+        client->memory = session_memory(&client->session);
         store->in_transit += client->memory;
         watch(store, client);
         drop_hoarders(store);
@@ -182,15 +185,15 @@ static void answer(struct store *store, struct client *client)
 
 static void serve_client(struct store *store, struct client *client)
 {
-    struct dialogue *dialogue = &client->dialogue;
+    struct session *session = &client->session;
     struct error why;
 
     if (!is_behind(client) && !receive(store, client)) {
         drop(store, client);
-    } else if (!dialogue->outbox.length && dialogue_advance(dialogue, &why) < 0) {
-        expel(store, client, dialogue->offence, why.text);
+    } else if (!session->outbox.length && session_advance(session, &why) < 0) {
+        expel(store, client, session->drop_reason, why.text);
     } else {
-        if (dialogue->greeted && client->list == &store->silent)
+        if (session->greeted && client->list == &store->silent)
             move_to(&store->greeted, client);
         answer(store, client);
     }
@@ -199,7 +202,7 @@ static void serve_client(struct store *store, struct client *client)
 static void answer_woken(struct store *store)
 {
     for (int i = 0; i < WAKES_A_TURN; i++) {
-        struct dialogue *woken = forum_take_woken(&store->forum);
+        struct session *woken = shared_state_take_woken(&store->shared_state);
         if (!woken)
             return;
         answer(store, (struct client *)woken);
@@ -217,7 +220,7 @@ static int take_events(struct store *store, struct epoll_event *events)
 
     if (gather)
         (void)nanosleep(&(struct timespec){.tv_nsec = GATHER_NANOSECONDS}, NULL);
-    int count = epoll_wait(store->door.events, events, EVENTS_A_TURN, 0);
+    int count = epoll_wait(store->acceptor.events, events, EVENTS_A_TURN, 0);
     if (count == EVENTS_A_TURN)
         store->turns_until_gathering = 1;
     else if (gather && count < WORTH_GATHERING)
@@ -237,8 +240,8 @@ int store_serve(struct store *store, struct error *err)
         return fail(err, "the store cannot wait for its clients: %s", strerror(errno));
     for (int i = 0; i < count && result == 0; i++) {
         void *tag = events[i].data.ptr;
-        if (tag == &store->door)
-            result = door_serve(&store->door, err);
+        if (tag == &store->acceptor)
+            result = acceptor_serve(&store->acceptor, err);
         else if (tag == &store->more_to_wake)
             flag_lower(store->more_to_wake);
         else if (((struct client *)tag)->fd >= 0)
@@ -255,16 +258,17 @@ struct store *store_open(int listener, struct error *err)
 
     if (!store)
         return NULL;
-    store->door = (struct door){
+    store->acceptor = (struct acceptor){
         .name = "the store", .host = store, .welcome = welcome, .make_room = drop_a_silent_client};
     store->more_to_wake = -1;
-    forum_open(&store->forum, STORED_MAX);
+    shared_state_open(&store->shared_state, STORED_MAX);
     TAILQ_INIT(&store->silent);
     TAILQ_INIT(&store->greeted);
     TAILQ_INIT(&store->dropped);
-    if (door_open(&store->door, err) < 0 || door_listen(&store->door, listener, err) < 0 ||
+    if (acceptor_open(&store->acceptor, err) < 0 ||
+        acceptor_listen(&store->acceptor, listener, err) < 0 ||
         (store->more_to_wake = flag_open(err)) < 0 ||
-        events_add(store->door.events, store->more_to_wake, &store->more_to_wake, err) < 0) {
+        events_add(store->acceptor.events, store->more_to_wake, &store->more_to_wake, err) < 0) {
         store_close(store);
         return NULL;
     }
@@ -277,12 +281,12 @@ int store_allow(struct store *store, const char *numeric_address, struct error *
 
     if (!address_parse(numeric_address, 0, &address))
         return fail(err, "'%s' is not a numeric address", numeric_address);
-    return hosts_add(&store->door.allowed, &address, err);
+    return hosts_add(&store->acceptor.allowed, &address, err);
 }
 
 int store_events(const struct store *store)
 {
-    return store->door.events;
+    return store->acceptor.events;
 }
 
 bool store_was_used(const struct store *store)
@@ -299,8 +303,8 @@ void store_close(struct store *store)
     while (!TAILQ_EMPTY(&store->greeted))
         drop(store, TAILQ_FIRST(&store->greeted));
     free_dropped(store);
-    forum_close(&store->forum);
+    shared_state_close(&store->shared_state);
     fd_close(&store->more_to_wake);
-    door_close(&store->door);
+    acceptor_close(&store->acceptor);
     free(store);
 }

@@ -4,8 +4,8 @@ libprograms_a_SOURCES += \
 	src/util/file.c src/util/file.h \
 	src/util/json.c src/util/json.h \
 	src/util/library.h \
+	src/util/log.c src/util/log.h \
 	src/util/number.c src/util/number.h \
-	src/util/say.c src/util/say.h \
 	src/util/signals.c src/util/signals.h \
 	src/util/strlist.c src/util/strlist.h \
 	src/util/text.c src/util/text.h \

@@ -5,7 +5,7 @@
 
 #include "util/file.h"
 
-static void *run_and_tell(void *argument)
+static void *run_and_notify(void *argument)
 {
     struct thread *thread = argument;
 
@@ -23,7 +23,7 @@ int thread_start(struct thread *thread, void (*run)(void *), void *argument, str
         return -1;
     sigfillset(&all);
     (void)pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = pthread_create(&thread->id, NULL, run_and_tell, thread);
+    int cause = pthread_create(&thread->id, NULL, run_and_notify, thread);
     (void)pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (cause) {
         fd_close(&thread->done);

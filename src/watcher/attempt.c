@@ -10,12 +10,12 @@
 #include "watcher/oom.h"
 #include "watcher/symptom.h"
 
-enum { KILL_INTERVAL = SECOND / 10, TAIL_PATIENCE = SECOND / 2 };
+enum { KILL_INTERVAL = SECOND / 10, TAIL_TIMEOUT = SECOND / 2 };
 
 void attempt_reset(struct attempt *attempt)
 {
-    *attempt = (struct attempt){.tap = attempt->tap,
-                                .mailbox = attempt->mailbox,
+    *attempt = (struct attempt){.signal_relay = attempt->signal_relay,
+                                .runtime_dir = attempt->runtime_dir,
                                 .output = attempt->output,
                                 .alive_at = clock_now(),
                                 .term_at = NEVER,
@@ -23,7 +23,7 @@ void attempt_reset(struct attempt *attempt)
                                 .killed_at = NEVER,
                                 .earlier_ooms = oom_count_kills()};
     sigemptyset(&attempt->delivered);
-    mailbox_reset(attempt->mailbox);
+    runtime_dir_reset(attempt->runtime_dir);
 }
 
 int attempt_start(struct attempt *attempt, const struct program *program,
@@ -33,7 +33,7 @@ int attempt_start(struct attempt *attempt, const struct program *program,
     pid_t pid =
         child_start(program, (int[]){-1, ends[OUTPUT_STDOUT], ends[OUTPUT_STDERR]}, inherited, err);
 
-    (void)tap_note_child(attempt->tap);
+    (void)signal_relay_note_child(attempt->signal_relay);
     output_release_engine_ends(attempt->output);
     attempt->engine = pid < 0 ? 0 : pid;
     attempt->has_children = pid > 0;
@@ -47,21 +47,21 @@ void attempt_deliver_once(struct attempt *attempt, int number)
     sigaddset(&attempt->delivered, number);
     /* INT as from a terminal, since a shell that gets it waits for its child to die of it. */
     if (number == SIGINT)
-        tap_signal_descendants(attempt->tap, number);
+        signal_relay_signal_descendants(attempt->signal_relay, number);
     else
         (void)kill(attempt->engine, number);
 }
 
-static void read_tails(struct attempt *attempt, struct tail tails[OUTPUT_STREAMS], int64_t patience)
+static void read_tails(struct attempt *attempt, struct tail tails[OUTPUT_STREAMS], int64_t timeout)
 {
-    output_copy_tails(attempt->output, tails, clock_now() + patience);
-    mailbox_read_error(attempt->mailbox, &tails[OUTPUT_STDERR]);
+    output_copy_tails(attempt->output, tails, clock_now() + timeout);
+    runtime_dir_read_error(attempt->runtime_dir, &tails[OUTPUT_STDERR]);
 }
 
 static struct symptom examine(struct attempt *attempt, struct tail tails[OUTPUT_STREAMS])
 {
-    read_tails(attempt, tails, TAIL_PATIENCE / 10);
-    return symptom_while_alive(tails, mailbox_beat_at(attempt->mailbox), clock_now());
+    read_tails(attempt, tails, TAIL_TIMEOUT / 10);
+    return symptom_while_alive(tails, runtime_dir_beat_at(attempt->runtime_dir), clock_now());
 }
 
 static bool raised_by_itself(const struct symptom *symptom)
@@ -87,7 +87,7 @@ void attempt_end(struct attempt *attempt, int64_t grace)
     /* Its own status is worth more than a prompt TERM. */
     if (attempt->raised_at && clock_now() - attempt->raised_at <= FRESH_TIME &&
         !attempt->was_stopped)
-        attempt->term_at += DYING_PATIENCE;
+        attempt->term_at += DYING_TIMEOUT;
     attempt->kill_at = earlier(attempt->kill_at, attempt->term_at + grace);
 }
 
@@ -166,12 +166,13 @@ static json_t *describe_exit(struct attempt *attempt, int wait_status, const str
     int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
 
     if (wait_status || attempt->was_stopped) {
-        read_tails(attempt, tails, TAIL_PATIENCE);
+        read_tails(attempt, tails, TAIL_TIMEOUT);
         symptom = symptom_at_exit(tails, code, clock_now());
     }
     enum blame blame = assign_blame(attempt, wait_status, &symptom);
     if (blame == BLAME_DYING && attempt->raised_at)
-        symptom = symptom_while_alive(tails, mailbox_beat_at(attempt->mailbox), clock_now());
+        symptom =
+            symptom_while_alive(tails, runtime_dir_beat_at(attempt->runtime_dir), clock_now());
     bool aborted = symptom.abort_code && !attempt->ending;
     if (aborted) {
         code = symptom.abort_code;
@@ -180,7 +181,7 @@ static json_t *describe_exit(struct attempt *attempt, int wait_status, const str
     } else {
         describe_end(attempt, wait_status, blame, &what);
     }
-    /* The referee may yet find that a status of its own was no answer to the signal. */
+    /* The controller may yet find that a status of its own was no answer to the signal. */
     bool may_have_failed =
         blame < BLAME_TOLD || (!attempt->ending && code && code != 128 + SIGTERM);
     json_t *words = may_have_failed ? symptom_pack_words(&symptom, tails,
@@ -230,17 +231,17 @@ json_t *attempt_advance(struct attempt *attempt)
         attempt->term_at = NEVER;
     if (attempt->ending && !attempt->engine && attempt->has_children && !attempt->orphans_told) {
         attempt->orphans_told = true;
-        tap_signal_descendants(attempt->tap, SIGTERM);
-        tap_signal_descendants(attempt->tap, SIGCONT);
+        signal_relay_signal_descendants(attempt->signal_relay, SIGTERM);
+        signal_relay_signal_descendants(attempt->signal_relay, SIGCONT);
     }
     if (now >= attempt->kill_at) {
         attempt->had_to_kill |= attempt->engine != 0;
         attempt->killed_at = earlier(attempt->killed_at, now);
-        attempt->kill_at = attempt->has_children && now - attempt->killed_at < SIGKILL_PATIENCE
+        attempt->kill_at = attempt->has_children && now - attempt->killed_at < SIGKILL_TIMEOUT
                                ? now + KILL_INTERVAL
                                : NEVER;
         if (attempt->has_children)
-            tap_signal_descendants(attempt->tap, SIGKILL);
+            signal_relay_signal_descendants(attempt->signal_relay, SIGKILL);
     }
     return exit;
 }
@@ -258,25 +259,25 @@ bool attempt_is_slow_to_die(const struct attempt *attempt)
 bool attempt_is_over(const struct attempt *attempt)
 {
     return attempt->ending &&
-           (!attempt->has_children || clock_now() - attempt->killed_at >= SIGKILL_PATIENCE);
+           (!attempt->has_children || clock_now() - attempt->killed_at >= SIGKILL_TIMEOUT);
 }
 
-json_t *attempt_take_pulse(struct attempt *attempt, const json_t *probe)
+json_t *attempt_report_liveness(struct attempt *attempt, const json_t *probe)
 {
     struct tail tails[OUTPUT_STREAMS];
     const struct symptom symptom = examine(attempt, tails);
     int64_t alive_at = later(later(attempt->alive_at, output_active_at(attempt->output)),
-                             mailbox_beat_at(attempt->mailbox));
+                             runtime_dir_beat_at(attempt->runtime_dir));
     struct text condition = {0}, stack = {0};
     json_t *words = NULL;
 
     if (flag_in(probe, "examine") && attempt->engine) {
         child_describe_condition(attempt->engine, &condition);
-        mailbox_fetch_stack(attempt->mailbox, &stack);
+        runtime_dir_fetch_stack(attempt->runtime_dir, &stack);
         words = symptom_pack_words(&symptom, tails, attempt->output->log_folder, clock_now());
     }
     json_t *raised = raised_by_itself(&symptom) ? json_integer(clock_now() - symptom.onset) : NULL;
-    json_t *pulse =
+    json_t *liveness =
         json_pack("{sOsIsbsbssso?sososo?}", "pulse", json_object_get(probe, "probe"), "silent",
                   (json_int_t)(clock_now() - alive_at), "waited", symptom.waited, "timed_out",
                   symptom.blame == BLAME_TIMEOUT, "detail", symptom.detail, "raised", raised,
@@ -284,5 +285,5 @@ json_t *attempt_take_pulse(struct attempt *attempt, const json_t *probe)
                   string_of_any_bytes(stack.data), "words", words);
     text_free(&condition);
     text_free(&stack);
-    return pulse;
+    return liveness;
 }

@@ -5,14 +5,14 @@
 #include <jansson.h>
 
 #include "proc/child.h"
-#include "proc/tap.h"
-#include "watcher/mailbox.h"
+#include "proc/signal_relay.h"
 #include "watcher/output.h"
+#include "watcher/runtime_dir.h"
 
 struct attempt {
     /* These outlast it. */
-    struct tap *tap;
-    struct mailbox *mailbox;
+    struct signal_relay *signal_relay;
+    struct runtime_dir *runtime_dir;
     struct output *output;
 
     pid_t engine; /* 0 once it has ended */
@@ -40,7 +40,7 @@ int attempt_start(struct attempt *attempt, const struct program *program,
 void attempt_deliver_once(struct attempt *attempt, int number);
 /* TERM for the engine, then for what it leaves behind, and KILL for all after the grace. */
 void attempt_end(struct attempt *attempt, int64_t grace);
-/* Reaps, and takes the steps that are due. Gives the "exited" of protocol.h, once; else NULL. */
+/* Reaps, and takes the steps that are due. Gives the "exited" of proto/watch.h, once; else NULL. */
 json_t *attempt_advance(struct attempt *attempt);
 int64_t attempt_next_step(const struct attempt *attempt);
 /* After attempt_end: whether nothing is left, or nothing more can be done. */
@@ -50,6 +50,6 @@ bool attempt_is_slow_to_die(const struct attempt *attempt);
 /* Whether the kernel has killed a process of the Slurm step for lack of memory since the reset. */
 bool attempt_ran_out_of_memory(const struct attempt *attempt);
 /* The answer to a probe. */
-json_t *attempt_take_pulse(struct attempt *attempt, const json_t *probe);
+json_t *attempt_report_liveness(struct attempt *attempt, const json_t *probe);
 
 #endif

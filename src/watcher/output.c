@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "util/file.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 #include "util/text.h"
 
 /* From a task's pipe to srun, and how long the launcher gets to empty that pipe. */
-enum { TRAVEL_TIME = SECOND / 10, DRAIN_PATIENCE = SECOND / 2, DRAIN_POLL = 5 };
+enum { TRAVEL_TIME = SECOND / 10, DRAIN_TIMEOUT = SECOND / 2, DRAIN_POLL = 5 };
 
 static const char *const names[OUTPUT_STREAMS] = {"stdout", "stderr"};
 
@@ -187,7 +187,7 @@ void output_let_travel(const struct output *output)
 {
     int64_t left_at =
         later(output->tails[OUTPUT_STDOUT].written_at, output->tails[OUTPUT_STDERR].written_at);
-    int64_t deadline = clock_now() + DRAIN_PATIENCE;
+    int64_t deadline = clock_now() + DRAIN_TIMEOUT;
 
     while (clock_now() < deadline && (has_unread(STDOUT_FILENO) || has_unread(STDERR_FILENO))) {
         sleep_until(clock_now() + DRAIN_POLL);
@@ -207,5 +207,5 @@ void output_abandon(struct output *output)
     }
     /* Otherwise it is stderr that nobody reads. */
     if (errors->running && poll_one(errors->thread.done, POLLIN, 0, &ignored) > 0)
-        say("warning: nothing reads stdout, so the end of this rank's output is not shown");
+        log_message("warning: nothing reads stdout, so the end of this rank's output is not shown");
 }

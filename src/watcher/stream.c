@@ -16,7 +16,7 @@ enum {
     BLOCK = 64 << 10,
     BUSY_PIPE = 1 << 20,
     /* Unbuffered Python writes a line and its newline apart. */
-    LINE_PATIENCE = 50,
+    LINE_TIMEOUT = 50,
 };
 
 /* What has been read and not yet shown: the start of a line. */
@@ -86,7 +86,7 @@ static void show(struct pump *pump, size_t count)
                       tagger_run(&stream->tagger, &at, end, pump->out, sizeof(pump->out)));
     pump->held -= count;
     memmove(pump->in, end, pump->held);
-    pump->show_at = pump->held ? clock_now() + LINE_PATIENCE : NEVER;
+    pump->show_at = pump->held ? clock_now() + LINE_TIMEOUT : NEVER;
 }
 
 /* Gives the number of bytes, 0 at the end, or -1 if there are none for now. */
@@ -128,7 +128,7 @@ static void pass_on(struct pump *pump, size_t got)
     else if (!pump->stream->plan.tag || pump->held == sizeof(pump->in))
         show(pump, pump->held);
     else
-        pump->show_at = earlier(pump->show_at, clock_now() + LINE_PATIENCE);
+        pump->show_at = earlier(pump->show_at, clock_now() + LINE_TIMEOUT);
 }
 
 static void run(void *argument)

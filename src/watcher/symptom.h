@@ -26,7 +26,7 @@ struct symptom symptom_at_exit(const struct tail tails[OUTPUT_STREAMS], int exit
 /* Of one that lives on. Its last output counts at any age, unless a heartbeat came after it. */
 struct symptom symptom_while_alive(const struct tail tails[OUTPUT_STREAMS], int64_t beat_at,
                                    int64_t now);
-/* The "words" of protocol.h. log_folder may be NULL. */
+/* The "words" of proto/watch.h. log_folder may be NULL. */
 json_t *symptom_pack_words(const struct symptom *symptom, const struct tail tails[OUTPUT_STREAMS],
                            const char *log_folder, int64_t now);
 

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/protocol.h"
+#include "proto/watch.h"
 
 #define TRACEBACK_HEADER "Traceback (most recent call last):"
 

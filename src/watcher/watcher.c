@@ -4,31 +4,31 @@
 
 #include "net/local.h"
 #include "util/json.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 #include "watcher/attempt.h"
 
 enum {
     /* How long a signal that other ranks have had may take to come here by itself. */
-    OUTSIDE_PATIENCE = SECOND,
+    OUTSIDE_TIMEOUT = SECOND,
     /* The summary should come after the ranks' output, but must not wait for a slow reader. */
-    FLUSH_PATIENCE = 2 * SECOND,
-    READER_PATIENCE = 10 * MINUTE,
-    /* Beyond all that the referee may wait for. */
-    VERDICT_PATIENCE = 5 * MINUTE,
+    FLUSH_TIMEOUT = 2 * SECOND,
+    READER_TIMEOUT = 10 * MINUTE,
+    /* Beyond all that the controller may wait for. */
+    VERDICT_TIMEOUT = 5 * MINUTE,
 };
 
 struct watcher {
     const struct watcher_setup *setup;
     struct watcher_end *end;
-    struct tap tap;
+    struct signal_relay signal_relay;
     struct output output;
     struct attempt attempt;
     bool cleared;
     bool was_slow_to_die;
     bool gave_0; /* in this attempt */
     bool done;
-    int own_status; /* of a failure that the referee may not have heard of */
+    int own_status; /* of a failure that the controller may not have heard of */
     int64_t answer_by;
 
     int outside; /* the last warning or request to end, or 0 */
@@ -38,10 +38,11 @@ struct watcher {
 };
 
 int watcher_greet(struct channel *keeper, const char *keeper_name, int rank,
-                  const struct mailbox *mailbox, struct error *err)
+                  const struct runtime_dir *runtime_dir, struct error *err)
 {
-    json_t *hello = json_pack("{siso}", "hello", rank, "folder",
-                              hex_of_any_bytes(mailbox->folder[0] ? mailbox->folder : NULL));
+    json_t *hello =
+        json_pack("{siso}", "hello", rank, "folder",
+                  hex_of_any_bytes(runtime_dir->folder[0] ? runtime_dir->folder : NULL));
 
     *keeper = channel_on(local_connect(keeper_name, err));
     if (keeper->fd < 0)
@@ -51,8 +52,8 @@ int watcher_greet(struct channel *keeper, const char *keeper_name, int rank,
     return 0;
 }
 
-/* Without the referee, all that is left is to end this rank. */
-static void lose_referee(struct watcher *watcher, const char *why)
+/* Without the controller, all that is left is to end this rank. */
+static void lose_control(struct watcher *watcher, const char *why)
 {
     if (watcher->end->lost.status)
         return;
@@ -62,7 +63,7 @@ static void lose_referee(struct watcher *watcher, const char *why)
     attempt_end(&watcher->attempt, watcher->setup->grace);
 }
 
-static void tell(struct watcher *watcher, json_t *message)
+static void send_message(struct watcher *watcher, json_t *message)
 {
     int64_t deadline = clock_now() + watch_link_timeout(watcher->setup->options);
     struct error gone;
@@ -70,12 +71,12 @@ static void tell(struct watcher *watcher, json_t *message)
     if (watcher->end->lost.status || watcher->done)
         json_decref(message);
     else if (channel_send(watcher->setup->keeper, message, deadline, &gone) < 0)
-        lose_referee(watcher, gone.text);
+        lose_control(watcher, gone.text);
 }
 
 static void warn(struct watcher *watcher, const char *text)
 {
-    tell(watcher, json_pack("{so}", "warning", string_of_any_bytes(text)));
+    send_message(watcher, json_pack("{so}", "warning", string_of_any_bytes(text)));
 }
 
 static void pass_on_warnings(struct watcher *watcher)
@@ -88,20 +89,20 @@ static void pass_on_warnings(struct watcher *watcher)
     strlist_free(&warnings);
 }
 
-static void tell_exit(struct watcher *watcher, json_t *exit)
+static void send_exit(struct watcher *watcher, json_t *exit)
 {
     watcher->gave_0 = number_in(exit, "blame") == BLAME_NONE;
     if (number_in(exit, "blame") <= BLAME_OWN)
         watcher->own_status = (int)number_in(exit, "code");
     if (!watcher->end->lost.status)
         watcher->answer_by = clock_now() + watch_link_timeout(watcher->setup->options);
-    tell(watcher, json_pack("{so}", "exited", exit));
+    send_message(watcher, json_pack("{so}", "exited", exit));
 }
 
 static bool comes_from_outside(const struct watcher *watcher, int number)
 {
     return number == watcher->setup->options->requeue_signal ||
-           tap_is_ending(&watcher->tap, number);
+           signal_relay_is_ending(&watcher->signal_relay, number);
 }
 
 static void note_outside(struct watcher *watcher, int number)
@@ -128,7 +129,7 @@ static void take_signal(struct watcher *watcher, int number)
     if (number == SIGINT && watcher->interrupts++)
         watcher->attempt.kill_at = clock_now();
     note_outside(watcher, number);
-    tell(watcher, json_pack("{si}", "outside", number));
+    send_message(watcher, json_pack("{si}", "outside", number));
 }
 
 /* Gives whether one of them was a warning or a request to end. */
@@ -137,7 +138,7 @@ static bool take_signals(struct watcher *watcher)
     struct signalfd_siginfo info;
     bool from_outside = false;
 
-    while (tap_read(&watcher->tap, &info)) {
+    while (signal_relay_read(&watcher->signal_relay, &info)) {
         take_signal(watcher, (int)info.ssi_signo);
         from_outside |= comes_from_outside(watcher, (int)info.ssi_signo);
     }
@@ -147,15 +148,15 @@ static bool take_signals(struct watcher *watcher)
 /* Waits for whoever reads the output, but not for long after a signal from outside. */
 static bool finish_output(struct watcher *watcher)
 {
-    int64_t deadline = clock_now() + (watcher->outside ? FLUSH_PATIENCE : READER_PATIENCE);
+    int64_t deadline = clock_now() + (watcher->outside ? FLUSH_TIMEOUT : READER_TIMEOUT);
 
-    while (!output_close(&watcher->output, deadline, watcher->tap.fd)) {
+    while (!output_close(&watcher->output, deadline, watcher->signal_relay.fd)) {
         if (clock_now() >= deadline) {
             output_abandon(&watcher->output);
             return false;
         }
         if (take_signals(watcher))
-            deadline = earlier(deadline, clock_now() + FLUSH_PATIENCE);
+            deadline = earlier(deadline, clock_now() + FLUSH_TIMEOUT);
     }
     return true;
 }
@@ -171,7 +172,7 @@ static int start_engine(struct watcher *watcher, const json_t *restart, struct e
         return fail(err, "nothing reads the last attempt's output");
     if (setup->prepare(setup->context, restart, &program, &plan.log_folder, err) < 0)
         return -1;
-    /* The witnesses have had a signal that came meanwhile, but a new engine would not. */
+    /* The signal probes have had a signal that came meanwhile, but a new engine would not. */
     (void)take_signals(watcher);
     if (!program.path || watcher->outside)
         return 0;
@@ -180,9 +181,9 @@ static int start_engine(struct watcher *watcher, const json_t *restart, struct e
     return attempt_start(&watcher->attempt, &program, setup->inherited, err);
 }
 
-static void tell_unstarted(struct watcher *watcher, const struct error *why)
+static void send_unstarted(struct watcher *watcher, const struct error *why)
 {
-    tell_exit(watcher, json_pack("{sisiso}", "blame", BLAME_UNSTARTED, "code", why->status, "what",
+    send_exit(watcher, json_pack("{sisiso}", "blame", BLAME_UNSTARTED, "code", why->status, "what",
                                  json_sprintf("cannot start: %s", why->text)));
 }
 
@@ -198,13 +199,13 @@ static void begin(struct watcher *watcher, const json_t *restart)
     if (failed)
         (void)take_signals(watcher);
     if (watcher->outside && !watcher->attempt.engine)
-        tell_exit(watcher, json_pack("{si}", "blame", BLAME_TOLD));
+        send_exit(watcher, json_pack("{si}", "blame", BLAME_TOLD));
     else if (failed)
-        tell_unstarted(watcher, &err);
+        send_unstarted(watcher, &err);
     else if (!watcher->attempt.engine)
-        tell_exit(watcher, json_pack("{si}", "blame", BLAME_NONE));
+        send_exit(watcher, json_pack("{si}", "blame", BLAME_NONE));
     else
-        tell(watcher, json_pack("{si}", "started", watcher->attempt.engine));
+        send_message(watcher, json_pack("{si}", "started", watcher->attempt.engine));
 }
 
 static void forward_signals(struct watcher *watcher)
@@ -212,7 +213,8 @@ static void forward_signals(struct watcher *watcher)
     struct attempt *attempt = &watcher->attempt;
     bool missed;
 
-    for (int number; (number = tap_take_due(&watcher->tap, attempt->engine, &missed));) {
+    for (int number;
+         (number = signal_relay_take_due(&watcher->signal_relay, attempt->engine, &missed));) {
         if (!comes_from_outside(watcher, number) && missed && attempt->engine)
             (void)kill(attempt->engine, number);
         else if (missed)
@@ -220,11 +222,12 @@ static void forward_signals(struct watcher *watcher)
         else if (comes_from_outside(watcher, number))
             sigaddset(&attempt->delivered, number);
     }
-    if (clock_now() >= watcher->pass_on_at && watcher->tap.due[watcher->to_pass_on] == NEVER) {
+    if (clock_now() >= watcher->pass_on_at &&
+        watcher->signal_relay.due[watcher->to_pass_on] == NEVER) {
         watcher->pass_on_at = NEVER;
         attempt_deliver_once(attempt, watcher->to_pass_on);
     } else if (clock_now() >= watcher->pass_on_at) {
-        watcher->pass_on_at = watcher->tap.due[watcher->to_pass_on];
+        watcher->pass_on_at = watcher->signal_relay.due[watcher->to_pass_on];
     }
 }
 
@@ -235,11 +238,11 @@ static void obey(struct watcher *watcher, const json_t *message)
     if (!watcher->cleared)
         watcher->answer_by = NEVER;
     if (json_object_get(message, "probe")) {
-        tell(watcher, attempt_take_pulse(&watcher->attempt, message));
+        send_message(watcher, attempt_report_liveness(&watcher->attempt, message));
     } else if (to_pass_on > 0 && to_pass_on < NSIG) {
         note_outside(watcher, (int)to_pass_on);
         watcher->to_pass_on = (int)to_pass_on;
-        watcher->pass_on_at = clock_now() + OUTSIDE_PATIENCE;
+        watcher->pass_on_at = clock_now() + OUTSIDE_TIMEOUT;
     } else if (json_object_get(message, "end")) {
         attempt_end(&watcher->attempt, watcher->setup->grace);
     } else if (json_object_get(message, "restart") && watcher->cleared) {
@@ -249,15 +252,15 @@ static void obey(struct watcher *watcher, const json_t *message)
         watcher->end->status = (int)number_in(message, "done");
         watcher->end->signal = (int)number_in(message, "signal");
         watcher->done = true;
-        /* The referee may have given up on this rank. */
+        /* The controller may have given up on this rank. */
         attempt_end(&watcher->attempt, 0);
     } else if (string_in(message, "cut_off")) {
         watcher->end->cut_off = true;
-        lose_referee(watcher, string_in(message, "cut_off"));
+        lose_control(watcher, string_in(message, "cut_off"));
     }
 }
 
-static void hear(struct watcher *watcher)
+static void handle_message(struct watcher *watcher)
 {
     struct error gone;
     json_t *message;
@@ -269,7 +272,7 @@ static void hear(struct watcher *watcher)
         json_decref(message);
     }
     if (got < 0)
-        lose_referee(watcher, gone.text);
+        lose_control(watcher, gone.text);
 }
 
 static void clear(struct watcher *watcher)
@@ -288,14 +291,14 @@ static void clear(struct watcher *watcher)
                       "may exit with 1 whatever the job comes to; go by --report, and raise --mem");
     if (stuck)
         warn(watcher, "a process outlives SIGKILL; a file system or the GPU driver may be stuck");
-    if (output_close(&watcher->output, clock_now() + FLUSH_PATIENCE, -1) && setup->size > 1 &&
+    if (output_close(&watcher->output, clock_now() + FLUSH_TIMEOUT, -1) && setup->size > 1 &&
         !setup->shares_console && !watcher->gave_0)
         output_let_travel(&watcher->output);
     pass_on_warnings(watcher);
     watcher->cleared = true;
     if (!watcher->end->lost.status)
-        watcher->answer_by = clock_now() + setup->grace + VERDICT_PATIENCE;
-    tell(watcher, json_pack("{sb}", "clear", stuck));
+        watcher->answer_by = clock_now() + setup->grace + VERDICT_TIMEOUT;
+    send_message(watcher, json_pack("{sb}", "clear", stuck));
 }
 
 static void mind_slow_death(struct watcher *watcher)
@@ -303,36 +306,37 @@ static void mind_slow_death(struct watcher *watcher)
     if (watcher->was_slow_to_die || !attempt_is_slow_to_die(&watcher->attempt))
         return;
     watcher->was_slow_to_die = true;
-    tell(watcher, json_pack("{sb}", "slow_to_die", true));
+    send_message(watcher, json_pack("{sb}", "slow_to_die", true));
 }
 
 static void step(struct watcher *watcher)
 {
     bool listening = !watcher->done && !watcher->end->lost.status;
-    struct pollfd fds[] = {{.fd = watcher->tap.fd, .events = POLLIN},
+    struct pollfd fds[] = {{.fd = watcher->signal_relay.fd, .events = POLLIN},
                            {.fd = listening ? watcher->setup->keeper->fd : -1, .events = POLLIN},
                            {.fd = watcher->output.news, .events = POLLIN}};
-    int64_t wake = earlier(earlier(attempt_next_step(&watcher->attempt), watcher->pass_on_at),
-                           earlier(tap_next_due(&watcher->tap), watcher->answer_by));
+    int64_t wake =
+        earlier(earlier(attempt_next_step(&watcher->attempt), watcher->pass_on_at),
+                earlier(signal_relay_next_due(&watcher->signal_relay), watcher->answer_by));
     struct error err;
 
-    if (poll_until(fds, COUNT_OF(fds), earlier(wake, mailbox_next_look(watcher->setup->mailbox)),
-                   &err) < 0)
-        lose_referee(watcher, err.text);
-    if (mailbox_keep(watcher->setup->mailbox, &err) < 0)
+    if (poll_until(fds, COUNT_OF(fds),
+                   earlier(wake, runtime_dir_next_look(watcher->setup->runtime_dir)), &err) < 0)
+        lose_control(watcher, err.text);
+    if (runtime_dir_restore(watcher->setup->runtime_dir, &err) < 0)
         warn(watcher, err.text);
     (void)take_signals(watcher);
     /* An engine that has ended by itself must be known to have before any order to end is read. */
     for (int pass = 0; pass < 2; pass++) {
         json_t *exit = attempt_advance(&watcher->attempt);
         if (exit)
-            tell_exit(watcher, exit);
+            send_exit(watcher, exit);
         if (pass == 0) {
-            hear(watcher);
+            handle_message(watcher);
             forward_signals(watcher);
         }
         if (clock_now() >= watcher->answer_by)
-            lose_referee(watcher, "it does not answer");
+            lose_control(watcher, "it does not answer");
     }
     if (fds[2].revents)
         pass_on_warnings(watcher);
@@ -351,20 +355,21 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
     watcher.setup = setup;
     watcher.end = end;
     watcher.answer_by = watcher.pass_on_at = NEVER;
-    watcher.attempt =
-        (struct attempt){.tap = &watcher.tap, .mailbox = setup->mailbox, .output = &watcher.output};
+    watcher.attempt = (struct attempt){.signal_relay = &watcher.signal_relay,
+                                       .runtime_dir = setup->runtime_dir,
+                                       .output = &watcher.output};
     output_init(&watcher.output);
-    if (tap_open(&watcher.tap, setup->inherited, &err) == 0) {
+    if (signal_relay_open(&watcher.signal_relay, setup->inherited, &err) == 0) {
         begin(&watcher, NULL);
     } else {
         attempt_reset(&watcher.attempt);
-        tell_unstarted(&watcher, &err);
+        send_unstarted(&watcher, &err);
     }
     if (end->lost.status && attempt_is_over(&watcher.attempt))
         clear(&watcher);
     while (!watcher.cleared || (!watcher.done && !end->lost.status))
         step(&watcher);
-    mailbox_close(setup->mailbox);
+    runtime_dir_close(setup->runtime_dir);
     (void)channel_send(setup->keeper, json_pack("{sb}", "leaving", true), 0, &err);
     channel_close(setup->keeper);
     end->gave_0 = watcher.gave_0;
@@ -376,5 +381,5 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
         end->status = end->status ? end->status : STATUS_FAILED;
         end->gave_0 = false;
     }
-    tap_close(&watcher.tap);
+    signal_relay_close(&watcher.signal_relay);
 }

@@ -1,4 +1,4 @@
-/* A watched task: the thin parent of one rank's engine, which does as the referee says. */
+/* A watched task: the thin parent of one rank's engine, which does as the controller says. */
 #ifndef RANKUP_WATCHER_WATCHER_H
 #define RANKUP_WATCHER_WATCHER_H
 
@@ -7,7 +7,7 @@
 #include "net/channel.h"
 #include "options/watch_options.h"
 #include "proc/child.h"
-#include "watcher/mailbox.h"
+#include "watcher/runtime_dir.h"
 
 struct watcher_setup {
     const struct watch_options *options;
@@ -18,7 +18,7 @@ struct watcher_setup {
     int size;
     bool shares_console;
     struct channel *keeper; /* see watcher_greet */
-    struct mailbox *mailbox;
+    struct runtime_dir *runtime_dir;
 
     /*
      * Makes an attempt's program, which has no path if there is nothing to run, and its log folder
@@ -39,7 +39,7 @@ struct watcher_end {
 
 /* During start-up: connects to the node's keeper. */
 int watcher_greet(struct channel *keeper, const char *keeper_name, int rank,
-                  const struct mailbox *mailbox, struct error *err);
+                  const struct runtime_dir *runtime_dir, struct error *err);
 /* Returns when the job is over. Call it on the main thread, and once only. */
 void watcher_run(const struct watcher_setup *setup, struct watcher_end *end);
 

@@ -1,7 +1,7 @@
 /*
- * What the keeper reads from the network: frames, greetings, the roll, the board and the referee.
- * Each line of the input is a letter for whom it goes to, a digit for the caller, and a message.
- * A capital letter sends the message without a frame.
+ * What the keeper reads from the network: frames, greetings, the rendezvous, the key-value store
+ * and the controller. Each line of the input is a letter for whom it goes to, a digit for the
+ * caller, and a message. A capital letter sends the message without a frame.
  *
  * keeper/watchers.c is left out: it ends the processes and removes the folder that a message names.
  */
@@ -13,13 +13,13 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "control/referee.h"
+#include "control/control.h"
 #include "fuzz.h"
-#include "keeper/board.h"
-#include "keeper/gate.h"
-#include "keeper/roll.h"
-#include "proto/findings.h"
-#include "proto/traits.h"
+#include "keeper/auth.h"
+#include "keeper/kvs.h"
+#include "keeper/rendezvous.h"
+#include "proto/consistency.h"
+#include "proto/diagnostics.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -30,20 +30,20 @@
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
 
-enum service { GATE, ROLL, BOARD, SERVICES };
+enum service { AUTH, RENDEZVOUS, KVS, SERVICES };
 enum { CALLERS = 2, INPUT_MAX = 8192 };
 
 struct keeper {
-    struct gate gate;
+    struct auth auth;
     struct sockaddr_un address;
     socklen_t address_size;
-    struct roll roll;
-    struct board board;
-    struct referee *referee;
+    struct rendezvous rendezvous;
+    struct kvs kvs;
+    struct control *control;
     json_t *job;
     int64_t now;
     int callers[SERVICES][CALLERS];
-    struct text to_gate;
+    struct text to_auth;
 };
 
 static struct error err;
@@ -51,7 +51,7 @@ static struct error err;
 /* A string can be spelled in many ways, but only with an escape. */
 static int admit(void *context, int fd, const json_t *greeting, struct error *unused)
 {
-    const struct text *sent = &((struct keeper *)context)->to_gate;
+    const struct text *sent = &((struct keeper *)context)->to_auth;
 
     (void)greeting, (void)unused;
     require(memmem(sent->data, sent->length, SECRET, SECRET_HALF) ||
@@ -65,44 +65,44 @@ static void discard(void *context, json_t *message)
     json_decref(message);
 }
 
-static void open_referee(struct keeper *keeper, json_t *rows)
+static void open_control(struct keeper *keeper, json_t *rows)
 {
     static const struct watch_options options = {
         .restarts = 1, .hang_timeout = MINUTE, .requeue_signal = SIGUSR1};
-    const struct referee_rules rules = {.options = &options, .grace = SECOND, .tell_all = discard};
+    const struct control_rules rules = {.options = &options, .grace = SECOND, .send_all = discard};
 
-    referee_close(keeper->referee);
-    keeper->referee = referee_open(&rules, keeper->job, rows, &err);
+    control_close(keeper->control);
+    keeper->control = control_open(&rules, keeper->job, rows, &err);
 }
 
 static int call(struct keeper *keeper, enum service service)
 {
     int ends[2];
 
-    if (service == GATE) {
+    if (service == AUTH) {
         ends[0] = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
         require(connect(ends[0], (void *)&keeper->address, keeper->address_size) == 0);
         return ends[0];
     }
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    require(service == ROLL ? lines_add(&keeper->roll.lines, ends[1], &err) != NULL
-                            : board_admit(&keeper->board, ends[1], &err) == 0);
+    require(service == RENDEZVOUS ? conns_add(&keeper->rendezvous.conns, ends[1], &err) != NULL
+                                  : kvs_admit(&keeper->kvs, ends[1], &err) == 0);
     return ends[0];
 }
 
 /* As rank 0 and its keeper do between them. */
 static void finish_round(struct keeper *keeper)
 {
-    json_t *findings = keeper->roll.findings;
+    json_t *diagnostics = keeper->rendezvous.diagnostics;
     struct strlist warnings = {0};
 
-    require(traits_judge(findings, keeper->now % 2, &err) == 0);
-    findings_list_warnings(findings, "n1", &warnings);
+    require(consistency_evaluate(diagnostics, keeper->now % 2, &err) == 0);
+    diagnostics_list_warnings(diagnostics, "n1", &warnings);
     strlist_free(&warnings);
-    if (findings_check(findings, &err) == 0 && json_object_get(findings, "rows"))
-        open_referee(keeper, json_object_get(findings, "rows"));
-    (void)json_object_del(findings, "rows");
-    roll_answer(&keeper->roll, json_object());
+    if (diagnostics_check(diagnostics, &err) == 0 && json_object_get(diagnostics, "rows"))
+        open_control(keeper, json_object_get(diagnostics, "rows"));
+    (void)json_object_del(diagnostics, "rows");
+    rendezvous_answer(&keeper->rendezvous, json_object());
 }
 
 static bool is_readable(int fd)
@@ -112,15 +112,15 @@ static bool is_readable(int fd)
 
 static void serve(struct keeper *keeper, enum service service)
 {
-    const int events[] = {keeper->gate.events, keeper->roll.lines.events,
-                          keeper->board.lines.events};
+    const int events[] = {keeper->auth.events, keeper->rendezvous.conns.events,
+                          keeper->kvs.conns.events};
     char replies[INPUT_MAX];
 
     while (is_readable(events[service])) {
-        require((service == GATE   ? gate_serve(&keeper->gate, admit, keeper, &err)
-                 : service == ROLL ? roll_serve(&keeper->roll, &err)
-                                   : board_serve(&keeper->board, &err)) == 0);
-        if (roll_is_complete(&keeper->roll))
+        require((service == AUTH         ? auth_serve(&keeper->auth, admit, keeper, &err)
+                 : service == RENDEZVOUS ? rendezvous_serve(&keeper->rendezvous, &err)
+                                         : kvs_serve(&keeper->kvs, &err)) == 0);
+        if (rendezvous_is_complete(&keeper->rendezvous))
             finish_round(keeper);
         for (int *fd = keeper->callers[service]; fd < keeper->callers[service] + CALLERS; fd++) {
             ssize_t got = -1;
@@ -133,15 +133,16 @@ static void serve(struct keeper *keeper, enum service service)
 }
 
 /* An empty message hangs up. */
-static void tell(struct keeper *keeper, enum service service, const char *line, size_t length)
+static void send_message(struct keeper *keeper, enum service service, const char *line,
+                         size_t length)
 {
     int *fd = &keeper->callers[service][(unsigned char)line[1] % CALLERS];
     uint32_t header = htonl((uint32_t)length - 2);
 
     if (*fd < 0)
         *fd = call(keeper, service);
-    if (service == GATE)
-        text_add_bytes(&keeper->to_gate, line + 2, length - 2);
+    if (service == AUTH)
+        text_add_bytes(&keeper->to_auth, line + 2, length - 2);
     if (islower((unsigned char)line[0]))
         (void)send(*fd, &header, sizeof(header), MSG_NOSIGNAL);
     if (send(*fd, line + 2, length - 2, MSG_NOSIGNAL) <= 0)
@@ -150,19 +151,19 @@ static void tell(struct keeper *keeper, enum service service, const char *line, 
 }
 
 /* The digit is the time that passes first. */
-static void tell_referee(struct keeper *keeper, const char *line, size_t length)
+static void send_control(struct keeper *keeper, const char *line, size_t length)
 {
     json_t *message = json_loadb(line + 2, length - 2, 0, NULL);
 
     keeper->now += (line[1] & 15) * 10L * SECOND + 1;
-    if (keeper->referee && message)
-        referee_hear(keeper->referee, message, keeper->now);
-    else if (keeper->referee && length == 2)
-        referee_lose_node(keeper->referee, line[1] & 1, "it hung up", keeper->now);
-    if (keeper->referee)
-        referee_tick(keeper->referee, keeper->now);
-    if (keeper->referee && referee_wants_restart(keeper->referee))
-        referee_restart(keeper->referee, message, keeper->now);
+    if (keeper->control && message)
+        control_handle(keeper->control, message, keeper->now);
+    else if (keeper->control && length == 2)
+        control_lose_node(keeper->control, line[1] & 1, "it hung up", keeper->now);
+    if (keeper->control)
+        control_tick(keeper->control, keeper->now);
+    if (keeper->control && control_wants_restart(keeper->control))
+        control_restart(keeper->control, message, keeper->now);
     json_decref(message);
 }
 
@@ -195,13 +196,14 @@ static void open_keeper(struct keeper *keeper)
     require(bind(listener, (void *)&keeper->address, sizeof(sa_family_t)) == 0 &&
             getsockname(listener, (void *)&keeper->address, &keeper->address_size) == 0 &&
             listen(listener, CALLERS) == 0 &&
-            gate_open(&keeper->gate, listener, SECRET, 0, &err) == 0 &&
-            roll_open(&keeper->roll, CALLERS, &err) == 0 && board_open(&keeper->board, &err) == 0);
+            auth_open(&keeper->auth, listener, SECRET, 0, &err) == 0 &&
+            rendezvous_open(&keeper->rendezvous, CALLERS, &err) == 0 &&
+            kvs_open(&keeper->kvs, &err) == 0);
     for (int rank = 0; rank < 3; rank++)
         (void)json_array_append_new(
             rows, json_pack("{sisiss}", "rank", rank, "node_rank", rank / 2, "host", "n"));
-    open_referee(keeper, rows);
-    require(keeper->referee != NULL);
+    open_control(keeper, rows);
+    require(keeper->control != NULL);
     json_decref(rows);
 }
 
@@ -210,7 +212,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *letters = "grb", *end = (const char *)data + size;
     struct keeper keeper;
 
-    /* Without a job, the referee runs no scontrol. */
+    /* Without a job, the controller runs no scontrol. */
     if (size == 0 || size > INPUT_MAX || unsetenv("SLURM_JOB_ID") < 0)
         return 0;
     open_keeper(&keeper);
@@ -219,19 +221,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         next = next ? next : end;
         const char *letter = memchr(letters, tolower((unsigned char)*line), SERVICES);
         if (next - line >= 2 && letter)
-            tell(&keeper, (enum service)(letter - letters), line, (size_t)(next - line));
+            send_message(&keeper, (enum service)(letter - letters), line, (size_t)(next - line));
         else if (next - line >= 2)
-            tell_referee(&keeper, line, (size_t)(next - line));
+            send_control(&keeper, line, (size_t)(next - line));
     }
     read_as_stderr((const char *)data, size);
     for (int i = 0; i < SERVICES * CALLERS; i++)
         fd_close(&keeper.callers[i / CALLERS][i % CALLERS]);
-    referee_close(keeper.referee);
-    board_close(&keeper.board);
-    roll_close(&keeper.roll);
-    gate_close(&keeper.gate);
+    control_close(keeper.control);
+    kvs_close(&keeper.kvs);
+    rendezvous_close(&keeper.rendezvous);
+    auth_close(&keeper.auth);
     json_decref(keeper.job);
-    text_free(&keeper.to_gate);
+    text_free(&keeper.to_auth);
     return 0;
 }
 

@@ -6,25 +6,25 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "store/dialogue.h"
+#include "store/session.h"
 
 /* The limit is small, so that the store is often full. */
 enum { CLIENTS = 4, LIMIT = 4096, HANGS_UP = 1 << 2, UNGREETED = 1 << 3, DEAF = 1 << 4 };
 
 struct run {
-    struct forum forum;
-    struct dialogue clients[CLIENTS];
+    struct shared_state shared_state;
+    struct session clients[CLIENTS];
     size_t read_size, write_size;
     struct text heard;
 };
 
-static void hang_up(struct run *run, struct dialogue *client, bool greeted)
+static void hang_up(struct run *run, struct session *client, bool greeted)
 {
-    dialogue_end(client);
-    *client = (struct dialogue){.forum = &run->forum, .greeted = greeted};
+    session_end(client);
+    *client = (struct session){.shared_state = &run->shared_state, .greeted = greeted};
 }
 
-static void hear(struct run *run, struct dialogue *client)
+static void handle_message(struct run *run, struct session *client)
 {
     while (client->outbox.length) {
         struct iovec pieces[2];
@@ -41,7 +41,7 @@ static void hear(struct run *run, struct dialogue *client)
 }
 
 /* Tells whether the client is still there. */
-static bool tell(struct run *run, struct dialogue *client, const uint8_t *data, size_t size)
+static bool send_message(struct run *run, struct session *client, const uint8_t *data, size_t size)
 {
     struct text *inbox = &client->inbox;
     struct error err;
@@ -52,40 +52,41 @@ static bool tell(struct run *run, struct dialogue *client, const uint8_t *data, 
     require(exact != NULL);
     inbox->data = exact;
     inbox->capacity = inbox->length;
-    int result = dialogue_advance(client, &err);
-    for (; result == 0 && client->paused; result = dialogue_advance(client, &err))
-        hear(run, client);
-    require(run->forum.table.used <= LIMIT);
-    require(result == 0 || (client->offence < OFFENCES && err.text[0]));
+    int result = session_advance(client, &err);
+    for (; result == 0 && client->paused; result = session_advance(client, &err))
+        handle_message(run, client);
+    require(run->shared_state.table.used <= LIMIT);
+    require(result == 0 || (client->drop_reason < OFFENCES && err.text[0]));
     return result == 0;
 }
 
 static void play(struct run *run, const uint8_t *data, size_t size)
 {
-    forum_open(&run->forum, LIMIT);
+    shared_state_open(&run->shared_state, LIMIT);
     for (int i = 0; i < CLIENTS; i++)
-        run->clients[i] = (struct dialogue){.forum = &run->forum, .greeted = true};
+        run->clients[i] = (struct session){.shared_state = &run->shared_state, .greeted = true};
     for (size_t at = 2, end; at <= size; at = end + 2) {
         unsigned what = data[at - 2];
-        struct dialogue *client = &run->clients[what % CLIENTS];
+        struct session *client = &run->clients[what % CLIENTS];
         bool stays = true;
         end = at + data[at - 1] < size ? at + data[at - 1] : size;
         for (size_t part; stays && at < end; at += part) {
             part = end - at < run->write_size ? end - at : run->write_size;
-            stays = tell(run, client, data + at, part);
+            stays = send_message(run, client, data + at, part);
         }
         if (!(what & DEAF))
-            hear(run, client);
+            handle_message(run, client);
         if (!stays || (what & HANGS_UP))
             hang_up(run, client, !(what & UNGREETED));
-        for (struct dialogue *woken; !(what & DEAF) && (woken = forum_take_woken(&run->forum));)
-            hear(run, woken);
+        for (struct session *woken;
+             !(what & DEAF) && (woken = shared_state_take_woken(&run->shared_state));)
+            handle_message(run, woken);
     }
     for (int i = 0; i < CLIENTS; i++)
-        dialogue_end(&run->clients[i]);
-    require(forum_take_woken(&run->forum) == NULL);
-    forum_close(&run->forum);
-    require(run->forum.table.used == 0 && run->forum.table.value_count == 0);
+        session_end(&run->clients[i]);
+    require(shared_state_take_woken(&run->shared_state) == NULL);
+    shared_state_close(&run->shared_state);
+    require(run->shared_state.table.used == 0 && run->shared_state.table.value_count == 0);
 }
 
 /* How the network cuts up the bytes must change no answer. */

@@ -13,8 +13,8 @@
 #include "store/store.h"
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 
 enum happening { FAILURE = -1, END, RESTART, WORK };
 
@@ -75,6 +75,6 @@ int main(int argc, char **argv)
         last = run_forwarder((int)wanted, argv[3], &err);
     }
     if (last == FAILURE)
-        say("%s", err.text);
+        log_message("%s", err.text);
     return last == FAILURE;
 }

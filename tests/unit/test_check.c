@@ -1,7 +1,7 @@
 /* The pure parts of librankup and rankup-check. */
 #include "unit.h"
 
-#include "check/judge.h"
+#include "check/evaluate.h"
 #include "lib/communicator.h"
 
 static struct identity identity;
@@ -103,12 +103,12 @@ TEST(each_node_is_paired_once_with_each_neighbour)
         for (int node = 0; node < nodes; node++) {
             int next = (node + 1) % nodes, with_next = 0, pairs = 0;
             for (int pass = 0; pass < PAIR_PASSES; pass++) {
-                int pair = judge_pair_of(node, nodes, pass), members = 0;
+                int pair = evaluate_pair_of(node, nodes, pass), members = 0;
                 for (int other = 0; other < nodes; other++)
-                    members += judge_pair_of(other, nodes, pass) == pair;
+                    members += evaluate_pair_of(other, nodes, pass) == pair;
                 assert_true(pair < 0 || members == 2);
                 pairs += pair >= 0;
-                with_next += pair >= 0 && judge_pair_of(next, nodes, pass) == pair;
+                with_next += pair >= 0 && evaluate_pair_of(next, nodes, pass) == pair;
             }
             assert_int_equal(pairs, 2);
             assert_int_equal(with_next, 1);
@@ -117,7 +117,7 @@ TEST(each_node_is_paired_once_with_each_neighbour)
 }
 
 /* Each row is a kind and a speed. Gives -1, with the warnings in err, if some are slow. */
-static int judge_speeds_of(const char *reports_text)
+static int evaluate_speeds_of(const char *reports_text)
 {
     json_t *hosts = json_pack("[ssss]", "a", "a", "b", "b");
     json_t *rows = json_loads(reports_text, 0, NULL), *reports = json_array();
@@ -129,7 +129,7 @@ static int judge_speeds_of(const char *reports_text)
                                         json_array_get(row, 0), "speed", json_array_get(row, 1)));
     }
     struct text slow = {0};
-    assert_int_equal(judge_speeds(hosts, reports, "mend it", &slow, &err), 0);
+    assert_int_equal(evaluate_speeds(hosts, reports, "mend it", &slow, &err), 0);
     int result = slow.length ? -1 : 0;
     error_set(&err, STATUS_FAILED, "%s", text_view(&slow));
     text_free(&slow);
@@ -141,18 +141,18 @@ static int judge_speeds_of(const char *reports_text)
 
 TEST(only_the_much_slower_among_equals_are_named)
 {
-    assert_int_equal(judge_speeds_of("[[\"x\",20],[\"x\",12],[\"x\",20],[\"x\",90]]"), 0);
-    assert_int_equal(judge_speeds_of("[[\"x\",20],[\"x\",20],[\"old\",5],[\"old\",5]]"), 0);
-    assert_int_equal(judge_speeds_of("[]"), 0);
-    assert_int_equal(judge_speeds_of("[[\"x\",20],[\"x\",20],[\"x\",11.9],[\"x\",20]]"), -1);
+    assert_int_equal(evaluate_speeds_of("[[\"x\",20],[\"x\",12],[\"x\",20],[\"x\",90]]"), 0);
+    assert_int_equal(evaluate_speeds_of("[[\"x\",20],[\"x\",20],[\"old\",5],[\"old\",5]]"), 0);
+    assert_int_equal(evaluate_speeds_of("[]"), 0);
+    assert_int_equal(evaluate_speeds_of("[[\"x\",20],[\"x\",20],[\"x\",11.9],[\"x\",20]]"), -1);
     assert_string_equal(err.text,
                         "rank 2 on b: it copies at 11.9 GB/s, where its peers reach 20; mend it");
-    assert_int_equal(judge_speeds_of("[[\"x\",10],[\"x\",20]]"), -1);
+    assert_int_equal(evaluate_speeds_of("[[\"x\",10],[\"x\",20]]"), -1);
     assert_contains(err.text, "rank 0 on a:");
 }
 
 /* Judges two nodes of two ranks, after one change to rank 3's report. Takes the value. */
-static int judge_with(const char *key, json_t *value, struct shape *shape, struct text *warnings)
+static int evaluate_with(const char *key, json_t *value, struct shape *shape, struct text *warnings)
 {
     json_t *hosts = json_pack("[ssss]", "a", "a", "b", "b"), *reports = json_array();
 
@@ -161,7 +161,7 @@ static int judge_with(const char *key, json_t *value, struct shape *shape, struc
                                                  "nodes", 2, "node", rank / 2, "local_rank",
                                                  rank % 2, "local_size", 2, "gpus", 2));
     json_object_set_new(json_array_get(reports, 3), key, value);
-    int result = judge_identities(hosts, reports, shape, warnings, &err);
+    int result = evaluate_identities(hosts, reports, shape, warnings, &err);
     json_decref(hosts);
     json_decref(reports);
     return result;
@@ -184,13 +184,13 @@ TEST(a_wrong_identity_is_named)
     struct shape shape;
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(judge_with(cases[i].key, json_integer(cases[i].value), &shape, &warnings),
-                         -1);
+        assert_int_equal(
+            evaluate_with(cases[i].key, json_integer(cases[i].value), &shape, &warnings), -1);
         assert_contains(err.text, cases[i].message);
     }
-    assert_int_equal(judge_with("model", json_string("other"), &shape, &warnings), 0);
+    assert_int_equal(evaluate_with("model", json_string("other"), &shape, &warnings), 0);
     assert_true(shape.has_gpus && !shape.alike && shape.most_local_ranks == 2 && !warnings.length);
-    assert_int_equal(judge_with("gpus", json_integer(1), &shape, &warnings), 0);
+    assert_int_equal(evaluate_with("gpus", json_integer(1), &shape, &warnings), 0);
     assert_true(shape.alike);
     assert_contains(warnings.data, "rank 3 on b: 1 GPU, where other ranks have 2");
     text_free(&warnings);
@@ -205,7 +205,7 @@ TEST(a_large_jobs_notes_stay_short)
         json_array_append_new(hosts, json_sprintf("n%d", rank / 8));
         json_array_append_new(notes, rank < 7000 ? json_string("stuck") : json_sprintf("%d", rank));
     }
-    assert_int_equal(party_list_notes(hosts, notes, &lines), 1001);
+    assert_int_equal(collective_list_notes(hosts, notes, &lines), 1001);
     assert_contains(lines.data,
                     "ranks 0-6999 on n0, n1, n2, n3, n4, n5, n6, n7 and 867 more: stuck");
     assert_contains(lines.data, "\nand 993 more");

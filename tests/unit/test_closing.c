@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "keeper/closing.h"
-#include "util/say.h"
+#include "keeper/finalize.h"
+#include "util/log.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 pid_t __wrap_fork(void);
@@ -40,11 +40,11 @@ static void note_said(const char *lines)
 
 TEST(a_writer_that_could_not_be_forked_is_not_signalled)
 {
-    static const struct ledger ledger = {.first.rank = -1};
+    static const struct job_state job_state = {.first.rank = -1};
 
-    say_through(note_said);
-    closing_write_report(&ledger, "r.json");
-    closing_write_report(&ledger, "r.json");
+    log_redirect(note_said);
+    finalize_write_report(&job_state, "r.json");
+    finalize_write_report(&job_state, "r.json");
     assert_int_equal(kills, 0);
     assert_contains(said.data, "the report r.json may not be written");
     text_free(&said);

@@ -8,7 +8,7 @@
 static struct engine engine;
 static struct error err;
 
-static const struct facts rank_5 = {
+static const struct rank_info rank_5 = {
     .rank = 5,
     .world_size = 8,
     .local_rank = 1,
@@ -24,7 +24,7 @@ static const struct facts rank_5 = {
     .run_id = "7.0-ab",
 };
 
-static void prepare(struct facts facts, char *const *arguments, char *const *variables)
+static void prepare(struct rank_info rank_info, char *const *arguments, char *const *variables)
 {
     struct strlist inherited = list_of(variables);
     struct options options;
@@ -33,11 +33,11 @@ static void prepare(struct facts facts, char *const *arguments, char *const *var
                    "\"env\":{\"CUDA_VISIBLE_DEVICES\":\"2,3\",\"HIP_VISIBLE_DEVICES\":null}}",
                    0, NULL);
 
-    facts.placement = placement;
+    rank_info.placement = placement;
     options_init(&options);
     assert_true(options_parse(&options, arguments, &err) >= 0);
     options.command = WORDS("/bin/sh");
-    assert_int_equal(engine_prepare(&engine, &facts, &options, &inherited, &err), 0);
+    assert_int_equal(engine_prepare(&engine, &rank_info, &options, &inherited, &err), 0);
     options_free(&options);
     strlist_free(&inherited);
     json_decref(placement);
@@ -101,10 +101,10 @@ TEST(options_shape_the_environment)
 
 TEST(a_launcher_gets_the_node_and_no_worker_identity)
 {
-    struct facts facts = rank_5;
+    struct rank_info rank_info = rank_5;
 
-    facts.per_node = true;
-    prepare(facts, WORDS("--"), WORDS("RANK=3", "LOCAL_RANK=3"));
+    rank_info.per_node = true;
+    prepare(rank_info, WORDS("--"), WORDS("RANK=3", "LOCAL_RANK=3"));
     assert_environment(WORDS("NODE_RANK=1", "MASTER_PORT=4000", "RANK", "LOCAL_RANK", "WORLD_SIZE",
                              "OMP_NUM_THREADS", "TORCHELASTIC_RUN_ID", "JAX_LOCAL_DEVICE_IDS"));
     engine_free(&engine);
@@ -176,7 +176,7 @@ TEST(the_jobs_own_hosts_are_exempt_from_any_proxy)
 }
 
 /* 1 for a launcher, 0 for none, and -1 for a note. */
-static int judge_command(const char *line)
+static int evaluate_command(const char *line)
 {
     struct strlist words = {0}, notes = {0};
 
@@ -192,7 +192,7 @@ static int judge_command(const char *line)
 static void assert_commands(int wanted, char *const *lines)
 {
     for (; *lines; lines++) {
-        if (judge_command(*lines) != wanted)
+        if (evaluate_command(*lines) != wanted)
             fail_msg("not %d: %s", wanted, *lines);
     }
 }
@@ -262,7 +262,7 @@ TEST(random_commands_are_judged_without_harm)
         for (int i = random_below(&seed, 10); i >= 0; i--)
             text_add(&line, "%s", pieces[random_below(&seed, COUNT_OF(pieces))]);
         text_add(&line, "'%s", round % 2 ? " sh torchrun" : "");
-        launchers += judge_command(text_view(&line));
+        launchers += evaluate_command(text_view(&line));
         text_free(&line);
     }
     assert_in_range(launchers, 100, 2000);

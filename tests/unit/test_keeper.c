@@ -1,11 +1,11 @@
 #include "unit.h"
 
-#include "keeper/board.h"
-#include "keeper/gate.h"
-#include "keeper/roll.h"
+#include "keeper/auth.h"
+#include "keeper/kvs.h"
+#include "keeper/rendezvous.h"
 #include "net/port.h"
-#include "proto/findings.h"
-#include "proto/traits.h"
+#include "proto/consistency.h"
+#include "proto/diagnostics.h"
 #include "util/clock.h"
 #include "util/json.h"
 
@@ -13,32 +13,32 @@
 #define SECOND_HALF "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
 
 static struct error err;
-static struct gate gate;
-static struct roll roll;
-static struct board board;
+static struct auth auth;
+static struct rendezvous rendezvous;
+static struct kvs kvs;
 static int port;
 
 static void open_keeper(int nodes)
 {
     assert_int_equal(
-        gate_open(&gate, port_listen(&port, &err), FIRST_HALF SECOND_HALF, nodes, &err), 0);
-    assert_int_equal(roll_open(&roll, nodes, &err), 0);
-    assert_int_equal(board_open(&board, &err), 0);
+        auth_open(&auth, port_listen(&port, &err), FIRST_HALF SECOND_HALF, nodes, &err), 0);
+    assert_int_equal(rendezvous_open(&rendezvous, nodes, &err), 0);
+    assert_int_equal(kvs_open(&kvs, &err), 0);
 }
 
 static void close_keeper(void)
 {
-    gate_close(&gate);
-    roll_close(&roll);
-    board_close(&board);
+    auth_close(&auth);
+    rendezvous_close(&rendezvous);
+    kvs_close(&kvs);
 }
 
 static int admit(void *context, int fd, const json_t *greeting, struct error *error)
 {
     (void)context;
     if (strcmp(string_in(greeting, "role"), "board") == 0)
-        return board_admit(&board, fd, error);
-    return lines_add(&roll.lines, fd, error) ? 0 : -1;
+        return kvs_admit(&kvs, fd, error);
+    return conns_add(&rendezvous.conns, fd, error) ? 0 : -1;
 }
 
 static struct channel call(void)
@@ -75,17 +75,18 @@ static void expect(struct channel *channel, const char *part)
     int got;
 
     while ((got = channel_read(channel, &message, &err)) == 0) {
-        struct pollfd fds[] = {{.fd = gate.events, .events = POLLIN},
-                               {.fd = roll.lines.events, .events = POLLIN},
-                               {.fd = board.lines.events, .events = POLLIN},
+        struct pollfd fds[] = {{.fd = auth.events, .events = POLLIN},
+                               {.fd = rendezvous.conns.events, .events = POLLIN},
+                               {.fd = kvs.conns.events, .events = POLLIN},
                                {.fd = channel->fd, .events = POLLIN}};
         assert_true(poll_until(fds, COUNT_OF(fds), deadline, &err) > 0);
-        assert_int_equal(gate_serve(&gate, admit, NULL, &err), 0);
-        assert_int_equal(roll_serve(&roll, &err), 0);
-        assert_int_equal(board_serve(&board, &err), 0);
-        if (roll_is_complete(&roll))
-            roll_answer(&roll, json_pack("{s[ii]}", "routes", roll.round.first_route,
-                                         roll.round.last_route));
+        assert_int_equal(auth_serve(&auth, admit, NULL, &err), 0);
+        assert_int_equal(rendezvous_serve(&rendezvous, &err), 0);
+        assert_int_equal(kvs_serve(&kvs, &err), 0);
+        if (rendezvous_is_complete(&rendezvous))
+            rendezvous_answer(&rendezvous,
+                              json_pack("{s[ii]}", "routes", rendezvous.round.first_route,
+                                        rendezvous.round.last_route));
     }
     assert_int_equal(got, part ? 1 : -1);
     char *text = json_dumps(message, JSON_COMPACT);
@@ -100,7 +101,7 @@ static struct channel call_as(const char *role)
     struct channel channel = call();
 
     assert_int_equal(
-        channel_send(&channel, gate_greeting(FIRST_HALF SECOND_HALF, role, 0), 0, &err), 0);
+        channel_send(&channel, auth_greeting(FIRST_HALF SECOND_HALF, role, 0), 0, &err), 0);
     expect(&channel, SECOND_HALF);
     return channel;
 }
@@ -133,7 +134,7 @@ TEST(strangers_learn_nothing_and_delay_nobody)
     expect(&wrong, NULL);
     for (size_t i = 0; i < COUNT_OF(silent); i++) {
         silent[i] = call();
-        assert_int_equal(gate_serve(&gate, admit, NULL, &err), 0);
+        assert_int_equal(auth_serve(&auth, admit, NULL, &err), 0);
     }
     struct channel second = call_as("roll");
     send_text(&first, "{'node':0,'findings':{}}");
@@ -176,64 +177,65 @@ TEST(the_board_answers_when_a_key_comes_and_counts)
 }
 
 /* Rank i has traits[i], and is on node ni. */
-static json_t *judge(enum topic topic, char *const *traits, bool strict)
+static json_t *evaluate(enum topic topic, char *const *settings, bool strict)
 {
     json_t *all = json_object();
 
-    for (int rank = 0; traits[rank]; rank++) {
+    for (int rank = 0; settings[rank]; rank++) {
         json_t *one = json_object();
         const char host[] = {'n', (char)('0' + rank), '\0'};
-        assert_int_equal(traits_add(one, topic, parse(traits[rank]), host, rank, &err), 0);
-        assert_int_equal(findings_merge(all, one, &err), 0);
+        assert_int_equal(consistency_add(one, topic, parse(settings[rank]), host, rank, &err), 0);
+        assert_int_equal(diagnostics_merge(all, one, &err), 0);
         json_decref(one);
     }
-    assert_int_equal(traits_judge(all, strict, &err), 0);
+    assert_int_equal(consistency_evaluate(all, strict, &err), 0);
     return all;
 }
 
 TEST(the_odd_one_out_is_named_even_if_it_is_rank_0)
 {
     char *const *variables = WORDS("{'A':'A=1','B':'B=1'}", "{'B':'B=1'}", "{'B':'B=1'}");
-    json_t *findings = judge(TOPIC_NCCL_VARIABLES, variables, false);
+    json_t *diagnostics = evaluate(TOPIC_NCCL_VARIABLES, variables, false);
     struct strlist lines = {0};
 
-    findings_list_warnings(findings, "n0", &lines);
+    diagnostics_list_warnings(diagnostics, "n0", &lines);
     assert_contains(lines.items[0], "n0 has A=1, but n1 and 1 more node have no A;");
-    assert_int_equal(findings_check(findings, &err), 0);
+    assert_int_equal(diagnostics_check(diagnostics, &err), 0);
     strlist_free(&lines);
-    json_decref(findings);
-    findings = judge(TOPIC_NCCL_VARIABLES, variables, true);
-    assert_int_equal(findings_check(findings, &err), -1);
-    json_decref(findings);
-    findings = judge(TOPIC_OPTIONS, WORDS("{'--seed':'--seed 1'}", "{'--seed':'--seed 2'}"), false);
-    assert_int_equal(findings_check(findings, &err), -1);
+    json_decref(diagnostics);
+    diagnostics = evaluate(TOPIC_NCCL_VARIABLES, variables, true);
+    assert_int_equal(diagnostics_check(diagnostics, &err), -1);
+    json_decref(diagnostics);
+    diagnostics =
+        evaluate(TOPIC_OPTIONS, WORDS("{'--seed':'--seed 1'}", "{'--seed':'--seed 2'}"), false);
+    assert_int_equal(diagnostics_check(diagnostics, &err), -1);
     assert_contains(err.text, "rank 1 on n1 has --seed 2, but rank 0 on n0 has --seed 1;");
-    json_decref(findings);
-    findings = judge(TOPIC_DRIVER, WORDS("{'a':'a 1'}", "{'a':'a 1'}"), true);
-    assert_int_equal(json_object_size(findings), 0);
-    json_decref(findings);
+    json_decref(diagnostics);
+    diagnostics = evaluate(TOPIC_DRIVER, WORDS("{'a':'a 1'}", "{'a':'a 1'}"), true);
+    assert_int_equal(json_object_size(diagnostics), 0);
+    json_decref(diagnostics);
 }
 
-TEST(findings_fold_equal_news)
+TEST(diagnostics_fold_equal_news)
 {
-    json_t *findings = json_object();
+    json_t *diagnostics = json_object();
     struct strlist lines = {0};
     struct error fault;
 
     for (char *const *host = WORDS("n10", "n9", "n9", "n11"); *host; host++)
-        assert_int_equal(findings_add_warning(findings, *host, "slow", &err), 0);
-    findings_list_warnings(findings, "n1", &lines);
+        assert_int_equal(diagnostics_add_warning(diagnostics, *host, "slow", &err), 0);
+    diagnostics_list_warnings(diagnostics, "n1", &lines);
     assert_string_equal(lines.items[0], "on n9 and 2 more nodes: slow");
-    assert_int_equal(findings_check(findings, &err), 0);
+    assert_int_equal(diagnostics_check(diagnostics, &err), 0);
     for (int rank = 9; rank > 6; rank--) {
         error_set(&fault, 120 + rank - 2, "fault %d", rank);
-        assert_int_equal(findings_add_fault(findings, "n2", rank, &fault, &err), 0);
+        assert_int_equal(diagnostics_add_fault(diagnostics, "n2", rank, &fault, &err), 0);
     }
-    assert_int_equal(findings_check(findings, &err), -1);
+    assert_int_equal(diagnostics_check(diagnostics, &err), -1);
     assert_string_equal(err.text, "3 ranks cannot start; the first is rank 7 on n2: fault 7");
     assert_int_equal(err.status, 125);
     strlist_free(&lines);
-    json_decref(findings);
+    json_decref(diagnostics);
 }
 
 int main(void)
@@ -243,7 +245,7 @@ int main(void)
         cmocka_unit_test(strangers_learn_nothing_and_delay_nobody),
         cmocka_unit_test(the_board_answers_when_a_key_comes_and_counts),
         cmocka_unit_test(the_odd_one_out_is_named_even_if_it_is_rank_0),
-        cmocka_unit_test(findings_fold_equal_news),
+        cmocka_unit_test(diagnostics_fold_equal_news),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

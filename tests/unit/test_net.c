@@ -7,8 +7,8 @@
 #include "net/address.h"
 #include "net/channel.h"
 #include "net/port.h"
-#include "proto/findings.h"
-#include "proto/traits.h"
+#include "proto/consistency.h"
+#include "proto/diagnostics.h"
 #include "util/clock.h"
 
 static struct error err;
@@ -227,22 +227,23 @@ TEST(nccl_conf_is_read_as_nccl_reads_it)
 TEST(long_values_are_shown_where_they_differ)
 {
     for (int same = 0; same < 3000; same += same < 100 ? 7 : 700) {
-        json_t *findings = json_object();
+        json_t *diagnostics = json_object();
         for (int rank = 0; rank < 2; rank++) {
             struct text value = {0};
             for (int i = 0; i < 3000; i++)
                 text_add(&value, "%s", i != same ? "\xc3\xa9" : rank ? "ONE" : "ZERO");
-            assert_int_equal(traits_add(findings, TOPIC_OPTIONS,
-                                        json_pack("{ss}", "a", text_view(&value)), "n", rank, &err),
+            assert_int_equal(consistency_add(diagnostics, TOPIC_OPTIONS,
+                                             json_pack("{ss}", "a", text_view(&value)), "n", rank,
+                                             &err),
                              0);
             text_free(&value);
         }
-        assert_int_equal(traits_judge(findings, false, &err), 0);
-        assert_int_equal(findings_check(findings, &err), -1);
+        assert_int_equal(consistency_evaluate(diagnostics, false, &err), 0);
+        assert_int_equal(diagnostics_check(diagnostics, &err), -1);
         assert_contains(strstr(err.text, "ONE"), "ZERO");
         assert_null(strstr(err.text, "\\x"));
         assert_in_range(strlen(err.text), 0, 600);
-        json_decref(findings);
+        json_decref(diagnostics);
     }
 }
 

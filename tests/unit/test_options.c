@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "engine/slips.h"
+#include "engine/option_notes.h"
 #include "options/sources.h"
 
 static struct options options;
@@ -165,7 +165,7 @@ static void assert_note(const char *wanted)
 {
     struct strlist notes = {0};
 
-    slips_list(&options, 4, &notes);
+    option_notes_list(&options, 4, &notes);
     assert_string_equal(notes.count && !wanted ? notes.items[0] : "", "");
     if (wanted)
         assert_contains(notes.count ? notes.items[0] : NULL, wanted);

@@ -2,11 +2,11 @@
 
 #include <signal.h>
 
-#include "control/referee.h"
+#include "control/control.h"
 #include "control/verdict.h"
 #include "util/json.h"
+#include "util/log.h"
 #include "util/number.h"
-#include "util/say.h"
 #include "util/signals.h"
 #include "watcher/tagger.h"
 
@@ -70,8 +70,8 @@ TEST(signals_and_rank_lists_are_read_as_people_type_them)
 }
 
 static const struct watch_options plain;
-static struct referee *referee;
-static json_t *told; /* all that the referee has told, merged */
+static struct control *control;
+static json_t *told; /* all that the controller has told, merged */
 
 static void note(void *context, json_t *message)
 {
@@ -80,49 +80,49 @@ static void note(void *context, json_t *message)
     json_decref(message);
 }
 
-static void hear(int64_t now, int rank, const char *key, json_t *value)
+static void handle_message(int64_t now, int rank, const char *key, json_t *value)
 {
     json_t *message = json_pack("{siso}", "rank", rank, key, value);
 
-    referee_hear(referee, message, now);
-    referee_tick(referee, now);
+    control_handle(control, message, now);
+    control_tick(control, now);
     json_decref(message);
 }
 
 /* Three ranks, each on its own node. */
 static void start_job(const struct watch_options *options)
 {
-    const struct referee_rules rules = {options, SECOND, NULL, note, NULL};
+    const struct control_rules rules = {options, SECOND, NULL, note, NULL};
     json_t *rows = json_array();
 
     for (int rank = 0; rank < 3; rank++)
         json_array_append_new(rows,
                               json_pack("{sisiss}", "rank", rank, "node_rank", rank, "host", "h"));
     told = json_object();
-    assert_non_null(referee = referee_open(&rules, NULL, rows, &err));
+    assert_non_null(control = control_open(&rules, NULL, rows, &err));
     json_decref(rows);
     for (int rank = 0; rank < 3; rank++)
-        hear(0, rank, "started", json_integer(100 + rank));
+        handle_message(0, rank, "started", json_integer(100 + rank));
 }
 
 static void exits(int64_t now, int rank, enum blame blame, int code, int age)
 {
-    hear(now, rank, "exited",
-         json_pack("{sisisisi}", "blame", blame, "code", code, "signal",
-                   code > 128 ? code - 128 : 0, "age", age));
+    handle_message(now, rank, "exited",
+                   json_pack("{sisisisi}", "blame", blame, "code", code, "signal",
+                             code > 128 ? code - 128 : 0, "age", age));
 }
 
 static void clear_all(int64_t now)
 {
     for (int rank = 0; rank < 3; rank++)
-        hear(now, rank, "clear", json_false());
+        handle_message(now, rank, "clear", json_false());
 }
 
 static void assert_done(int status)
 {
-    assert_true(referee_is_done(referee));
+    assert_true(control_is_done(control));
     assert_int_equal(number_in(told, "done"), status);
-    referee_close(referee);
+    control_close(control);
     json_decref(told);
 }
 
@@ -131,7 +131,7 @@ TEST(a_lost_connection_waits_a_second_for_its_cause)
     start_job(&plain);
     exits(100, 0, BLAME_PEER, 10, 0);
     assert_false(flag_in(told, "end"));
-    assert_int_equal(referee_next_tick(referee), 1100);
+    assert_int_equal(control_next_tick(control), 1100);
     exits(900, 2, BLAME_OWN, 12, 0);
     assert_true(flag_in(told, "end"));
     exits(950, 1, BLAME_TOLD, 143, 0);
@@ -156,15 +156,15 @@ TEST(a_signal_from_outside_excuses_its_own_victims_and_stops_restarts)
     start_job(&options);
     for (int rank = 0; rank < 3; rank++)
         exits(10, rank, BLAME_OWN, 128 + SIGHUP, 0);
-    hear(20, 1, "outside", json_integer(SIGTERM));
+    handle_message(20, 1, "outside", json_integer(SIGTERM));
     clear_all(30);
     assert_done(143);
     start_job(&options);
     for (int rank = 0; rank < 3; rank++)
         exits(10, rank, BLAME_OWN, 7, 0);
     clear_all(20);
-    assert_true(referee_wants_restart(referee));
-    hear(30, 1, "outside", json_integer(SIGTERM));
+    assert_true(control_wants_restart(control));
+    handle_message(30, 1, "outside", json_integer(SIGTERM));
     assert_done(143);
 }
 
@@ -174,7 +174,7 @@ TEST(a_job_that_has_finished_is_not_cancelled)
         start_job(&plain);
         for (int rank = 0; rank < 3; rank++)
             exits(10, rank, BLAME_NONE, 0, 0);
-        hear(late ? 5000 : 20, 1, "outside", json_integer(SIGTERM));
+        handle_message(late ? 5000 : 20, 1, "outside", json_integer(SIGTERM));
         clear_all(5000);
         assert_done(late ? 0 : 143);
     }
@@ -187,15 +187,16 @@ TEST(a_handler_that_exits_before_the_watcher_has_the_signal_is_no_failure)
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         start_job(&plain);
         exits(10, 0, BLAME_OWN, codes[i], 0);
-        hear(delays[i], 1, "outside", json_integer(SIGTERM));
+        handle_message(delays[i], 1, "outside", json_integer(SIGTERM));
         clear_all(5000);
         assert_done(expected[i]);
     }
     start_job(&plain);
     for (int rank = 0; rank < 3; rank++)
-        hear(10, rank, "exited", json_pack("{sisi}", "blame", BLAME_OWN, "code", 128 + SIGUSR1));
+        handle_message(10, rank, "exited",
+                       json_pack("{sisi}", "blame", BLAME_OWN, "code", 128 + SIGUSR1));
     assert_false(flag_in(told, "end"));
-    referee_tick(referee, referee_next_tick(referee));
+    control_tick(control, control_next_tick(control));
     clear_all(2000);
     assert_done(138);
 }
@@ -207,24 +208,24 @@ TEST(a_node_that_never_answers_ends_the_job_without_a_restart)
     start_job(&options);
     for (int rank = 0; rank < 2; rank++) {
         exits(10, rank, BLAME_PEER, 1, 0);
-        hear(10, rank, "pulse", json_integer(9));
+        handle_message(10, rank, "pulse", json_integer(9));
     }
-    while (!referee_is_done(referee)) {
-        assert_true(referee_next_tick(referee) < MINUTE);
-        referee_tick(referee, referee_next_tick(referee));
+    while (!control_is_done(control)) {
+        assert_true(control_next_tick(control) < MINUTE);
+        control_tick(control, control_next_tick(control));
     }
     assert_done(124);
 }
 
 static void answer_probe(int64_t now, int rank, const char *fields)
 {
-    json_t *pulse = json_loads(fields, 0, NULL);
+    json_t *liveness = json_loads(fields, 0, NULL);
 
-    json_object_set(pulse, "pulse", json_object_get(told, "probe"));
-    json_object_set_new(pulse, "rank", json_integer(rank));
-    referee_hear(referee, pulse, now);
-    referee_tick(referee, now);
-    json_decref(pulse);
+    json_object_set(liveness, "pulse", json_object_get(told, "probe"));
+    json_object_set_new(liveness, "rank", json_integer(rank));
+    control_handle(control, liveness, now);
+    control_tick(control, now);
+    json_decref(liveness);
 }
 
 static struct text said;
@@ -237,7 +238,7 @@ static void note_said(const char *lines)
 static void listen_anew(void)
 {
     text_free(&said);
-    say_through(note_said);
+    log_redirect(note_said);
 }
 
 #define TIMED_OUT "{\"waited\":true,\"timed_out\":true}"
@@ -246,12 +247,13 @@ TEST(a_time_out_is_examined_before_any_term_even_if_a_lost_connection_shows_firs
 {
     start_job(&plain);
     listen_anew();
-    hear(100, 0, "exited", json_pack("{sisisb}", "blame", BLAME_PEER, "code", 7, "waited", true));
-    referee_tick(referee, 1100);
+    handle_message(100, 0, "exited",
+                   json_pack("{sisisb}", "blame", BLAME_PEER, "code", 7, "waited", true));
+    control_tick(control, 1100);
     for (int rank = 0; rank < 3; rank++)
         answer_probe(1100, rank, rank == 2 ? TIMED_OUT : "{}");
-    int64_t later_on = referee_next_tick(referee);
-    referee_tick(referee, later_on);
+    int64_t later_on = control_next_tick(control);
+    control_tick(control, later_on);
     assert_true(flag_in(told, "examine"));
     assert_false(flag_in(told, "end"));
     for (int rank = 0; rank < 3; rank++)
@@ -269,9 +271,9 @@ static const char *verdict_on_waits(const char *const collectives[3], int only_t
     start_job(&plain);
     listen_anew();
     for (int rank = 0; rank < 3; rank++)
-        hear(100, rank, "exited",
-             json_pack("{sisisbss}", "blame", BLAME_TIMEOUT, "code", 134, "waited",
-                       rank != only_told, "detail", collectives[rank]));
+        handle_message(100, rank, "exited",
+                       json_pack("{sisisbss}", "blame", BLAME_TIMEOUT, "code", 134, "waited",
+                                 rank != only_told, "detail", collectives[rank]));
     clear_all(200);
     assert_done(134);
     return said.data;
@@ -308,8 +310,8 @@ TEST(a_node_that_is_lost_after_its_ranks_gave_0_only_rules_out_a_restart)
         start_job(&options);
         listen_anew();
         exits(10, 1, BLAME_NONE, 0, 0);
-        referee_lose_node(referee, 1, "it is gone", 20);
-        referee_tick(referee, 20);
+        control_lose_node(control, 1, "it is gone", 20);
+        control_tick(control, 20);
         assert_contains(said.data, "warning: rank 1 on h: the job goes on");
         assert_false(flag_in(told, "end"));
         exits(30, 0, BLAME_NONE, 0, 0);
@@ -325,19 +327,19 @@ TEST(a_process_that_is_slow_to_die_gets_a_minute_and_the_job_its_restart)
 
     start_job(&options);
     exits(0, 0, BLAME_OWN, 1, 0);
-    hear(SECOND + SIGKILL_NOTICE, 1, "slow_to_die", json_true());
-    referee_tick(referee, SECOND + MINUTE);
+    handle_message(SECOND + SIGKILL_NOTICE, 1, "slow_to_die", json_true());
+    control_tick(control, SECOND + MINUTE);
     clear_all(SECOND + MINUTE);
-    assert_true(referee_wants_restart(referee));
-    referee_close(referee);
+    assert_true(control_wants_restart(control));
+    control_close(control);
     json_decref(told);
 }
 
 /* null stands for a rank that has ended with 0. */
-static const char *diagnosis(const char *pulses)
+static const char *diagnosis(const char *answers)
 {
     static struct failure failure;
-    json_t *all = json_loads(pulses, 0, NULL), *row = json_pack("{ss}", "host", "h");
+    json_t *all = json_loads(answers, 0, NULL), *row = json_pack("{ss}", "host", "h");
     struct rank_record records[3];
 
     for (size_t i = 0; i < COUNT_OF(records); i++)
@@ -345,10 +347,10 @@ static const char *diagnosis(const char *pulses)
             .row = row,
             .stage = json_is_null(json_array_get(all, i)) ? RANK_EXITED : RANK_RUNNING,
             .blame = json_is_null(json_array_get(all, i)) ? BLAME_NONE : BLAME_TOLD,
-            .pulse = json_array_get(all, i),
+            .liveness = json_array_get(all, i),
             .waited = flag_in(json_array_get(all, i), "waited"),
             .timed_out = flag_in(json_array_get(all, i), "timed_out")};
-    verdict_diagnose_hang(&(struct ledger){.ranks = records, .size = 3}, MINUTE, &failure);
+    verdict_diagnose_hang(&(struct job_state){.ranks = records, .size = 3}, MINUTE, &failure);
     json_decref(all);
     json_decref(row);
     return failure.text;

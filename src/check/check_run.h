@@ -1,0 +1,47 @@
+/* One run of rankup-check. Each stage ends in a round, and so fails on all ranks or on none. */
+#ifndef RANKUP_CHECK_CHECK_RUN_H
+#define RANKUP_CHECK_CHECK_RUN_H
+
+#include "check/evaluate.h"
+#include "check/gpu.h"
+#include "lib/collective.h"
+#include "util/strlist.h"
+
+enum { MODEL_MAX = 16 };
+
+/* It must be static: a thread that is given up on may use it to the end. */
+struct check_run {
+    const char *nccl;    /* --nccl */
+    const char *program; /* --for, or NULL */
+    bool strict;
+    bool quiet;
+    int64_t deadline;
+
+    struct strlist env;
+    struct identity identity;
+    struct collective collective;
+    struct shape shape;
+    char model[MODEL_MAX]; /* the first GPU's PCI device id; empty if unknown */
+    struct toolkit toolkit;
+    struct gpu gpus[RANK_GPUS_MAX];
+    struct ncclComm *comm;
+    const struct comparison *comparison; /* the stage whose speeds are being measured */
+    bool again;                          /* for the second time, since some seemed slow */
+};
+
+/* hosts.c: identity, binding and reachability. Sets shape and model. A mistake fails it. */
+int check_run_hosts(struct check_run *check_run, const struct error *mistake, struct error *err);
+/* stages.c: copies, sums and bandwidth. */
+int check_run_gpus(struct check_run *check_run, struct error *err);
+
+/* check_run.c: fills in the round's context and deadline, and gives the verdict. */
+json_t *check_run_ask(struct check_run *check_run, struct round round, struct error *err);
+/* The same, where the verdict says nothing more than that the job may go on. */
+int check_run_agree(struct check_run *check_run, struct round round, struct error *err);
+/* For a judge: says the warnings, if there are any, or under --strict fails with them. */
+int check_run_warn(const struct check_run *check_run, const struct text *warnings,
+                   struct error *err);
+/* Prints measurements on stdout, unless --quiet. Frees them, and gives a judge's empty verdict. */
+json_t *check_run_show(const struct check_run *check_run, struct text *table, struct error *err);
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * The root of an NCCL id, in a child of the keeper. NCCL fixes its interface at its first call and
+ * has no way to stop a root, so each id gets a process of its own.
+ */
+#ifndef RANKUP_KEEPER_NCCL_ROOT_H
+#define RANKUP_KEEPER_NCCL_ROOT_H
+
+#include <jansson.h>
+#include <sys/types.h>
+
+#include "net/address.h"
+#include "net/channel.h"
+#include "util/strlist.h"
+
+struct nccl_root {
+    struct strlist libraries; /* to try in turn; with none, no id is made */
+    struct strlist env;
+    pid_t pid;
+    struct channel channel; /* open until the answer has come */
+    json_t *answer;         /* see nccl_make_id; NULL until then */
+};
+
+#define NCCL_ROOT_CLOSED ((struct nccl_root){.channel.fd = -1})
+
+/* Ends any earlier root, and starts one that listens on that address's interface. */
+int nccl_root_start(struct nccl_root *nccl_root, const struct address *address, struct error *err);
+/* Call it when the channel is readable. */
+int nccl_root_serve(struct nccl_root *nccl_root, struct error *err);
+void nccl_root_close(struct nccl_root *nccl_root);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * What went wrong or deserves a warning, merged from ranks to their node and from nodes to the
+ * job, so that it is printed once. Findings are a JSON object that starts empty.
+ */
+#ifndef RANKUP_PROTO_DIAGNOSTICS_H
+#define RANKUP_PROTO_DIAGNOSTICS_H
+
+#include <jansson.h>
+
+#include "util/error.h"
+#include "util/strlist.h"
+
+/* In place of a rank, for what no single one is to blame for. Its host is "". */
+enum { DIAGNOSTICS_WHOLE_JOB = -1 };
+
+#define STRICT_PREFIX "--strict makes this warning an error: "
+
+int diagnostics_add_fault(json_t *diagnostics, const char *host, int rank,
+                          const struct error *fault, struct error *err);
+int diagnostics_add_warning(json_t *diagnostics, const char *host, const char *warning,
+                            struct error *err);
+/* A rank's line of --explain. Takes the reference to row, which may be NULL for no memory. */
+int diagnostics_add_row(json_t *diagnostics, json_t *row, struct error *err);
+/* The lowest rank's fault stands for all. Equal warnings become one, which counts its hosts. */
+int diagnostics_merge(json_t *diagnostics, const json_t *more, struct error *err);
+json_t *diagnostics_merge_all(const json_t *array, struct error *err);
+/* Gives -1, with the fault as the reason, if there is one. */
+int diagnostics_check(const json_t *diagnostics, struct error *err);
+/* Each line says where it applies, unless that is the speaker's host alone. */
+void diagnostics_list_warnings(const json_t *diagnostics, const char *speaker,
+                               struct strlist *lines);
+
+#endif

@@ -1,0 +1,150 @@
+/* What this rank and its node tell of themselves, for the keeper to compare with the others. */
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "engine/python.h"
+#include "gpu/nccl_id.h"
+#include "proc/helper.h"
+#include "proto/consistency.h"
+#include "startup/start.h"
+#include "util/file.h"
+#include "util/json.h"
+
+/* Adds {"NAME": text}, where text starts with the name and a = or a space. */
+static int add_setting(json_t *settings, const char *text)
+{
+    json_t *whole = string_of_any_bytes(text);
+    char *name =
+        whole ? strndup(json_string_value(whole), strcspn(json_string_value(whole), "= ")) : NULL;
+    int result = json_object_set_new(settings, name, whole);
+
+    free(name);
+    return result;
+}
+
+static int add_settings(struct start *start, enum topic topic, struct strlist *list,
+                        struct error *err)
+{
+    json_t *settings = json_object();
+    bool whole = !list->failed;
+
+    for (size_t i = 0; i < list->count; i++)
+        whole &= add_setting(settings, list->items[i]) == 0;
+    strlist_free(list);
+    if (whole)
+        return consistency_add(start->diagnostics, topic, settings, start->job.host,
+                               start->job.rank, err);
+    json_decref(settings);
+    return fail_no_memory(err);
+}
+
+/* Adds the variables with that prefix that all nodes should share. */
+static void list_variables(const struct strlist *env, const char *prefix, struct strlist *list)
+{
+    static const char *const of_one_node[] = {
+        /* Its devices and cores. */
+        "*_IFNAME", "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_ROUTABLE_FLID_GID_INDEX",
+        "NCCL_IB_ADDR_RANGE", "NCCL_NET_FORCE_MERGE", "NCCL_HOSTID", "NCCL_MNNVL_UUID",
+        "NCCL_MNNVL_CLIQUE_ID", "NCCL_RAS_ADDR", "NCCL_PROXY_CPUSET", "NCCL_IGNORE_CPU_AFFINITY",
+        /* Its files. */
+        "*_FILE", "*_FILE_RANK", "*_DIR", "*_PATH", "*_LIB", "NCCL_HOME", "NCCL_ROOT",
+        /* What it logs. */
+        "*NCCL_DEBUG*", "*NCCL_TRACE_*", "*_DUMP_SIGNAL", "NCCL_WARN_ENABLE_DEBUG_INFO",
+        "NCCL_REPORT_CONNECT_PROGRESS", "NCCL_SET_THREAD_NAME", "NCCL_NVTX_DISABLE",
+        "NCCL_PROFILER_PLUGIN",
+        /* A key, which is never to be sent or shown. */
+        "*_PSK"};
+
+    for (size_t i = 0; i < env->count; i++) {
+        const char *variable = env->items[i];
+        bool compared = starts_with(variable, prefix);
+        char name[128];
+        (void)format_into(name, sizeof(name), "%.*s", (int)strcspn(variable, "="), variable);
+        for (size_t k = 0; compared && k < COUNT_OF(of_one_node); k++)
+            compared = fnmatch(of_one_node[k], name, 0) != 0;
+        if (compared)
+            strlist_add(list, "%s", variable);
+    }
+}
+
+static void list_drivers(struct strlist *list)
+{
+    static const char *const modules[] = {"nvidia", "amdgpu"};
+
+    for (size_t i = 0; i < COUNT_OF(modules); i++) {
+        struct text version = {0};
+        struct error absent;
+        char path[64];
+        if (format_into(path, sizeof(path), "/sys/module/%s/version", modules[i]) &&
+            file_read(path, 256, &version, &absent) == 0)
+            strlist_add(list, "%s %.*s", modules[i], (int)strcspn(text_view(&version), "\n"),
+                        text_view(&version));
+        text_free(&version);
+    }
+}
+
+/* Loading libnccl takes time, so a file that is a copy of rank 0's is taken at its word. */
+static int list_libnccl(struct start *start, const json_t *of_rank_0, struct strlist *list,
+                        struct error *err)
+{
+    const char *file = string_in(of_rank_0, "file"), *stamp = string_in(of_rank_0, "stamp");
+    struct nccl_text version = nccl_version_text(start->rank_info.nccl_version);
+    struct strlist argv = {0};
+    struct python python;
+
+    strlist_add_all(&argv, (char *[]){"rankup", NCCL_HELPER_OPTION, NULL});
+    deadline_block(&start->deadline, "the file system to show libnccl", FILE_ADVICE);
+    int result = python_find(&start->engine.command, &start->engine.env, &python, err);
+    job_info_list_libnccl(start, &python, &argv);
+    for (size_t i = 2; i < argv.count; i++) {
+        if (strchr(argv.items[i], '/')) {
+            file = argv.items[i];
+            break;
+        }
+    }
+    bool same =
+        start->rank_info.node_rank == 0 || (stamp && strcmp(nccl_stamp(file).text, stamp) == 0);
+    if (!same && !helper_finish(helper_start(&argv, &start->engine.env), version.text,
+                                sizeof(version.text), clock_now() + HELPER_TIMEOUT))
+        (void)format_into(version.text, sizeof(version.text), "that does not load");
+    deadline_unblock(&start->deadline);
+    if (strcmp(version.text, "none") != 0)
+        strlist_add(list, "libnccl %s", version.text);
+    strlist_free(&argv);
+    python_free(&python);
+    return result;
+}
+
+int rank_settings_describe(struct start *start, struct error *err)
+{
+    const json_t *nccl = json_object_get(start->job_info, "nccl");
+    struct strlist list = {0};
+
+    if (start->job.size == 1)
+        return 0;
+    options_list_shared(start->options, &list);
+    if (add_settings(start, TOPIC_OPTIONS, &list, err) < 0)
+        return -1;
+    if (start->rank_info.nodes == 1 || start->job.local_rank != 0)
+        return 0;
+    list_variables(&start->env, "NCCL_", &list);
+    if (add_settings(start, TOPIC_NCCL_ENVIRONMENT, &list, err) < 0)
+        return -1;
+    list_variables(network_nccl_settings(start), "NCCL_", &list);
+    list_variables(&start->env, "TORCH_NCCL_", &list);
+    /* The engine gets this by default. */
+    if (!env_get(&start->env, "TORCH_NCCL_ASYNC_ERROR_HANDLING"))
+        strlist_add(&list, "TORCH_NCCL_ASYNC_ERROR_HANDLING=1");
+    if (add_settings(start, TOPIC_NCCL_VARIABLES, &list, err) < 0)
+        return -1;
+    /* A node without GPUs needs no driver. */
+    list_drivers(&list);
+    if ((list.count || list.failed) && add_settings(start, TOPIC_DRIVER, &list, err) < 0)
+        return -1;
+    if (!start->rank_info.nccl_id)
+        return 0;
+    int result = list_libnccl(start, nccl, &list, err);
+    return add_settings(start, TOPIC_LIBNCCL, &list, err) < 0 ? -1 : result;
+}
