@@ -34,7 +34,7 @@ TESTS += tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
 	tests/unit/test_engine tests/unit/test_net tests/unit/test_place \
 	tests/unit/test_place_gpus tests/unit/test_place_nics \
 	tests/unit/test_place_property tests/unit/test_keeper tests/unit/test_watch
-TESTS += tests/unit/test_symptom tests/unit/test_closing
+TESTS += tests/unit/test_symptom tests/unit/test_task tests/unit/test_control_sim
 endif
 unit_libraries = $(LDADD) $(CMOCKA_LIBS)
 tests_unit_test_text_LDADD = $(unit_libraries)
@@ -45,8 +45,11 @@ tests_unit_test_net_LDADD = $(unit_libraries)
 tests_unit_test_keeper_LDADD = $(unit_libraries)
 tests_unit_test_watch_LDADD = $(unit_libraries)
 tests_unit_test_symptom_LDADD = $(unit_libraries)
-tests_unit_test_closing_LDADD = $(unit_libraries)
-tests_unit_test_closing_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=fork -Wl,--wrap=kill
+tests_unit_test_control_sim_LDADD = $(unit_libraries)
+tests_unit_test_control_sim_SOURCES = tests/unit/test_control_sim.c tests/sim/world.c \
+	tests/sim/world.h
+tests_unit_test_task_LDADD = $(unit_libraries)
+tests_unit_test_task_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=fork -Wl,--wrap=kill
 tests_unit_test_place_LDADD = $(unit_libraries)
 tests_unit_test_place_SOURCES = tests/unit/test_place.c tests/unit/planning.h $(fixture)
 tests_unit_test_place_gpus_LDADD = $(unit_libraries)

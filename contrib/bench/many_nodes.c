@@ -25,6 +25,7 @@ enum { PER_NODE = 8, NODES_MAX = 100000, TIMEOUT = 2 * MINUTE };
 struct job {
     struct keeper keeper;
     int nodes;
+    int attempt;
     struct channel *rendezvous;
     struct channel *links;
     long bytes; /* sent to the keeper */
@@ -100,21 +101,45 @@ static int rendezvous_all(struct job *job, bool ready)
     return await_all(job, job->rendezvous, ready ? "findings" : "settled", 0);
 }
 
-/* Takes the reference to news. */
-static int send_for_ranks(struct job *job, int from, int to, const char *key, json_t *news)
+static int await_order(struct job *job, int node, enum message_type type, struct message *order)
+{
+    for (json_t *json;
+         channel_await(&job->links[node], &json, clock_now() + TIMEOUT, &job->err) > 0;) {
+        int parsed = message_parse(json, order, &job->err);
+        json_decref(json);
+        if (parsed < 0 || order->type == type)
+            return parsed;
+    }
+    return fail(&job->err, "node %d got no order of type %d: %s", node, type, job->err.text);
+}
+
+static int await_orders(struct job *job, enum message_type type)
+{
+    struct message order;
+
+    for (int node = 0; node < job->nodes; node++) {
+        if (await_order(job, node, type, &order) < 0)
+            return -1;
+        if (type == MESSAGE_DONE && order.done.status != 0)
+            return fail(&job->err, "the job has ended with %d", order.done.status);
+        job->attempt = order.attempt;
+    }
+    return 0;
+}
+
+static int send_for_ranks(struct job *job, int from, int to, struct message message)
 {
     int result = 0;
 
-    for (int rank = from; result == 0 && rank < to; rank++)
-        result = send_message(job, &job->links[rank / PER_NODE],
-                              json_pack("{sisO}", "rank", rank, key, news));
-    json_decref(news);
+    message.attempt = job->attempt;
+    for (message.rank = from; result == 0 && message.rank < to; message.rank++)
+        result = send_message(job, &job->links[message.rank / PER_NODE], message_pack(&message));
     return result;
 }
 
-static json_t *exit_of(enum blame blame, int code)
+static struct message exit_of(enum blame blame, int code)
 {
-    return json_pack("{sisiss}", "blame", blame, "code", code, "what", "was simulated to fail");
+    return (struct message){MESSAGE_EXITED, .exit = {blame, code, .what = "was simulated to fail"}};
 }
 
 static int start(struct job *job, pid_t task_monitor)
@@ -131,29 +156,30 @@ static int start(struct job *job, pid_t task_monitor)
         connect_all(job, job->rendezvous, "roll") < 0 || rendezvous_all(job, false) < 0 ||
         connect_all(job, job->links, "link") < 0 || rendezvous_all(job, true) < 0)
         return -1;
-    return send_for_ranks(job, 0, job->nodes * PER_NODE, "started", json_integer(1));
+    return send_for_ranks(job, 0, job->nodes * PER_NODE,
+                          (struct message){MESSAGE_STARTED, .pid = 1});
 }
 
 /* times gets when the failure was sent, when all nodes knew, and when all were told to restart. */
 static int fail_and_restart(struct job *job, int64_t times[3])
 {
     int last = job->nodes * PER_NODE - 1;
+    struct message receipt;
 
     /* The receipt shows that the keeper has caught up with that node. */
     for (int node = 0; node < job->nodes; node++) {
-        if (send_for_ranks(job, node * PER_NODE, node * PER_NODE + 1, "exited",
-                           exit_of(BLAME_NONE, 0)) < 0 ||
-            await(job, &job->links[node], "heard") < 0)
+        if (send_for_ranks(job, node * PER_NODE, node * PER_NODE + 1, exit_of(BLAME_NONE, 0)) < 0 ||
+            await_order(job, node, MESSAGE_RECEIPT, &receipt) < 0)
             return -1;
     }
     times[0] = clock_now();
-    if (send_for_ranks(job, last, last + 1, "exited", exit_of(BLAME_OWN, 1)) < 0 ||
-        await_all(job, job->links, "end", 0) < 0)
+    if (send_for_ranks(job, last, last + 1, exit_of(BLAME_OWN, 1)) < 0 ||
+        await_orders(job, MESSAGE_STOP) < 0)
         return -1;
     times[1] = clock_now();
-    if (send_for_ranks(job, 0, last, "exited", exit_of(BLAME_TOLD, 143)) < 0 ||
-        send_for_ranks(job, 0, last + 1, "clear", json_false()) < 0 ||
-        await_all(job, job->links, "restart", 1) < 0)
+    if (send_for_ranks(job, 0, last, exit_of(BLAME_TOLD, 143)) < 0 ||
+        send_for_ranks(job, 0, last + 1, (struct message){.type = MESSAGE_CLEARED}) < 0 ||
+        await_orders(job, MESSAGE_RESTART) < 0)
         return -1;
     times[2] = clock_now();
     return 0;
@@ -163,12 +189,12 @@ static int finish(struct job *job)
 {
     int ranks = job->nodes * PER_NODE;
 
-    if (send_for_ranks(job, 0, ranks, "started", json_integer(1)) < 0 ||
-        send_for_ranks(job, 0, ranks, "exited", exit_of(BLAME_NONE, 0)) < 0 ||
-        await_all(job, job->links, "end", 0) < 0 ||
-        send_for_ranks(job, 0, ranks, "clear", json_false()) < 0)
+    if (send_for_ranks(job, 0, ranks, (struct message){MESSAGE_STARTED, .pid = 1}) < 0 ||
+        send_for_ranks(job, 0, ranks, exit_of(BLAME_NONE, 0)) < 0 ||
+        await_orders(job, MESSAGE_STOP) < 0 ||
+        send_for_ranks(job, 0, ranks, (struct message){.type = MESSAGE_CLEARED}) < 0)
         return -1;
-    return await_all(job, job->links, "done", 0);
+    return await_orders(job, MESSAGE_DONE);
 }
 
 static int drive(struct job *job, pid_t task_monitor)

@@ -19,6 +19,7 @@
 #include "startup/start.h"
 #include "startup/watchdog.h"
 #include "util/log.h"
+#include "util/memory.h"
 
 /* Static, since a thread that is given up on may use them to the end. */
 static struct handover handover;
@@ -230,6 +231,7 @@ int main(int argc, char **argv)
 {
     /* A thread's own heap grows a page at a time, with a system call for each. */
     (void)mallopt(M_ARENA_MAX, 1);
+    memory_take_over_jansson();
     /* No exit handlers: a thread may be stuck inside PMIx, holding its locks. */
     _exit(argc > 0 ? run(argv) : STATUS_FAILED);
 }

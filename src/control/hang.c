@@ -1,9 +1,10 @@
-/* The part of the verdict that finds the rank for which the others wait. */
+#include "control/hang.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "control/verdict.h"
-#include "util/json.h"
+#include "util/memory.h"
 #include "util/number.h"
 
 enum { STACKS_SHOWN_MAX = 8, RANGES_SHOWN_MAX = 200 };
@@ -13,16 +14,23 @@ static bool runs(const struct rank_record *record)
     return record->stage <= RANK_RUNNING;
 }
 
+/* A rank that has not answered has nothing to say. */
+static const struct liveness *liveness_of(const struct rank_record *record)
+{
+    static const struct liveness none;
+
+    return record->answer ? &record->answer->liveness : &none;
+}
+
 /* For each stack, the array of the ranks that are in it. */
 static json_t *group_stacks(const struct job_state *job)
 {
     json_t *groups = json_object();
 
     for (int rank = 0; rank < job->size; rank++) {
-        const char *stack = string_in(job->ranks[rank].liveness, "stack");
+        const char *stack = liveness_of(&job->ranks[rank])->stack;
         if (!stack || !*stack)
             continue;
-        /* Without memory, a stack is left out. */
         if (!json_object_get(groups, stack))
             (void)json_object_set_new(groups, stack, json_array());
         (void)json_array_append_new(json_object_get(groups, stack), json_integer(rank));
@@ -82,54 +90,55 @@ struct standstill {
 
 static struct standstill count_ranks(const struct job_state *job, bool timed_out)
 {
-    struct standstill job = {job, timed_out, .odd_stack = find_odd_stack(job)};
+    struct standstill standstill = {job, timed_out, .odd_stack = find_odd_stack(job)};
 
     for (int rank = 0; rank < job->size; rank++) {
-        job.left += job->ranks[rank].blame == BLAME_NONE;
-        job.suspects += job->ranks[rank].blame != BLAME_NONE && !job->ranks[rank].waited;
+        standstill.left += job->ranks[rank].blame == BLAME_NONE;
+        standstill.suspects += job->ranks[rank].blame != BLAME_NONE && !job->ranks[rank].waited;
     }
-    return job;
+    return standstill;
 }
 
-static enum evidence evidence_against(const struct standstill *job, int rank)
+static enum evidence evidence_against(const struct standstill *standstill, int rank)
 {
-    const struct rank_record *record = &job->job->ranks[rank];
-    const char *condition = string_in(record->liveness, "condition");
+    const struct rank_record *record = &standstill->job->ranks[rank];
+    const char *condition = liveness_of(record)->condition;
 
     /* Where most ranks have finished, the few that have not are the odd ones. */
     if (record->blame == BLAME_NONE)
-        return job->timed_out || 2 * job->left <= job->job->size ? HAS_LEFT : NO_EVIDENCE;
+        return standstill->timed_out || 2 * standstill->left <= standstill->job->size ? HAS_LEFT
+                                                                                      : NO_EVIDENCE;
     /* One that has ended counts only if it died of the others' time-out, without its own. */
     if (record->waited || (!runs(record) && record->blame != BLAME_TIMEOUT))
         return NO_EVIDENCE;
     if (condition && strstr(condition, "stopped"))
         return IS_STOPPED;
-    if (runs(record) && !record->liveness)
+    if (runs(record) && !record->answer)
         return DOES_NOT_ANSWER;
-    if (json_is_integer(json_object_get(record->liveness, "raised")))
+    if (liveness_of(record)->raised)
         return HAS_RAISED;
     if (condition)
         return IS_IN_DISK_SLEEP;
-    if (job->timed_out && job->suspects == 1)
+    if (standstill->timed_out && standstill->suspects == 1)
         return ALONE_DID_NOT_WAIT;
-    return rank == job->odd_stack ? HAS_ODD_STACK : IS_SILENT;
+    return rank == standstill->odd_stack ? HAS_ODD_STACK : IS_SILENT;
 }
 
 /* Among equals, the larger is the likelier: it has left, or fallen silent, sooner. */
 static int64_t lead_of(const struct rank_record *record)
 {
-    return record->blame == BLAME_NONE ? -record->ended : number_in(record->liveness, "silent");
+    return record->blame == BLAME_NONE ? -record->ended : liveness_of(record)->silent;
 }
 
 /* -1 if there is evidence against none. */
-static int find_suspect(const struct standstill *job)
+static int find_suspect(const struct standstill *standstill)
 {
-    const struct rank_record *ranks = job->job->ranks;
+    const struct rank_record *ranks = standstill->job->ranks;
     enum evidence best = NO_EVIDENCE;
     int suspect = -1;
 
-    for (int rank = 0; rank < job->job->size; rank++) {
-        enum evidence evidence = evidence_against(job, rank);
+    for (int rank = 0; rank < standstill->job->size; rank++) {
+        enum evidence evidence = evidence_against(standstill, rank);
         if (evidence < best || (evidence == best && suspect >= 0 &&
                                 lead_of(&ranks[rank]) > lead_of(&ranks[suspect]))) {
             best = evidence;
@@ -142,12 +151,12 @@ static int find_suspect(const struct standstill *job)
 static void add_ranges(const json_t *ranks, struct text *text)
 {
     int count = (int)json_array_size(ranks);
-    int *numbers = calloc((size_t)count + 1, sizeof(*numbers));
+    int *numbers = allocate((size_t)count, sizeof(*numbers));
     struct text ranges = {0};
 
-    for (int i = 0; numbers && i < count; i++)
+    for (int i = 0; i < count; i++)
         numbers[i] = (int)json_integer_value(json_array_get(ranks, (size_t)i));
-    text_add_ranges(&ranges, numbers, numbers ? count : 0);
+    text_add_ranges(&ranges, numbers, count);
     text_add(text, "%.*s%s", RANGES_SHOWN_MAX, text_view(&ranges),
              ranges.length > RANGES_SHOWN_MAX ? "..." : "");
     text_free(&ranges);
@@ -165,59 +174,58 @@ static void add_clause(json_t *ranks, const char *predicate, struct text *text)
     json_decref(ranks);
 }
 
-static void describe_evidence(const struct standstill *job, int suspect, struct text *text)
+static void describe_evidence(const struct standstill *standstill, int suspect, struct text *text)
 {
-    const json_t *liveness = job->job->ranks[suspect].liveness;
-    const enum evidence evidence = evidence_against(job, suspect);
+    const struct liveness *liveness = liveness_of(&standstill->job->ranks[suspect]);
+    const enum evidence evidence = evidence_against(standstill, suspect);
     int alike = -1;
 
-    for (int rank = 0; rank < job->job->size; rank++)
-        alike += evidence_against(job, rank) == evidence;
+    for (int rank = 0; rank < standstill->job->size; rank++)
+        alike += evidence_against(standstill, rank) == evidence;
     if (evidence == IS_STOPPED || evidence == IS_IN_DISK_SLEEP)
-        text_add(text, "%s", string_in(liveness, "condition"));
+        text_add(text, "%s", liveness->condition);
     else if (evidence == DOES_NOT_ANSWER)
         text_add(text, "does not answer");
     else if (evidence == HAS_RAISED)
         text_add(text, "raised an exception %s ago, and hung on",
-                 format_duration(number_in(liveness, "raised")).text);
+                 format_duration(liveness->raised).text);
     else if (evidence == HAS_LEFT)
         text_add(text, "left early, with status 0");
     else if (evidence == HAS_ODD_STACK)
         text_add(text, "is alone in its Python stack");
-    else if (job->timed_out)
+    else if (standstill->timed_out)
         text_add(text, "never came");
     else
-        text_add(text, "fell silent first, %s ago",
-                 format_duration(number_in(liveness, "silent")).text);
+        text_add(text, "fell silent first, %s ago", format_duration(liveness->silent).text);
     if (alike && evidence <= IS_IN_DISK_SLEEP)
         text_add(text, ", like %d more", alike);
 }
 
 /* Adds "rank 2 on n1 is stopped", and the other ranks that it might be. */
-static void accuse(const struct standstill *job, int suspect, struct text *text,
+static void accuse(const struct standstill *standstill, int suspect, struct text *text,
                    struct failure *failure)
 {
-    const struct rank_record *ranks = job->job->ranks;
+    const struct rank_record *ranks = standstill->job->ranks;
     json_t *left = json_array(), *others = json_array();
 
-    text_add(text, "rank %d on %s ", suspect, string_in(ranks[suspect].row, "host"));
-    describe_evidence(job, suspect, text);
-    /* Without memory, a rank is left out. */
-    for (int rank = 0; rank < job->job->size; rank++) {
+    text_add(text, "rank %d on %s ", suspect, ranks[suspect].place->host);
+    describe_evidence(standstill, suspect, text);
+    for (int rank = 0; rank < standstill->job->size; rank++) {
         if (rank != suspect && ranks[rank].blame == BLAME_NONE)
             (void)json_array_append_new(left, json_integer(rank));
-        else if (rank != suspect && job->timed_out && evidence_against(job, rank) != NO_EVIDENCE)
+        else if (rank != suspect && standstill->timed_out &&
+                 evidence_against(standstill, rank) != NO_EVIDENCE)
             (void)json_array_append_new(others, json_integer(rank));
     }
     add_clause(others, "did not time out either", text);
     add_clause(left, "had ended with 0", text);
     *failure = (struct failure){.rank = suspect, .blame = BLAME_HUNG, .reason = "engine"};
     copy_printable(failure->text, sizeof(failure->text), text_view(text));
-    verdict_unpack_words(json_object_get(ranks[suspect].liveness, "words"), &failure->words);
+    verdict_quote(&liveness_of(&ranks[suspect])->words, &failure->words);
     text_free(text);
 }
 
-bool verdict_has_timeout(const struct job_state *job)
+bool hang_has_timeout(const struct job_state *job)
 {
     for (int rank = 0; rank < job->size; rank++) {
         if (job->ranks[rank].timed_out)
@@ -226,16 +234,16 @@ bool verdict_has_timeout(const struct job_state *job)
     return false;
 }
 
-void verdict_diagnose_hang(const struct job_state *job, int64_t timeout, struct failure *failure)
+void hang_diagnose_silence(const struct job_state *job, int64_t timeout, struct failure *failure)
 {
-    const struct standstill job = count_ranks(job, verdict_has_timeout(job));
-    int suspect = find_suspect(&job);
+    const struct standstill standstill = count_ranks(job, hang_has_timeout(job));
+    int suspect = find_suspect(&standstill);
     struct text text = {0};
 
     text_add(&text, "no output or heartbeat for %s (--hang-timeout); ",
              format_duration(timeout).text);
     if (suspect >= 0) {
-        accuse(&job, suspect, &text, failure);
+        accuse(&standstill, suspect, &text, failure);
     } else {
         *failure = (struct failure){.blame = BLAME_HUNG, .reason = "engine"};
         while (failure->rank + 1 < job->size && !runs(&job->ranks[failure->rank]))
@@ -244,18 +252,17 @@ void verdict_diagnose_hang(const struct job_state *job, int64_t timeout, struct 
             failure->text, sizeof(failure->text),
             "%severy rank that is left has timed out or lost a connection, and hung on",
             text_view(&text));
-        verdict_unpack_words(json_object_get(job->ranks[failure->rank].liveness, "words"),
-                             &failure->words);
+        verdict_quote(&liveness_of(&job->ranks[failure->rank])->words, &failure->words);
         text_free(&text);
     }
     failure->by_silence = true;
     failure->exit_code = STATUS_DEADLINE;
 }
 
-bool verdict_diagnose_timeout(const struct job_state *job, struct failure *failure)
+bool hang_diagnose_timeout(const struct job_state *job, struct failure *failure)
 {
-    const struct standstill job = count_ranks(job, true);
-    int suspect = find_suspect(&job);
+    const struct standstill standstill = count_ranks(job, true);
+    int suspect = find_suspect(&standstill);
     int count = 0;
     struct text text = {0};
 
@@ -264,14 +271,14 @@ bool verdict_diagnose_timeout(const struct job_state *job, struct failure *failu
     if (suspect < 0 || count == 0)
         return false;
     text_add(&text, "%d rank%s timed out waiting, and ", count, plural(count));
-    accuse(&job, suspect, &text, failure);
+    accuse(&standstill, suspect, &text, failure);
     /* The job ends as the first of them did. */
     failure->exit_code = job->first.exit_code;
     failure->onset = job->first.onset;
     return true;
 }
 
-void verdict_list_stacks(const struct job_state *job, struct strlist *messages)
+void hang_list_stacks(const struct job_state *job, struct strlist *messages)
 {
     json_t *groups = group_stacks(job);
 

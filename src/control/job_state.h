@@ -1,4 +1,4 @@
-/* All that the controller knows of a job. Times are of the controller's own clocks. */
+/* All that the controller knows of a job. Times are of the clocks of rank 0's node. */
 #ifndef RANKUP_CONTROL_JOB_STATE_H
 #define RANKUP_CONTROL_JOB_STATE_H
 
@@ -7,16 +7,22 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/watch.h"
+#include "control/events.h"
 
 enum job_status { JOB_RUNNING, JOB_OK, JOB_FAILED, JOB_HUNG, JOB_CANCELLED, JOB_REQUEUED };
 
 enum rank_stage { RANK_STARTING, RANK_RUNNING, RANK_EXITED, RANK_CLEAR, RANK_STAGES };
 
+struct rank_place {
+    int node;
+    const char *host;
+    const json_t *row; /* for the report: rank, local_rank, node_rank, host and placement */
+};
+
 /* A rank in the current attempt. */
 struct rank_record {
-    const json_t *row; /* rank, local_rank, node_rank, host and placement */
-    int next_on_node;  /* a higher rank, or -1 */
+    const struct rank_place *place;
+    int next_on_node; /* a higher rank, or -1 */
     enum rank_stage stage;
     bool lost;
     enum blame blame;
@@ -25,34 +31,32 @@ struct rank_record {
     int signal;
     int64_t started, ended; /* see clock_wall; 0 for not yet */
     int64_t peak_memory;
-    json_t *liveness; /* its answer to the last probe, or NULL */
-    /* From its exit, or else its last liveness answer; see struct symptom. detail is a string, or
-     * NULL. */
+    struct message *answer; /* to the last probe, or NULL */
+    /* From its exit, or else its last answer; see struct symptom. detail may be NULL. */
     bool waited, timed_out;
-    json_t *detail;
+    char *detail;
 };
 
-struct last_words {
+/* A copy of struct last_words. */
+struct quote {
     char of_stderr[TAIL_TEXT_MAX];
-    char of_stdout[TAIL_TEXT_MAX]; /* empty unless it may tell more */
+    char of_stdout[TAIL_TEXT_MAX];
     int64_t stderr_age;
-    bool stderr_is_stale; /* beside stdout */
+    bool stderr_is_stale;
     char log_folder[PATH_MAX];
 };
 
 struct failure {
     int rank; /* -1 if there is no failure */
     enum blame blame;
-    int64_t onset;      /* see clock_now */
+    struct instant onset;
     const char *reason; /* a constant: the report's word for it */
     int exit_code;
     int signal;
-    bool has_words;  /* an exception, which may be about a peer in words that are not known */
-    bool aborted;    /* by MPI_Abort */
-    bool by_silence; /* --hang-timeout has found it */
-    bool of_command; /* see struct symptom */
-    char text[1024]; /* "rank 5 on n3 exited with status 1" */
-    struct last_words words;
+    bool has_words, aborted, of_command; /* see struct engine_exit */
+    bool by_silence;                     /* --hang-timeout has found it */
+    char text[1024];                     /* "rank 5 on n3 exited with status 1" */
+    struct quote words;
 };
 
 struct run_ids {
@@ -61,8 +65,7 @@ struct run_ids {
     const char *array_job, *array_task; /* NULL or "" outside a job array */
 };
 
-/* A failure that a TERM from outside has set aside, since it may only be the ranks' answer to it.
- */
+/* A failure that a TERM from outside has set aside, as it may be only the answer to that. */
 struct set_aside {
     struct failure failure;
     int64_t at;
@@ -78,7 +81,7 @@ struct job_state {
     int lost;
 
     int attempt;
-    int64_t attempt_started;
+    int64_t attempt_started, attempt_ended; /* as for a rank */
     char *resume;
     json_t *earlier_attempts;
 
@@ -87,7 +90,6 @@ struct job_state {
     bool beyond_restart; /* a rank is lost, is stuck, or cannot start */
     int outside_signal;  /* what has cancelled or warned the job, or 0 */
     bool warned;
-    bool over;         /* the attempt is */
     bool will_restart; /* as things stand */
 };
 

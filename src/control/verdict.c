@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <string.h>
 
-#include "util/json.h"
 #include "util/number.h"
 
 enum { HOSTS_SHOWN_MAX = 4, AGE_SHOWN_MIN = 5 * SECOND };
@@ -13,7 +12,8 @@ bool verdict_outranks(const struct failure *a, const struct failure *b)
     /* Which rank finds the mistake first is chance. */
     if (b->rank >= 0 && a->of_command && b->of_command)
         return a->rank < b->rank;
-    return b->rank < 0 || a->blame < b->blame || (a->blame == b->blame && a->onset < b->onset);
+    return b->rank < 0 || a->blame < b->blame ||
+           (a->blame == b->blame && a->onset.monotonic < b->onset.monotonic);
 }
 
 bool verdict_is_doubtful(const struct failure *failure)
@@ -35,7 +35,7 @@ enum job_status verdict_status(const struct job_state *job)
         return job->first.by_silence ? JOB_HUNG : JOB_FAILED;
     if (job->outside_signal)
         return job->warned ? JOB_REQUEUED : JOB_CANCELLED;
-    return job->over ? JOB_OK : JOB_RUNNING;
+    return job->attempt_ended ? JOB_OK : JOB_RUNNING;
 }
 
 int verdict_exit_code(const struct job_state *job)
@@ -76,23 +76,32 @@ bool verdict_is_hopeless(const struct job_state *job)
     return job->first.rank >= 0 && job->first.of_command && job->attempt == 0;
 }
 
-static void copy_string(char *out, size_t size, const json_t *object, const char *key)
+bool verdict_allows_restart(const struct job_state *job, int restarts)
 {
-    copy_printable(out, size, string_in(object, key) ? string_in(object, key) : "");
+    return job->first.rank >= 0 && !job->beyond_restart && !verdict_is_hopeless(job) &&
+           job->attempt < restarts;
 }
 
-void verdict_unpack_words(const json_t *packed, struct last_words *words)
+void verdict_quote(const struct last_words *words, struct quote *quote)
 {
-    copy_string(words->of_stderr, sizeof(words->of_stderr), packed, "stderr");
-    copy_string(words->of_stdout, sizeof(words->of_stdout), packed, "stdout");
-    copy_string(words->log_folder, sizeof(words->log_folder), packed, "logs");
-    words->stderr_age = number_in(packed, "stderr_age");
-    words->stderr_is_stale = flag_in(packed, "stderr_is_stale");
+    copy_printable(quote->of_stderr, sizeof(quote->of_stderr),
+                   words->of_stderr ? words->of_stderr : "");
+    copy_printable(quote->of_stdout, sizeof(quote->of_stdout),
+                   words->of_stdout ? words->of_stdout : "");
+    copy_printable(quote->log_folder, sizeof(quote->log_folder),
+                   words->log_folder ? words->log_folder : "");
+    quote->stderr_age = words->stderr_age;
+    quote->stderr_is_stale = words->stderr_is_stale;
+}
+
+static bool has_detail(const struct rank_record *record)
+{
+    return record->detail && record->detail[0];
 }
 
 static bool has_same_detail(const struct rank_record *a, const struct rank_record *b)
 {
-    return json_string_length(a->detail) && json_equal(a->detail, b->detail);
+    return has_detail(a) && has_detail(b) && strcmp(a->detail, b->detail) == 0;
 }
 
 static void name_hosts(json_t *hosts, struct text *text)
@@ -121,8 +130,7 @@ static void describe_fellows(const struct job_state *job, int fellows, struct te
         const struct rank_record *record = &job->ranks[rank];
         if (record != first && (record->lost || !verdict_failed_by_itself(job, rank)))
             continue;
-        /* Without memory, a host is left out. */
-        (void)json_object_set_new(hosts, string_in(record->row, "host"), json_true());
+        (void)json_object_set_new(hosts, record->place->host, json_true());
         alike &= has_same_detail(record, first);
     }
     text_add(text, " %d more rank%s failed too. %s on ", fellows, plural(fellows),
@@ -142,7 +150,7 @@ static void describe_waits(const struct job_state *job, struct text *text)
 
     for (const struct rank_record *record = job->ranks; record < job->ranks + job->size; record++) {
         waited += record->waited;
-        if (!record->timed_out || !json_string_length(record->detail))
+        if (!record->timed_out || !has_detail(record))
             continue;
         named = named ? named : record;
         alike += has_same_detail(record, named);
@@ -152,11 +160,11 @@ static void describe_waits(const struct job_state *job, struct text *text)
         text_add(text,
                  " The ranks waited in different collectives, rank %d in (%s) and rank %d in (%s); "
                  "make all call the same ones in the same order.",
-                 (int)(named - job->ranks), json_string_value(named->detail),
-                 (int)(other - job->ranks), json_string_value(other->detail));
+                 (int)(named - job->ranks), named->detail, (int)(other - job->ranks),
+                 other->detail);
     else if (job->size > 1 && alike == job->size)
         text_add(text, " All ranks waited in one collective (%s), so check the network.",
-                 json_string_value(named->detail));
+                 named->detail);
     else if (job->size > 1 && waited == job->size)
         text_add(text, " Every rank was waiting: see first that all call the same collectives in "
                        "the same order, and then try rankup --check.");
@@ -189,13 +197,13 @@ static void count_others(const struct job_state *job, struct text *text)
         describe_waits(job, text);
     else if (job->first.blame == BLAME_PEER && last_ok >= 0)
         text_add(text, " It lost a connection, perhaps to rank %d on %s, which had ended with 0.",
-                 last_ok, string_in(job->ranks[last_ok].row, "host"));
+                 last_ok, job->ranks[last_ok].place->host);
     else if (job->first.blame == BLAME_PEER)
         text_add(text,
                  " It lost a connection, and no rank failed otherwise, so check the network.");
 }
 
-static void quote(const char *lines, struct text *text)
+static void add_lines(const char *lines, struct text *text)
 {
     for (const char *line = lines; *line; line += *line == '\n') {
         size_t length = strcspn(line, "\n");
@@ -206,7 +214,7 @@ static void quote(const char *lines, struct text *text)
 
 void verdict_describe(const struct job_state *job, struct text *text)
 {
-    const struct last_words *words = &job->first.words;
+    const struct quote *words = &job->first.words;
     bool shows_stderr = words->of_stderr[0] && !words->stderr_is_stale;
 
     text_add(text, "%s.", job->first.text);
@@ -218,8 +226,8 @@ void verdict_describe(const struct job_state *job, struct text *text)
                  format_duration(words->stderr_age / SECOND * SECOND).text);
     else if (shows_stderr)
         text_add(text, " Its last words:");
-    quote(shows_stderr ? words->of_stderr : "", text);
+    add_lines(shows_stderr ? words->of_stderr : "", text);
     if (words->of_stdout[0])
         text_add(text, "%s", shows_stderr ? "\nAnd on stdout:" : " Its last words, on stdout:");
-    quote(words->of_stdout, text);
+    add_lines(words->of_stdout, text);
 }

@@ -1,9 +1,8 @@
-/* What a job state comes to. Pure. */
+/* What a job's state comes to. Pure. */
 #ifndef RANKUP_CONTROL_VERDICT_H
 #define RANKUP_CONTROL_VERDICT_H
 
 #include "control/job_state.h"
-#include "util/strlist.h"
 #include "util/text.h"
 
 /* Whether a is likelier than b to be the cause. */
@@ -18,20 +17,9 @@ bool verdict_failed_by_itself(const struct job_state *job, int rank);
 int verdict_count_failed(const struct job_state *job);
 /* Whether the attempt's failure is one that a restart would only repeat. */
 bool verdict_is_hopeless(const struct job_state *job);
-/* From the "words" of proto/watch.h, which may be NULL. */
-void verdict_unpack_words(const json_t *packed, struct last_words *words);
+bool verdict_allows_restart(const struct job_state *job, int restarts);
+void verdict_quote(const struct last_words *words, struct quote *quote);
 /* The summary of a failed attempt, with the first failure's last words. */
 void verdict_describe(const struct job_state *job, struct text *text);
-
-/* From the liveness answers of a job that has been silent for timeout, sets the failure, all but
- * its onset.
- */
-void verdict_diagnose_hang(const struct job_state *job, int64_t timeout, struct failure *failure);
-/* Whether some rank has timed out waiting for others. */
-bool verdict_has_timeout(const struct job_state *job);
-/* Sets the failure to the rank that those waited for. Gives false if every rank waited. */
-bool verdict_diagnose_timeout(const struct job_state *job, struct failure *failure);
-/* Adds one message for each distinct stack in the liveness answers, the rarest first. */
-void verdict_list_stacks(const struct job_state *job, struct strlist *messages);
 
 #endif

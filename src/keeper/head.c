@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "control/control.h"
+#include "keeper/executor.h"
 #include "keeper/kvs.h"
 #include "keeper/log_queue.h"
 #include "keeper/nccl_root.h"
@@ -38,10 +38,10 @@ struct head {
     struct strlist node_addresses;
     int64_t store_notice_at;
 
-    struct control *control; /* once a watched job runs */
+    struct executor *executor; /* once a watched job runs */
     struct watchers watchers;
-    struct conns links; /* to the other nodes' keepers */
-    bool renewing;      /* for a restart */
+    struct conns links;           /* to the other nodes' keepers */
+    bool must_renew, is_renewing; /* for a restart */
 };
 
 static int admit(void *context, int fd, const json_t *greeting, struct error *err)
@@ -94,35 +94,46 @@ static void mind_unused_store(struct head *head)
             "MASTER_PORT or tcp:// address waits for good; it needs --store=engine");
 }
 
-static void send_all(void *context, json_t *message)
+static void send_all(void *context, const struct message *message)
 {
     struct head *head = context;
 
-    conns_send_all(&head->links, json_incref(message));
+    conns_send_all(&head->links, message_pack(message));
     watchers_send(&head->watchers, message);
 }
 
-static json_t *receipt_for(const json_t *message)
+static void ask_to_renew(void *context)
 {
-    return json_pack("{si}", "heard", int_in(message, "rank"));
+    ((struct head *)context)->must_renew = true;
 }
 
-static void handle_watcher(void *context, json_t *message)
+static bool is_suspended(void *context)
+{
+    return watchers_are_stopped(&((struct head *)context)->watchers);
+}
+
+static void handle_watcher(void *context, const struct message *message)
 {
     struct head *head = context;
 
-    if (json_object_get(message, "exited"))
-        watchers_send(&head->watchers, receipt_for(message));
-    control_handle(head->control, message, clock_now());
+    if (message->type == MESSAGE_EXITED)
+        watchers_send(&head->watchers,
+                      &(struct message){.type = MESSAGE_RECEIPT, .rank = message->rank});
+    executor_handle(head->executor, &(struct event){.type = EVENT_MESSAGE, .message = message});
 }
 
-static bool handle_link(void *context, struct conn *link, json_t *message)
+static bool handle_link(void *context, struct conn *link, json_t *json)
 {
     struct head *head = context;
+    struct message message;
+    struct error malformed;
 
-    if (json_object_get(message, "exited"))
-        conn_send(link, receipt_for(message));
-    control_handle(head->control, message, clock_now());
+    if (message_parse(json, &message, &malformed) < 0)
+        return false;
+    if (message.type == MESSAGE_EXITED)
+        conn_send(link,
+                  message_pack(&(struct message){.type = MESSAGE_RECEIPT, .rank = message.rank}));
+    executor_handle(head->executor, &(struct event){.type = EVENT_MESSAGE, .message = &message});
     return true;
 }
 
@@ -130,7 +141,8 @@ static void lose_link(void *context, struct conn *link, const char *why)
 {
     struct head *head = context;
 
-    control_lose_node(head->control, link->number, why, clock_now());
+    executor_handle(head->executor,
+                    &(struct event){.type = EVENT_NODE_LOST, .problem = why, .node = link->number});
 }
 
 static int settle_route(struct head *head, struct error *err)
@@ -169,11 +181,11 @@ static int release_job(struct head *head, struct error *err)
     if (consistency_evaluate(diagnostics, settings->strict, err) < 0)
         return -1;
     if (settings->watch && !json_object_get(diagnostics, "fault")) {
-        const struct control_rules rules = {settings->watch, settings->grace,
-                                            settings->resume_marker, send_all, head};
-        head->control = control_open(&rules, json_object_get(head->config->job_config, "job"),
-                                     json_object_get(diagnostics, "rows"), err);
-        if (!head->control)
+        const struct executor_host host = {send_all, ask_to_renew, is_suspended, head};
+        head->executor =
+            executor_open(&host, settings, json_object_get(head->config->job_config, "job"),
+                          json_object_get(diagnostics, "rows"), err);
+        if (!head->executor)
             return -1;
         (void)json_object_del(diagnostics, "rows");
     }
@@ -193,20 +205,25 @@ static int release_job(struct head *head, struct error *err)
     return 0;
 }
 
-/* A restarted job gets a fresh store, key-value store and id: the old ones hold keys that it would
- * reuse. */
+/* A restarted job gets fresh stores and a fresh id: the old ones hold keys that it would reuse. */
 static int renew(struct head *head, struct error *err)
 {
-    if (!head->renewing) {
-        head->renewing = true;
+    if (head->must_renew) {
+        head->must_renew = false;
+        head->is_renewing = true;
         kvs_close(&head->kvs);
         if (kvs_open(&head->kvs, err) < 0 || open_store(head, err) < 0 ||
             nccl_root_start(&head->nccl_root, &head->routes.items[head->route], err) < 0)
             return -1;
     }
-    if (head->nccl_root.answer) {
-        head->renewing = false;
-        control_restart(head->control, head->nccl_root.answer, clock_now());
+    const json_t *nccl = head->nccl_root.answer;
+    if (head->is_renewing && nccl) {
+        head->is_renewing = false;
+        executor_handle(head->executor,
+                        &(struct event){.type = EVENT_RENEWED,
+                                        .problem = string_in(nccl, "problem"),
+                                        .renewed = {.nccl_id = string_in(nccl, "id"),
+                                                    .nccl_version = int_in(nccl, "version")}});
     }
     return 0;
 }
@@ -227,11 +244,10 @@ static int advance(struct head *head, struct error *err)
         channel_close(to_rank);
     }
     mind_unused_store(head);
-    if (!head->control)
+    if (!head->executor)
         return 0;
-    control_tick(head->control, clock_now());
-    head->renewing &= control_wants_restart(head->control);
-    return control_wants_restart(head->control) ? renew(head, err) : 0;
+    executor_serve(head->executor);
+    return renew(head, err);
 }
 
 static int serve_once(struct head *head, struct error *err)
@@ -246,14 +262,15 @@ static int serve_once(struct head *head, struct error *err)
         LINKS,
         WATCHERS,
         STDERR,
-        SOURCES
+        TASKS,
+        SOURCES = TASKS + EXECUTOR_TASKS
     };
-    bool watching = head->control != NULL;
+    bool watching = head->executor != NULL;
     struct pollfd fds[SOURCES] = {
         [TASK_MONITOR].fd = head->task_monitor.fd,
         [AUTH].fd = head->auth.events,
         [RENDEZVOUS].fd = head->rendezvous.conns.events,
-        [NCCL_ROOT].fd = head->nccl_root.channel.fd,
+        [NCCL_ROOT].fd = head->nccl_root.task.fd,
         [KVS].fd = head->kvs.conns.events,
         [STORE].fd = head->store ? store_events(head->store) : -1,
         [LINKS].fd = watching ? head->links.events : -1,
@@ -263,13 +280,15 @@ static int serve_once(struct head *head, struct error *err)
     int64_t wake = earlier(task_monitor_next_look(&head->task_monitor), head->store_notice_at);
 
     if (watching)
-        wake = earlier(wake, earlier(control_next_tick(head->control), head->watchers.kill_at));
+        wake = earlier(wake,
+                       earlier(control_deadline(head->executor->control), head->watchers.kill_at));
+    for (int i = 0; i < EXECUTOR_TASKS; i++)
+        fds[TASKS + i].fd = watching ? head->executor->tasks[i].fd : -1;
     for (int i = 0; i < SOURCES; i++)
         fds[i].events = i == STDERR ? POLLOUT : POLLIN;
     if (poll_until(fds, SOURCES, wake, err) < 0 ||
         (fds[AUTH].revents && auth_serve(&head->auth, admit, head, err) < 0) ||
         (fds[RENDEZVOUS].revents && rendezvous_serve(&head->rendezvous, err) < 0) ||
-        (fds[NCCL_ROOT].revents && nccl_root_serve(&head->nccl_root, err) < 0) ||
         (fds[KVS].revents && kvs_serve(&head->kvs, err) < 0) ||
         (fds[STORE].revents && store_serve(head->store, err) < 0) ||
         (fds[LINKS].revents &&
@@ -277,6 +296,8 @@ static int serve_once(struct head *head, struct error *err)
              0) ||
         (fds[WATCHERS].revents && watchers_serve(&head->watchers, handle_watcher, head, err) < 0))
         return -1;
+    if (fds[NCCL_ROOT].revents)
+        nccl_root_serve(&head->nccl_root);
     if (fds[STDERR].revents)
         log_queue_write();
     watchers_mind_the_time(&head->watchers);
@@ -332,9 +353,9 @@ int head_serve(struct keeper_config *config, struct error *err)
     int result = open_all(&head, err) < 0 ? -1 : advance(&head, err);
 
     while (result == 0 && (task_monitor_any_alive(&head.task_monitor) ||
-                           (head.control && !control_is_done(head.control))))
+                           (head.executor && !control_is_done(head.executor->control))))
         result = serve_once(&head, err);
-    control_close(head.control);
+    executor_close(head.executor);
     conns_close(&head.links);
     watchers_close(&head.watchers);
     store_close(head.store);

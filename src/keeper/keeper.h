@@ -21,6 +21,7 @@ struct keeper_settings {
     bool strict;
     const struct watch_options *watch; /* NULL unless the job is watched */
     int64_t grace;
+    int64_t start_timeout;
     const char *resume_marker;
 };
 

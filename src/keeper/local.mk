@@ -1,6 +1,6 @@
 libprograms_a_SOURCES += \
 	src/keeper/auth.c src/keeper/auth.h \
-	src/keeper/finalize.c src/keeper/finalize.h \
+	src/keeper/executor.c src/keeper/executor.h \
 	src/keeper/head.c src/keeper/head.h \
 	src/keeper/keeper.c src/keeper/keeper.h \
 	src/keeper/keeper_config.h \

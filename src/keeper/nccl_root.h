@@ -6,26 +6,24 @@
 #define RANKUP_KEEPER_NCCL_ROOT_H
 
 #include <jansson.h>
-#include <sys/types.h>
 
 #include "net/address.h"
-#include "net/channel.h"
+#include "proc/task.h"
 #include "util/strlist.h"
 
 struct nccl_root {
     struct strlist libraries; /* to try in turn; with none, no id is made */
     struct strlist env;
-    pid_t pid;
-    struct channel channel; /* open until the answer has come */
-    json_t *answer;         /* see nccl_make_id; NULL until then */
+    struct task task; /* its fd is open until the answer has come */
+    json_t *answer;   /* see nccl_make_id; NULL until then */
 };
 
-#define NCCL_ROOT_CLOSED ((struct nccl_root){.channel.fd = -1})
+#define NCCL_ROOT_CLOSED ((struct nccl_root){.task.fd = -1})
 
 /* Ends any earlier root, and starts one that listens on that address's interface. */
 int nccl_root_start(struct nccl_root *nccl_root, const struct address *address, struct error *err);
-/* Call it when the channel is readable. */
-int nccl_root_serve(struct nccl_root *nccl_root, struct error *err);
+/* Call it when the task's fd is readable. */
+void nccl_root_serve(struct nccl_root *nccl_root);
 void nccl_root_close(struct nccl_root *nccl_root);
 
 #endif

@@ -70,24 +70,28 @@ static int open_all(struct relay *relay, const struct keeper_config *config, str
     return open_link(relay, port, secret, node, err);
 }
 
-static void pass_up(void *context, json_t *message)
+static void pass_up(void *context, const struct message *message)
 {
     struct relay *relay = context;
     int64_t deadline = clock_now() + watch_link_timeout(relay->settings->watch);
 
     /* A failure is left in broken. */
     if (!relay->broken.status)
-        (void)channel_send(&relay->link, json_incref(message), deadline, &relay->broken);
+        (void)channel_send(&relay->link, message_pack(message), deadline, &relay->broken);
 }
 
 static int pass_down(struct relay *relay, struct error *err)
 {
-    json_t *message;
+    struct message message;
+    json_t *json;
+    int result = 0;
 
-    if (channel_read(&relay->link, &message, &relay->broken) <= 0)
-        return 0;
-    int result = json_object_get(message, "restart") ? open_forwarder(relay, err) : 0;
-    watchers_send(&relay->watchers, message);
+    if (channel_read(&relay->link, &json, &relay->broken) > 0 &&
+        message_parse(json, &message, &relay->broken) == 0) {
+        result = message.type == MESSAGE_RESTART ? open_forwarder(relay, err) : 0;
+        watchers_send(&relay->watchers, &message);
+    }
+    json_decref(json);
     return result;
 }
 
@@ -109,7 +113,8 @@ static int serve_once(struct relay *relay, struct error *err)
         return -1;
     if (relay->broken.status && relay->link.fd >= 0) {
         channel_close(&relay->link);
-        watchers_send(&relay->watchers, json_pack("{ss}", "cut_off", relay->broken.text));
+        watchers_send(&relay->watchers,
+                      &(struct message){.type = MESSAGE_CUT_OFF, .text = relay->broken.text});
     }
     watchers_mind_the_time(&relay->watchers);
     return 0;

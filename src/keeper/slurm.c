@@ -1,19 +1,14 @@
 #include "keeper/slurm.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "bootstrap/pmix_client.h"
-#include "util/clock.h"
-#include "util/file.h"
-#include "util/text.h"
+#include "proc/task.h"
 
-enum { SCONTROL_TIMEOUT = 20 * SECOND, OUTPUT_MAX = 1 << 16 };
+enum { SCONTROL_TIMEOUT = 20 * SECOND };
 
 /* An array's own id is also that of its last element, and would stand for all of them. */
 static int name_job(char *name, size_t size, struct error *err)
@@ -28,54 +23,43 @@ static int name_job(char *name, size_t size, struct error *err)
     return 0;
 }
 
-/* The keeper has no threads, and its signals stay blocked: Slurm's TERM must not cut this short. */
-static int run_scontrol(char *const *argv, struct text *output, struct error *err)
+/* The keeper's signals stay blocked: Slurm's TERM must not cut this short. */
+static int exec_scontrol(void *argv, int output_fd)
 {
-    int64_t deadline = clock_now() + SCONTROL_TIMEOUT;
-    int ends[2] = {-1, -1}, status = 0;
-    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
-    char block[4096];
-    ssize_t got = -1;
+    if (dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(output_fd, STDERR_FILENO) >= 0)
+        execvp("scontrol", argv);
+    return STATUS_NOT_FOUND;
+}
 
-    if (pid == 0) {
-        if (dup2(ends[1], STDOUT_FILENO) >= 0 && dup2(ends[1], STDERR_FILENO) >= 0)
-            execvp(argv[0], argv);
-        _exit(STATUS_NOT_FOUND);
-    }
-    fd_close(&ends[1]);
-    while (pid > 0 && output->length < OUTPUT_MAX && poll_one(ends[0], POLLIN, deadline, err) > 0 &&
-           (got = read(ends[0], block, sizeof(block))) > 0)
-        text_add_bytes(output, block, (size_t)got);
-    fd_close(&ends[0]);
-    if (pid > 0 && got != 0)
-        (void)kill(pid, SIGKILL);
-    if (pid < 0 || waitpid(pid, &status, 0) < 0)
-        return fail(err, "cannot run scontrol: %s", strerror(errno));
-    if (got != 0)
+/* Call task_cancel also after a failure. */
+static int run_scontrol(char **argv, struct task *task, struct error *err)
+{
+    if (task_start(task, exec_scontrol, (void *)argv, err) < 0)
+        return fail(err, "cannot run scontrol: %s", err->text);
+    if (!task_await(task, clock_now() + SCONTROL_TIMEOUT))
         return fail(err, "scontrol does not answer");
+    int status = task_finish(task);
+    const char *output = text_view(&task->output);
     if (WIFEXITED(status) && WEXITSTATUS(status) == STATUS_NOT_FOUND)
         return fail(err, "there is no scontrol here that runs");
-    if (status != 0)
-        return fail(err, "scontrol says: %.*s", (int)strcspn(text_view(output), "\n"),
-                    text_view(output));
-    return 0;
+    return status ? fail(err, "scontrol says: %.*s", (int)strcspn(output, "\n"), output) : 0;
 }
 
 /* key comes before the state in the answer. */
 static enum slurm_state ask_state(char *what, char *name, const char *key, bool *is_preempted)
 {
-    struct text output = {0};
+    struct task task = TASK_NONE;
     struct error unknown;
     bool known =
-        run_scontrol((char *[]){"scontrol", "show", what, name, NULL}, &output, &unknown) == 0;
-    const char *found = known ? strstr(text_view(&output), key) : NULL;
-    const char *preemption = strstr(text_view(&output), " PreemptTime=");
+        run_scontrol((char *[]){"scontrol", "show", what, name, NULL}, &task, &unknown) == 0;
+    const char *found = known ? strstr(text_view(&task.output), key) : NULL;
+    const char *preemption = strstr(text_view(&task.output), " PreemptTime=");
     enum slurm_state state = !found                                        ? SLURM_UNKNOWN
                              : starts_with(found + strlen(key), "RUNNING") ? SLURM_RUNNING
                                                                            : SLURM_ENDING;
 
     *is_preempted = preemption && !starts_with(preemption, " PreemptTime=None");
-    text_free(&output);
+    task_cancel(&task);
     return state;
 }
 
@@ -112,12 +96,12 @@ enum slurm_state slurm_ask_step_state(void)
 
 int slurm_requeue_job(struct error *err)
 {
-    struct text output = {0};
+    struct task task = TASK_NONE;
     char job[64];
     int result = name_job(job, sizeof(job), err);
 
     if (result == 0)
-        result = run_scontrol((char *[]){"scontrol", "requeue", job, NULL}, &output, err);
-    text_free(&output);
+        result = run_scontrol((char *[]){"scontrol", "requeue", job, NULL}, &task, err);
+    task_cancel(&task);
     return result;
 }

@@ -1,15 +1,8 @@
-/* Asks Slurm, by scontrol, how this job stands, or to run it again. */
+/* Asks Slurm, by scontrol, how this job stands, or to run it again. Each call may take long. */
 #ifndef RANKUP_KEEPER_SLURM_H
 #define RANKUP_KEEPER_SLURM_H
 
-#include "util/error.h"
-
-enum slurm_state {
-    SLURM_ABSENT, /* it is not the launcher */
-    SLURM_UNKNOWN,
-    SLURM_RUNNING,
-    SLURM_ENDING, /* as after scancel, or at a time limit */
-};
+#include "control/events.h"
 
 enum slurm_state slurm_ask_job_state(void);
 /* Of the step whose PMIx this job uses. That of a preempted job is ending. */

@@ -1,4 +1,5 @@
-/* A line's note is its watcher's greeting, until the watcher says that it is leaving. */
+/* A connection's note is its watcher's folder, or null, until the watcher says that it is leaving.
+ */
 #include "keeper/watchers.h"
 
 #include <errno.h>
@@ -8,9 +9,7 @@
 
 #include "net/local.h"
 #include "proc/process.h"
-#include "proto/watch.h"
 #include "util/file.h"
-#include "util/json.h"
 
 enum { LEAVE_TIMEOUT = 20 * SECOND, SWEEPS_MAX = 20 };
 
@@ -77,40 +76,41 @@ static void kill_orphans(const char *secret, int rank)
     }
 }
 
-static bool handle_message(void *context, struct conn *conn, json_t *message)
+static bool handle_message(void *context, struct conn *conn, json_t *json)
 {
     const struct serving *serving = context;
+    struct message message;
+    struct error malformed;
 
-    if (conn->number < 0) {
-        conn->number = (int)number_in(message, "hello");
-        conn->note = json_incref(message);
-    } else if (json_object_get(message, "leaving")) {
+    if (message_parse(json, &message, &malformed) < 0 ||
+        (conn->number < 0) != (message.type == MESSAGE_HELLO))
+        return false;
+    if (message.type == MESSAGE_HELLO) {
+        conn->number = message.rank;
+        conn->note = message.folder ? json_string_nocheck(message.folder) : json_null();
+    } else if (message.type == MESSAGE_LEAVING) {
         json_decref(conn->note);
         conn->note = NULL;
-    } else if (json_object_set_new(message, "rank", json_integer(conn->number)) == 0) {
-        serving->pass(serving->context, message);
+    } else {
+        message.rank = conn->number;
+        serving->pass(serving->context, &message);
     }
-    return conn->number >= 0;
+    return true;
 }
 
 static void lose(void *context, struct conn *conn, const char *why)
 {
     const struct serving *serving = context;
-    struct error ignored;
-    char *folder = NULL;
 
     (void)why;
     if (conn->number < 0)
         return;
-    json_t *news = json_pack("{sisb}", "rank", conn->number, "lost", true);
-    serving->pass(serving->context, news);
-    json_decref(news);
-    if (!conn->note)
-        return;
-    kill_orphans(serving->watchers->secret, conn->number);
-    if (any_bytes_of_hex(json_object_get(conn->note, "folder"), &folder, &ignored) == 0 && folder)
-        remove_tree(folder);
-    free(folder);
+    serving->pass(serving->context,
+                  &(struct message){.type = MESSAGE_RANK_LOST, .rank = conn->number});
+    if (conn->note)
+        kill_orphans(serving->watchers->secret, conn->number);
+    if (json_is_string(conn->note))
+        remove_tree(json_string_value(conn->note));
 }
 
 int watchers_serve(struct watchers *watchers, watchers_pass *pass, void *context, struct error *err)
@@ -143,20 +143,32 @@ static void send_one(const struct watchers *watchers, int rank, json_t *message)
     json_decref(message);
 }
 
-void watchers_send(struct watchers *watchers, json_t *message)
+void watchers_send(struct watchers *watchers, const struct message *message)
 {
-    bool last = json_object_get(message, "done") || json_object_get(message, "cut_off");
+    enum message_type type = message->type;
     struct error told_later;
 
     (void)accept_all(watchers, &told_later);
-    if (last || json_object_get(message, "end"))
+    if (type == MESSAGE_STOP || type == MESSAGE_DONE || type == MESSAGE_CUT_OFF)
         signal_all(watchers, SIGCONT);
-    if (json_object_get(message, "done"))
+    if (type == MESSAGE_DONE)
         watchers->kill_at = clock_now() + LEAVE_TIMEOUT;
-    if (json_object_get(message, "heard"))
-        send_one(watchers, int_in(message, "heard"), message);
+    if (type == MESSAGE_RECEIPT)
+        send_one(watchers, message->rank, message_pack(message));
     else
-        conns_send_all(&watchers->conns, message);
+        conns_send_all(&watchers->conns, message_pack(message));
+}
+
+bool watchers_are_stopped(const struct watchers *watchers)
+{
+    struct process process;
+
+    for (int fd = 0; fd < watchers->conns.capacity; fd++) {
+        if (conns_find(&watchers->conns, fd) && process_find(local_peer(fd), &process) &&
+            process.state != 'T')
+            return false;
+    }
+    return watchers->conns.count > 0;
 }
 
 void watchers_mind_the_time(struct watchers *watchers)

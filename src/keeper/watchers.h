@@ -1,4 +1,4 @@
-/* A keeper's lines to the watchers of its own node. proto/watch.h has the messages. */
+/* A keeper's connections to the watchers of its own node. proto/watch.h has the messages. */
 #ifndef RANKUP_KEEPER_WATCHERS_H
 #define RANKUP_KEEPER_WATCHERS_H
 
@@ -6,10 +6,10 @@
 #include <stdint.h>
 
 #include "net/conns.h"
-#include "util/clock.h"
+#include "proto/watch.h"
 
-/* Gets each message with its rank added, and {rank, lost} for a watcher that dies. */
-typedef void watchers_pass(void *context, json_t *message);
+/* Gets each message with its sender's rank, and MESSAGE_RANK_LOST for a watcher that dies. */
+typedef void watchers_pass(void *context, const struct message *message);
 
 struct watchers {
     int events; /* readable when watchers_serve has work */
@@ -26,8 +26,9 @@ struct watchers {
 int watchers_open(struct watchers *watchers, int listener, const char *secret, struct error *err);
 int watchers_serve(struct watchers *watchers, watchers_pass *pass, void *context,
                    struct error *err);
-/* Takes the reference to message. */
-void watchers_send(struct watchers *watchers, json_t *message);
+void watchers_send(struct watchers *watchers, const struct message *message);
+/* Whether there are some, and all are stopped, as in a suspended job. */
+bool watchers_are_stopped(const struct watchers *watchers);
 /* Kills the watchers that stay on after the verdict, as they would hold the step for good. */
 void watchers_mind_the_time(struct watchers *watchers);
 void watchers_close(struct watchers *watchers);

@@ -1,36 +1,12 @@
 /*
- * What the watchers and the controller tell each other, through the keepers. A message is a JSON
- * object, named here by its first key.
- *
- * From a watcher:
- *   {hello: rank, folder}   first, to its own keeper
- *   {started: pid}
- *   {exited: {blame, code, signal, memory, age, what, has_words, late, waited, of_command,
- *             detail, aborted, words}}
- *                           age is the time since the first sign of the failure, and what
- *                           follows "rank 5 on n3"; late is after the order to end; for waited,
- *                           of_command and detail, see struct symptom; aborted is by MPI_Abort
- *   {slow_to_die: true}     a process has outlived SIGKILL so far
- *   {clear: stuck}          its descendants have ended too, unless stuck is true
- *   {outside: signal}       a warning or a request to end has come from outside the job
- *   {liveness answer: serial, silent, waited, timed_out, detail, raised, condition, stack, words}
- *                           raised is the age of a traceback of its own, or null
- *   {warning: text}
- *   {leaving: true}         last, to its own keeper
- *
- * words is {stderr, stdout, stderr_age, stderr_is_stale, logs}: the last lines, and the log folder.
- *
- * To one watcher:
- *   {heard: rank}           for its exit, to show that the controller lives
- *
- * To all watchers:
- *   {probe: serial, examine}  asks for a liveness answer; with examine, for its condition, stack
- * and words {pass_on: signal}       in case the outside signal has missed some ranks {end: true}
- * TERM, and KILL after the grace {restart: attempt, nccl, resume} {done: status, signal} {cut_off:
- * why}          from a keeper that has lost the head
+ * What the watchers and the controller send each other, through the keepers. On the wire a message
+ * is {type, rank, attempt, body}.
  */
 #ifndef RANKUP_PROTO_WATCH_H
 #define RANKUP_PROTO_WATCH_H
+
+#include <jansson.h>
+#include <stdbool.h>
 
 #include "util/clock.h"
 
@@ -59,8 +35,109 @@ enum {
     SIGKILL_NOTICE = 10 * SECOND,
     /* After this, it is taken to be out of reach. Slurm allows the same. */
     SIGKILL_TIMEOUT = MINUTE,
+    /* How long a watcher waits for whoever reads an attempt's output. */
+    READER_TIMEOUT = 10 * MINUTE,
     TAIL_TEXT_MAX = 3072,
     DETAIL_MAX = 304,
 };
+
+enum message_type {
+    /* From a watcher. The first and the last go only to its own keeper. */
+    MESSAGE_HELLO,
+    MESSAGE_STARTED,
+    MESSAGE_EXITED,
+    MESSAGE_SLOW_TO_DIE, /* a process has outlived SIGKILL so far */
+    MESSAGE_CLEARED,     /* the engine's descendants have ended too */
+    MESSAGE_SIGNALLED,   /* a warning or a request to end has come from outside the job */
+    MESSAGE_LIVENESS,
+    MESSAGE_WARNING,
+    MESSAGE_LEAVING,
+    /* From a keeper, for a watcher that has died. */
+    MESSAGE_RANK_LOST,
+    /* To one watcher, for its exit, to show that the controller lives. */
+    MESSAGE_RECEIPT,
+    /* To all watchers. */
+    MESSAGE_PROBE,          /* asks for liveness */
+    MESSAGE_FORWARD_SIGNAL, /* in case the outside signal has missed some ranks */
+    MESSAGE_STOP,           /* TERM, and KILL after the grace */
+    MESSAGE_RESTART,
+    MESSAGE_DONE,
+    MESSAGE_CUT_OFF, /* from a keeper that has lost the head */
+    MESSAGE_TYPES,
+};
+
+struct last_words {
+    const char *of_stderr; /* NULL if the words were not looked at */
+    const char *of_stdout; /* empty unless it may tell more */
+    const char *log_folder;
+    int64_t stderr_age;
+    bool stderr_is_stale; /* beside stdout */
+};
+
+/* For waited, of_command and detail, see struct symptom. */
+struct engine_exit {
+    enum blame blame;
+    int code; /* 128 + n for signal n */
+    int signal;
+    int64_t memory;
+    int64_t age;      /* the time since the first sign of the failure */
+    const char *what; /* follows "rank 5 on n3" */
+    const char *detail;
+    bool has_words; /* an exception, which may be about a peer in words that are not known */
+    bool late;      /* after the order to stop */
+    bool aborted;   /* by MPI_Abort */
+    bool waited, of_command;
+    struct last_words words;
+};
+
+struct liveness {
+    int serial;
+    int64_t silent;
+    int64_t raised; /* the age of a traceback of its own, or 0 */
+    bool waited, timed_out;
+    const char *detail;
+    /* Only for a probe that examines. */
+    const char *condition, *stack;
+    struct last_words words;
+};
+
+struct restart {
+    const char *nccl_id; /* or NULL */
+    int nccl_version;
+    const char *resume; /* or NULL */
+};
+
+struct message {
+    enum message_type type;
+    int rank; /* the sender, or for a receipt the receiver */
+    int attempt;
+    union {
+        const char *folder; /* hello */
+        int pid;            /* started */
+        struct engine_exit exit;
+        bool stuck; /* cleared, except for what outlives SIGKILL */
+        int signal; /* signalled, forward_signal */
+        struct liveness liveness;
+        const char *text; /* warning, cut_off */
+        struct {
+            int serial;
+            bool examine;
+        } probe;
+        struct restart restart;
+        struct {
+            int status;
+            int signal; /* what has cancelled the job, or 0 */
+        } done;
+    };
+    json_t *storage; /* of the strings, in a message that was parsed */
+};
+
+json_t *message_pack(const struct message *message);
+/* The message borrows json, which can be parsed only once. */
+int message_parse(json_t *json, struct message *message, struct error *err);
+/* A copy that keeps the strings of a parsed message. Free it with message_release. */
+struct message *message_keep(const struct message *message);
+/* NULL is fine. */
+void message_release(struct message *kept);
 
 #endif

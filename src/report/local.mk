@@ -1,2 +1,2 @@
 libprograms_a_SOURCES += \
-	src/report/report.c src/report/report.h
+	src/report/report_file.c src/report/report_file.h

@@ -10,7 +10,7 @@
 #include "engine/placeholders.h"
 #include "engine/resume.h"
 #include "proto/routes.h"
-#include "report/report.h"
+#include "report/report_file.h"
 #include "startup/start.h"
 #include "util/json.h"
 #include "util/number.h"
@@ -116,9 +116,8 @@ static int set_bytes(json_t *object, const char *key, const char *bytes, struct 
 static int begin_report(struct start *start, struct error *err)
 {
     const struct rank_info *rank_info = &start->rank_info;
-    const struct job_state job_state = {.ids = {rank_info->job, rank_info->step, rank_info->run_id,
-                                                rank_info->array_job, rank_info->array_task},
-                                        .first.rank = -1};
+    const struct run_ids ids = {rank_info->job, rank_info->step, rank_info->run_id,
+                                rank_info->array_job, rank_info->array_task};
 
     if (!options_watch(start->options) || !start->options->watch.report)
         return 0;
@@ -126,7 +125,7 @@ static int begin_report(struct start *start, struct error *err)
     if (placeholders_expand_one(rank_info, start->options->watch.report, &start->report, err) < 0 ||
         set_bytes(start->job_info, "report", start->report, err) < 0)
         return -1;
-    return report_begin(start->report, &job_state, err);
+    return report_begin(start->report, &ids, err);
 }
 
 static int pick_checkpoint(struct start *start, struct error *err)

@@ -47,6 +47,7 @@ static int start_keeper(struct start *start, struct error *err)
         .strict = options->strict,
         .watch = options_watch(options) ? &options->watch : NULL,
         .grace = options->grace,
+        .start_timeout = options->start_timeout,
         .resume_marker = options->resume_marker,
     };
     bool relays = start->launch->local_rank == 0 && !start->launch->hosted &&

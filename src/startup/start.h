@@ -55,7 +55,6 @@ struct start {
     atomic_bool is_connected;
     struct channel to_watch; /* to the node's keeper */
     struct runtime_dir runtime_dir;
-    json_t *restart;
     struct text log_folder;
 };
 

@@ -5,7 +5,7 @@
 #include "engine/placeholders.h"
 #include "engine/resume.h"
 #include "proto/diagnostics.h"
-#include "report/report.h"
+#include "report/report_file.h"
 #include "startup/run_check.h"
 #include "startup/start.h"
 #include "util/json.h"
@@ -66,24 +66,22 @@ int watched_connect(struct start *start, struct error *err)
     return diagnostics_add_row(start->diagnostics, describe_rank(start), err);
 }
 
-static int take_restart(struct start *start, const json_t *restart, struct error *err)
+/* The watcher keeps the message until the next. */
+static int take_restart(struct start *start, const struct message *message, struct error *err)
 {
     struct rank_info *rank_info = &start->rank_info;
 
-    json_decref(start->restart);
-    start->restart = json_incref((json_t *)restart);
-    rank_info->attempt = (int)number_in(restart, "restart");
-    rank_info->nccl_id = string_in(json_object_get(restart, "nccl"), "id");
-    rank_info->nccl_version = (int)number_in(json_object_get(restart, "nccl"), "version");
-    if (any_bytes_of_hex(json_object_get(restart, "resume"), &start->resume, err) < 0)
-        return -1;
-    rank_info->resume = start->resume;
+    rank_info->attempt = message->attempt;
+    rank_info->nccl_id = message->restart.nccl_id;
+    rank_info->nccl_version = message->restart.nccl_version;
+    rank_info->resume = message->restart.resume;
     return rank_info->resume ? resume_check(rank_info->resume, start->options->resume_marker, err)
                              : 0;
 }
 
-static int check_nodes(const struct start *start, struct error *err)
+static int check_nodes(void *context, struct error *err)
 {
+    const struct start *start = context;
     int status = start->options->check ? run_check(start, err) : 0;
 
     return status > 0
@@ -107,13 +105,13 @@ static int name_log_folder(struct start *start, const char **folder, struct erro
     return start->log_folder.failed ? fail_no_memory(err) : 0;
 }
 
-static int prepare_attempt(void *context, const json_t *restart, struct program *program,
+static int prepare_attempt(void *context, const struct message *restart, struct program *program,
                            const char **log_folder, struct error *err)
 {
     struct start *start = context;
     struct engine *engine = &start->engine;
 
-    if ((restart ? take_restart(start, restart, err) : check_nodes(start, err)) < 0)
+    if (restart && take_restart(start, restart, err) < 0)
         return -1;
     start->rank_info.runtime_dir = start->runtime_dir.folder;
     if (engine_prepare(engine, &start->rank_info, start->options, &start->inherited->env, err) < 0)
@@ -217,6 +215,7 @@ int watched_run(struct start *start, int *ended_by)
     const struct watcher_setup setup = {
         .options = &start->options->watch,
         .grace = start->options->grace,
+        .start_timeout = start->options->start_timeout,
         .inherited = start->inherited,
         .host = start->job.host,
         .rank = start->job.rank,
@@ -224,6 +223,7 @@ int watched_run(struct start *start, int *ended_by)
         .shares_console = start->rank_info.hosted,
         .keeper = &start->to_watch,
         .runtime_dir = &start->runtime_dir,
+        .check = check_nodes,
         .prepare = prepare_attempt,
         .context = start,
     };

@@ -5,10 +5,8 @@
 #include <sys/wait.h>
 
 #include "proc/process.h"
-#include "util/json.h"
 #include "util/number.h"
 #include "watcher/oom.h"
-#include "watcher/symptom.h"
 
 enum { KILL_INTERVAL = SECOND / 10, TAIL_TIMEOUT = SECOND / 2 };
 
@@ -17,6 +15,7 @@ void attempt_reset(struct attempt *attempt)
     *attempt = (struct attempt){.signal_relay = attempt->signal_relay,
                                 .runtime_dir = attempt->runtime_dir,
                                 .output = attempt->output,
+                                .texts = attempt->texts,
                                 .alive_at = clock_now(),
                                 .term_at = NEVER,
                                 .kill_at = NEVER,
@@ -157,69 +156,78 @@ static void describe_end(const struct attempt *attempt, int wait_status, enum bl
     }
 }
 
-static json_t *describe_exit(struct attempt *attempt, int wait_status, const struct rusage *usage)
+static struct last_words pick_words(const struct attempt *attempt,
+                                    const struct tail tails[OUTPUT_STREAMS])
 {
-    struct tail tails[OUTPUT_STREAMS];
-    struct symptom symptom = {.blame = BLAME_OWN, .onset = clock_now()};
-    struct text what = {0};
-    int code = child_exit_code(wait_status);
-    int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+    struct attempt_texts *texts = attempt->texts;
+    struct last_words words =
+        symptom_pick_words(&texts->symptom, tails, texts->quoted, clock_now());
 
-    if (wait_status || attempt->was_stopped) {
-        read_tails(attempt, tails, TAIL_TIMEOUT);
-        symptom = symptom_at_exit(tails, code, clock_now());
-    }
-    enum blame blame = assign_blame(attempt, wait_status, &symptom);
-    if (blame == BLAME_DYING && attempt->raised_at)
-        symptom =
-            symptom_while_alive(tails, runtime_dir_beat_at(attempt->runtime_dir), clock_now());
-    bool aborted = symptom.abort_code && !attempt->ending;
-    if (aborted) {
-        code = symptom.abort_code;
-        number = 0;
-        text_add(&what, "called MPI_Abort with %d", code);
-    } else {
-        describe_end(attempt, wait_status, blame, &what);
-    }
-    /* The controller may yet find that a status of its own was no answer to the signal. */
-    bool may_have_failed =
-        blame < BLAME_TOLD || (!attempt->ending && code && code != 128 + SIGTERM);
-    json_t *words = may_have_failed ? symptom_pack_words(&symptom, tails,
-                                                         attempt->output->log_folder, clock_now())
-                                    : NULL;
-    json_t *exit = json_pack(
-        "{sbsbsbsisisisIsIsssbsbssso?}", "aborted", aborted, "has_words",
-        number ? number == SIGABRT : symptom.raised, "late", attempt->ending, "blame", blame,
-        "code", code, "signal", number, "memory", (json_int_t)usage->ru_maxrss * 1024, "age",
-        (json_int_t)(clock_now() - symptom.onset), "what", text_view(&what), "waited",
-        symptom.waited, "of_command", symptom.of_command, "detail", symptom.detail, "words", words);
-    text_free(&what);
-    /* null, unlike NULL, still counts as an end. */
-    return exit ? exit : json_null();
+    words.log_folder = attempt->output->log_folder;
+    return words;
 }
 
-static json_t *reap(struct attempt *attempt)
+static struct engine_exit describe_exit(struct attempt *attempt, int wait_status)
 {
-    json_t *exit = NULL;
+    struct tail tails[OUTPUT_STREAMS];
+    struct symptom *symptom = &attempt->texts->symptom;
+    struct text *what = &attempt->texts->what;
+    struct engine_exit exit = {.code = child_exit_code(wait_status),
+                               .signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0,
+                               .late = attempt->ending};
 
-    for (;;) {
+    *symptom = (struct symptom){.blame = BLAME_OWN, .onset = clock_now()};
+    text_free(what);
+    if (wait_status || attempt->was_stopped) {
+        read_tails(attempt, tails, TAIL_TIMEOUT);
+        *symptom = symptom_at_exit(tails, exit.code, clock_now());
+    }
+    exit.blame = assign_blame(attempt, wait_status, symptom);
+    if (exit.blame == BLAME_DYING && attempt->raised_at)
+        *symptom =
+            symptom_while_alive(tails, runtime_dir_beat_at(attempt->runtime_dir), clock_now());
+    exit.aborted = symptom->abort_code && !attempt->ending;
+    if (exit.aborted) {
+        exit.code = symptom->abort_code;
+        exit.signal = 0;
+        text_add(what, "called MPI_Abort with %d", exit.code);
+    } else {
+        describe_end(attempt, wait_status, exit.blame, what);
+    }
+    /* The controller may yet find that a status of its own was no answer to the signal. */
+    if (exit.blame < BLAME_TOLD || (!attempt->ending && exit.code && exit.code != 128 + SIGTERM))
+        exit.words = pick_words(attempt, tails);
+    exit.what = text_view(what);
+    exit.age = clock_now() - symptom->onset;
+    exit.has_words = exit.signal ? exit.signal == SIGABRT : symptom->raised;
+    exit.waited = symptom->waited;
+    exit.of_command = symptom->of_command;
+    exit.detail = symptom->detail;
+    return exit;
+}
+
+static bool reap(struct attempt *attempt, struct engine_exit *exit)
+{
+    for (bool has_exited = false;;) {
         struct rusage usage;
         int wait_status;
         pid_t pid = wait4(-1, &wait_status, WNOHANG, &usage);
         if (pid <= 0) {
             attempt->has_children = pid == 0;
-            return exit;
+            return has_exited;
         }
         if (pid == attempt->engine) {
             attempt->engine = 0;
-            exit = describe_exit(attempt, wait_status, &usage);
+            has_exited = true;
+            *exit = describe_exit(attempt, wait_status);
+            exit->memory = (int64_t)usage.ru_maxrss * 1024;
         }
     }
 }
 
-json_t *attempt_advance(struct attempt *attempt)
+bool attempt_advance(struct attempt *attempt, struct engine_exit *exit)
 {
-    json_t *exit = reap(attempt);
+    bool has_exited = reap(attempt, exit);
     int64_t now = clock_now();
 
     /* The engine alone, so that a checkpoint on the way out still has its loader workers. */
@@ -243,7 +251,7 @@ json_t *attempt_advance(struct attempt *attempt)
         if (attempt->has_children)
             signal_relay_signal_descendants(attempt->signal_relay, SIGKILL);
     }
-    return exit;
+    return has_exited;
 }
 
 int64_t attempt_next_step(const struct attempt *attempt)
@@ -262,28 +270,29 @@ bool attempt_is_over(const struct attempt *attempt)
            (!attempt->has_children || clock_now() - attempt->killed_at >= SIGKILL_TIMEOUT);
 }
 
-json_t *attempt_report_liveness(struct attempt *attempt, const json_t *probe)
+struct liveness attempt_liveness(struct attempt *attempt, bool examines)
 {
+    struct attempt_texts *texts = attempt->texts;
     struct tail tails[OUTPUT_STREAMS];
-    const struct symptom symptom = examine(attempt, tails);
+    const struct symptom *symptom = &texts->symptom;
+
+    texts->symptom = examine(attempt, tails);
     int64_t alive_at = later(later(attempt->alive_at, output_active_at(attempt->output)),
                              runtime_dir_beat_at(attempt->runtime_dir));
-    struct text condition = {0}, stack = {0};
-    json_t *words = NULL;
-
-    if (flag_in(probe, "examine") && attempt->engine) {
-        child_describe_condition(attempt->engine, &condition);
-        runtime_dir_fetch_stack(attempt->runtime_dir, &stack);
-        words = symptom_pack_words(&symptom, tails, attempt->output->log_folder, clock_now());
+    struct liveness liveness = {
+        .raised = raised_by_itself(symptom) ? later(clock_now() - symptom->onset, 1) : 0,
+        .waited = symptom->waited,
+        .timed_out = symptom->blame == BLAME_TIMEOUT,
+        .detail = symptom->detail};
+    if (examines && attempt->engine) {
+        text_free(&texts->what);
+        text_free(&texts->stack);
+        child_describe_condition(attempt->engine, &texts->what);
+        runtime_dir_fetch_stack(attempt->runtime_dir, &texts->stack);
+        liveness.condition = texts->what.data;
+        liveness.stack = texts->stack.data;
+        liveness.words = pick_words(attempt, tails);
     }
-    json_t *raised = raised_by_itself(&symptom) ? json_integer(clock_now() - symptom.onset) : NULL;
-    json_t *liveness =
-        json_pack("{sOsIsbsbssso?sososo?}", "pulse", json_object_get(probe, "probe"), "silent",
-                  (json_int_t)(clock_now() - alive_at), "waited", symptom.waited, "timed_out",
-                  symptom.blame == BLAME_TIMEOUT, "detail", symptom.detail, "raised", raised,
-                  "condition", string_of_any_bytes(condition.data), "stack",
-                  string_of_any_bytes(stack.data), "words", words);
-    text_free(&condition);
-    text_free(&stack);
+    liveness.silent = clock_now() - alive_at;
     return liveness;
 }

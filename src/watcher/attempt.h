@@ -2,18 +2,25 @@
 #ifndef RANKUP_WATCHER_ATTEMPT_H
 #define RANKUP_WATCHER_ATTEMPT_H
 
-#include <jansson.h>
-
 #include "proc/child.h"
 #include "proc/signal_relay.h"
 #include "watcher/output.h"
 #include "watcher/runtime_dir.h"
+#include "watcher/symptom.h"
+
+/* Holds the strings of a message about an attempt. */
+struct attempt_texts {
+    struct symptom symptom;
+    struct text what, stack;
+    char quoted[OUTPUT_STREAMS][TAIL_TEXT_MAX];
+};
 
 struct attempt {
     /* These outlast it. */
     struct signal_relay *signal_relay;
     struct runtime_dir *runtime_dir;
     struct output *output;
+    struct attempt_texts *texts; /* of the last exit or liveness */
 
     pid_t engine; /* 0 once it has ended */
     int64_t alive_at;
@@ -40,8 +47,8 @@ int attempt_start(struct attempt *attempt, const struct program *program,
 void attempt_deliver_once(struct attempt *attempt, int number);
 /* TERM for the engine, then for what it leaves behind, and KILL for all after the grace. */
 void attempt_end(struct attempt *attempt, int64_t grace);
-/* Reaps, and takes the steps that are due. Gives the "exited" of proto/watch.h, once; else NULL. */
-json_t *attempt_advance(struct attempt *attempt);
+/* Reaps, and takes the steps that are due. Gives true once, when it sets the engine's exit. */
+bool attempt_advance(struct attempt *attempt, struct engine_exit *exit);
 int64_t attempt_next_step(const struct attempt *attempt);
 /* After attempt_end: whether nothing is left, or nothing more can be done. */
 bool attempt_is_over(const struct attempt *attempt);
@@ -49,7 +56,7 @@ bool attempt_is_over(const struct attempt *attempt);
 bool attempt_is_slow_to_die(const struct attempt *attempt);
 /* Whether the kernel has killed a process of the Slurm step for lack of memory since the reset. */
 bool attempt_ran_out_of_memory(const struct attempt *attempt);
-/* The answer to a probe. */
-json_t *attempt_report_liveness(struct attempt *attempt, const json_t *probe);
+/* The answer to a probe, but for its serial. */
+struct liveness attempt_liveness(struct attempt *attempt, bool examines);
 
 #endif

@@ -25,26 +25,22 @@ void output_init(struct output *output)
     output->news = -1;
 }
 
-static int open_log(struct output *output, const char *folder, const char *name)
+void output_open_logs(struct output_plan *plan)
 {
     char path[PATH_MAX];
     struct error err;
-    int fd = -1;
 
-    if (!folder)
-        return -1;
-    if (!format_into(path, sizeof(path), "%s/%s.log", folder, name))
-        errno = ENAMETOOLONG;
-    else if (make_parents(path, &err) == 0)
-        fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    /* Without the rank's own path, so that it is said once for all ranks. */
-    if (fd < 0) {
-        strlist_add(&output->warnings,
-                    "cannot make a log in --log-dir: %s; the job goes on without it",
-                    strerror(errno));
-        flag_raise(output->news);
+    plan->log_error = 0;
+    for (int i = 0; i < OUTPUT_STREAMS; i++) {
+        plan->logs[i] = -1;
+        if (!plan->log_folder)
+            continue;
+        if (!format_into(path, sizeof(path), "%s/%s.log", plan->log_folder, names[i]))
+            errno = ENAMETOOLONG;
+        else if (make_parents(path, &err) == 0)
+            plan->logs[i] = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        plan->log_error = plan->logs[i] < 0 ? errno : plan->log_error;
     }
-    return fd;
 }
 
 /* As after 2>&1, where the order of the two would be lost on separate ways. */
@@ -80,6 +76,13 @@ int output_open(struct output *output, const struct output_plan *plan, struct er
                       plan->size);
     if (output->news < 0 && (output->news = flag_open(err)) < 0)
         return -1;
+    /* Without the rank's own path, so that it is said once for all ranks. */
+    if (plan->log_error) {
+        strlist_add(&output->warnings,
+                    "cannot make a log in --log-dir: %s; the job goes on without it",
+                    strerror(plan->log_error));
+        flag_raise(output->news);
+    }
     /* inherited_capture has plugged it. */
     if (needs_stdout && shown && fcntl(STDOUT_FILENO, F_GETFD) != 0) {
         strlist_add(&output->warnings, "stdout is closed; that output is lost");
@@ -90,7 +93,7 @@ int output_open(struct output *output, const struct output_plan *plan, struct er
             .console = i == OUTPUT_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
             .shown = shown,
             .tag = options->tag ? output->tag : NULL,
-            .log = open_log(output, plan->log_folder, names[i]),
+            .log = plan->logs[i],
             .tail = &output->tails[i],
             .news = output->news,
         };

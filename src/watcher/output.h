@@ -22,12 +22,16 @@ struct output_plan {
     const char *host;
     int rank;
     int size;
-    const char *log_folder; /* or NULL */
-    bool shares_console;    /* with other ranks, as under -n */
+    const char *log_folder;   /* or NULL */
+    int logs[OUTPUT_STREAMS]; /* see output_open_logs */
+    int log_error;
+    bool shares_console; /* with other ranks, as under -n */
 };
 
 void output_init(struct output *output);
-/* A log that cannot be made is only a warning. Call output_close also after a failure. */
+/* Sets the plan's logs, or -1, and log_error. It is apart, since a file system may block it. */
+void output_open_logs(struct output_plan *plan);
+/* Takes the logs; a missing one is only a warning. Call output_close also after a failure. */
 int output_open(struct output *output, const struct output_plan *plan, struct error *err);
 /* Call it once the engine has its ends. */
 void output_release_engine_ends(struct output *output);

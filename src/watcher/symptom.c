@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/json.h"
 #include "util/text.h"
 
 enum {
@@ -309,8 +308,9 @@ struct symptom symptom_while_alive(const struct tail tails[OUTPUT_STREAMS], int6
     return read_streams(tails, earlier(now - FRESH_TIME, active_at - BURST_TIME), now);
 }
 
-json_t *symptom_pack_words(const struct symptom *symptom, const struct tail tails[OUTPUT_STREAMS],
-                           const char *log_folder, int64_t now)
+struct last_words symptom_pick_words(const struct symptom *symptom,
+                                     const struct tail tails[OUTPUT_STREAMS],
+                                     char quoted[OUTPUT_STREAMS][TAIL_TEXT_MAX], int64_t now)
 {
     const struct tail *errors = &tails[OUTPUT_STDERR], *output = &tails[OUTPUT_STDOUT];
     bool stderr_explains = symptom->stream == OUTPUT_STDERR &&
@@ -321,12 +321,12 @@ json_t *symptom_pack_words(const struct symptom *symptom, const struct tail tail
     bool stderr_is_stale =
         stdout_is_last && (symptom->raised ? errors->written_at <= symptom->onset + BURST_TIME
                                            : now - errors->written_at > FRESH_TIME);
-    char of_stderr[TAIL_TEXT_MAX], of_stdout[TAIL_TEXT_MAX];
 
-    tail_show(errors, "", of_stderr);
+    tail_show(errors, "", quoted[OUTPUT_STDERR]);
     /* NCCL often gives its only reason there. */
-    tail_show(output, stdout_is_last ? "" : "NCCL WARN", of_stdout);
-    return json_pack("{sssssIsbso}", "stderr", of_stderr, "stdout", of_stdout, "stderr_age",
-                     (json_int_t)(now - errors->written_at), "stderr_is_stale", stderr_is_stale,
-                     "logs", string_of_any_bytes(log_folder));
+    tail_show(output, stdout_is_last ? "" : "NCCL WARN", quoted[OUTPUT_STDOUT]);
+    return (struct last_words){.of_stderr = quoted[OUTPUT_STDERR],
+                               .of_stdout = quoted[OUTPUT_STDOUT],
+                               .stderr_age = now - errors->written_at,
+                               .stderr_is_stale = stderr_is_stale};
 }

@@ -2,8 +2,6 @@
 #ifndef RANKUP_WATCHER_SYMPTOM_H
 #define RANKUP_WATCHER_SYMPTOM_H
 
-#include <jansson.h>
-
 #include "watcher/tail.h"
 
 /* Older text is taken to have nothing to do with an end. Python can take seconds to exit. */
@@ -26,8 +24,9 @@ struct symptom symptom_at_exit(const struct tail tails[OUTPUT_STREAMS], int exit
 /* Of one that lives on. Its last output counts at any age, unless a heartbeat came after it. */
 struct symptom symptom_while_alive(const struct tail tails[OUTPUT_STREAMS], int64_t beat_at,
                                    int64_t now);
-/* The "words" of proto/watch.h. log_folder may be NULL. */
-json_t *symptom_pack_words(const struct symptom *symptom, const struct tail tails[OUTPUT_STREAMS],
-                           const char *log_folder, int64_t now);
+/* The words' strings are put in quoted. The log folder is left NULL. */
+struct last_words symptom_pick_words(const struct symptom *symptom,
+                                     const struct tail tails[OUTPUT_STREAMS],
+                                     char quoted[OUTPUT_STREAMS][TAIL_TEXT_MAX], int64_t now);
 
 #endif

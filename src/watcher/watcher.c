@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "net/local.h"
-#include "util/json.h"
 #include "util/log.h"
 #include "util/number.h"
 #include "watcher/attempt.h"
@@ -13,9 +12,20 @@ enum {
     OUTSIDE_TIMEOUT = SECOND,
     /* The summary should come after the ranks' output, but must not wait for a slow reader. */
     FLUSH_TIMEOUT = 2 * SECOND,
-    READER_TIMEOUT = 10 * MINUTE,
+    PREPARE_SLICE = SECOND / 4,
     /* Beyond all that the controller may wait for. */
     VERDICT_TIMEOUT = 5 * MINUTE,
+};
+
+/* The part of an attempt's start that waits for file systems. */
+struct preparation {
+    struct thread thread;
+    const struct watcher_setup *setup;
+    struct message *restart; /* NULL for the first attempt */
+    struct program program;
+    struct output_plan plan;
+    int result;
+    struct error err;
 };
 
 struct watcher {
@@ -24,6 +34,7 @@ struct watcher {
     struct signal_relay signal_relay;
     struct output output;
     struct attempt attempt;
+    int attempt_number;
     bool cleared;
     bool was_slow_to_die;
     bool gave_0; /* in this attempt */
@@ -35,19 +46,20 @@ struct watcher {
     int interrupts;
     int to_pass_on;
     int64_t pass_on_at;
+
+    struct attempt_texts texts;
+    struct preparation preparation;
 };
 
 int watcher_greet(struct channel *keeper, const char *keeper_name, int rank,
                   const struct runtime_dir *runtime_dir, struct error *err)
 {
-    json_t *hello =
-        json_pack("{siso}", "hello", rank, "folder",
-                  hex_of_any_bytes(runtime_dir->folder[0] ? runtime_dir->folder : NULL));
+    const struct message hello = {.type = MESSAGE_HELLO,
+                                  .rank = rank,
+                                  .folder = runtime_dir->folder[0] ? runtime_dir->folder : NULL};
 
     *keeper = channel_on(local_connect(keeper_name, err));
-    if (keeper->fd < 0)
-        json_decref(hello);
-    if (keeper->fd < 0 || channel_send(keeper, hello, clock_now() + SECOND, err) < 0)
+    if (keeper->fd < 0 || channel_send(keeper, message_pack(&hello), clock_now() + SECOND, err) < 0)
         return fail_with(err, STATUS_DEADLINE, "the node's keeper is gone: %s", err->text);
     return 0;
 }
@@ -63,20 +75,20 @@ static void lose_control(struct watcher *watcher, const char *why)
     attempt_end(&watcher->attempt, watcher->setup->grace);
 }
 
-static void send_message(struct watcher *watcher, json_t *message)
+static void send_message(struct watcher *watcher, struct message message)
 {
     int64_t deadline = clock_now() + watch_link_timeout(watcher->setup->options);
     struct error gone;
 
-    if (watcher->end->lost.status || watcher->done)
-        json_decref(message);
-    else if (channel_send(watcher->setup->keeper, message, deadline, &gone) < 0)
+    message.attempt = watcher->attempt_number;
+    if (!watcher->end->lost.status && !watcher->done &&
+        channel_send(watcher->setup->keeper, message_pack(&message), deadline, &gone) < 0)
         lose_control(watcher, gone.text);
 }
 
 static void warn(struct watcher *watcher, const char *text)
 {
-    send_message(watcher, json_pack("{so}", "warning", string_of_any_bytes(text)));
+    send_message(watcher, (struct message){.type = MESSAGE_WARNING, .text = text});
 }
 
 static void pass_on_warnings(struct watcher *watcher)
@@ -89,14 +101,14 @@ static void pass_on_warnings(struct watcher *watcher)
     strlist_free(&warnings);
 }
 
-static void send_exit(struct watcher *watcher, json_t *exit)
+static void send_exit(struct watcher *watcher, struct engine_exit exit)
 {
-    watcher->gave_0 = number_in(exit, "blame") == BLAME_NONE;
-    if (number_in(exit, "blame") <= BLAME_OWN)
-        watcher->own_status = (int)number_in(exit, "code");
+    watcher->gave_0 = exit.blame == BLAME_NONE;
+    if (exit.blame <= BLAME_OWN)
+        watcher->own_status = exit.code;
     if (!watcher->end->lost.status)
         watcher->answer_by = clock_now() + watch_link_timeout(watcher->setup->options);
-    send_message(watcher, json_pack("{so}", "exited", exit));
+    send_message(watcher, (struct message){.type = MESSAGE_EXITED, .exit = exit});
 }
 
 static bool comes_from_outside(const struct watcher *watcher, int number)
@@ -129,7 +141,7 @@ static void take_signal(struct watcher *watcher, int number)
     if (number == SIGINT && watcher->interrupts++)
         watcher->attempt.kill_at = clock_now();
     note_outside(watcher, number);
-    send_message(watcher, json_pack("{si}", "outside", number));
+    send_message(watcher, (struct message){.type = MESSAGE_SIGNALLED, .signal = number});
 }
 
 /* Gives whether one of them was a warning or a request to end. */
@@ -161,51 +173,90 @@ static bool finish_output(struct watcher *watcher)
     return true;
 }
 
-static int start_engine(struct watcher *watcher, const json_t *restart, struct error *err)
+static void prepare_on_thread(void *argument)
+{
+    struct preparation *work = argument;
+    const struct watcher_setup *setup = work->setup;
+
+    work->plan = (struct output_plan){setup->options, setup->host, setup->rank, setup->size,
+                                      .shares_console = setup->shares_console};
+    work->result = setup->prepare(setup->context, work->restart, &work->program,
+                                  &work->plan.log_folder, &work->err);
+    if (work->result == 0 && work->program.path)
+        output_open_logs(&work->plan);
+}
+
+static int prepare(struct watcher *watcher, const struct message *restart, struct error *err)
+{
+    struct preparation *work = &watcher->preparation;
+    int64_t timeout = watcher->setup->start_timeout, left = timeout;
+
+    work->setup = watcher->setup;
+    message_release(work->restart);
+    work->restart = restart ? message_keep(restart) : NULL;
+    if (thread_start(&work->thread, prepare_on_thread, work, err) < 0)
+        return -1;
+    /* In slices, so that a suspension counts as no more than one, and a signal is seen. */
+    for (; poll_one(work->thread.done, POLLIN, clock_now() + PREPARE_SLICE, err) <= 0;
+         left -= PREPARE_SLICE) {
+        if (take_signals(watcher) || left <= 0)
+            return fail_with(err, STATUS_DEADLINE,
+                             "gave up after %s (--start-timeout) waiting for the file system to "
+                             "give the command, the checkpoint or --log-dir; check its mounts",
+                             format_duration(timeout).text);
+    }
+    thread_finish(&work->thread);
+    if (work->result < 0)
+        *err = work->err;
+    return work->result;
+}
+
+static int start_engine(struct watcher *watcher, const struct message *restart, struct error *err)
 {
     const struct watcher_setup *setup = watcher->setup;
-    struct output_plan plan = {setup->options, setup->host, setup->rank,
-                               setup->size,    NULL,        setup->shares_console};
-    struct program program;
+    const struct preparation *prepared = &watcher->preparation;
 
     if (!finish_output(watcher))
         return fail(err, "nothing reads the last attempt's output");
-    if (setup->prepare(setup->context, restart, &program, &plan.log_folder, err) < 0)
+    if ((!restart && setup->check(setup->context, err) < 0) || prepare(watcher, restart, err) < 0)
         return -1;
     /* The signal probes have had a signal that came meanwhile, but a new engine would not. */
     (void)take_signals(watcher);
-    if (!program.path || watcher->outside)
+    if (!prepared->program.path || watcher->outside)
         return 0;
-    if (output_open(&watcher->output, &plan, err) < 0)
+    if (output_open(&watcher->output, &prepared->plan, err) < 0)
         return -1;
-    return attempt_start(&watcher->attempt, &program, setup->inherited, err);
+    return attempt_start(&watcher->attempt, &prepared->program, setup->inherited, err);
 }
 
-static void send_unstarted(struct watcher *watcher, const struct error *why)
+static void send_unstarted(struct watcher *watcher, struct error *why)
 {
-    send_exit(watcher, json_pack("{sisiso}", "blame", BLAME_UNSTARTED, "code", why->status, "what",
-                                 json_sprintf("cannot start: %s", why->text)));
+    error_set(why, why->status, "cannot start: %s", why->text);
+    send_exit(watcher, (struct engine_exit){
+                           .blame = BLAME_UNSTARTED, .code = why->status, .what = why->text});
 }
 
-static void begin(struct watcher *watcher, const json_t *restart)
+static void begin(struct watcher *watcher, const struct message *restart)
 {
     struct error err;
 
     attempt_reset(&watcher->attempt);
     watcher->cleared = watcher->was_slow_to_die = watcher->gave_0 = false;
     watcher->own_status = 0;
+    watcher->attempt_number = restart ? restart->attempt : 0;
     /* The order to restart may have crossed the news of a signal. */
     bool failed = !watcher->outside && start_engine(watcher, restart, &err) < 0;
     if (failed)
         (void)take_signals(watcher);
     if (watcher->outside && !watcher->attempt.engine)
-        send_exit(watcher, json_pack("{si}", "blame", BLAME_TOLD));
+        send_exit(watcher, (struct engine_exit){.blame = BLAME_TOLD});
     else if (failed)
         send_unstarted(watcher, &err);
     else if (!watcher->attempt.engine)
-        send_exit(watcher, json_pack("{si}", "blame", BLAME_NONE));
+        send_exit(watcher, (struct engine_exit){.blame = BLAME_NONE});
     else
-        send_message(watcher, json_pack("{si}", "started", watcher->attempt.engine));
+        send_message(watcher,
+                     (struct message){.type = MESSAGE_STARTED, .pid = watcher->attempt.engine});
 }
 
 static void forward_signals(struct watcher *watcher)
@@ -231,45 +282,59 @@ static void forward_signals(struct watcher *watcher)
     }
 }
 
-static void obey(struct watcher *watcher, const json_t *message)
+static void handle_message(struct watcher *watcher, const struct message *message)
 {
-    json_int_t to_pass_on = number_in(message, "pass_on");
+    struct message answer = {.type = MESSAGE_LIVENESS};
 
     if (!watcher->cleared)
         watcher->answer_by = NEVER;
-    if (json_object_get(message, "probe")) {
-        send_message(watcher, attempt_report_liveness(&watcher->attempt, message));
-    } else if (to_pass_on > 0 && to_pass_on < NSIG) {
-        note_outside(watcher, (int)to_pass_on);
-        watcher->to_pass_on = (int)to_pass_on;
+    switch (message->type) {
+    case MESSAGE_PROBE:
+        answer.liveness = attempt_liveness(&watcher->attempt, message->probe.examine);
+        answer.liveness.serial = message->probe.serial;
+        send_message(watcher, answer);
+        break;
+    case MESSAGE_FORWARD_SIGNAL:
+        note_outside(watcher, message->signal);
+        watcher->to_pass_on = message->signal;
         watcher->pass_on_at = clock_now() + OUTSIDE_TIMEOUT;
-    } else if (json_object_get(message, "end")) {
+        break;
+    case MESSAGE_STOP:
         attempt_end(&watcher->attempt, watcher->setup->grace);
-    } else if (json_object_get(message, "restart") && watcher->cleared) {
+        break;
+    case MESSAGE_RESTART:
         watcher->answer_by = NEVER;
-        begin(watcher, message);
-    } else if (json_object_get(message, "done")) {
-        watcher->end->status = (int)number_in(message, "done");
-        watcher->end->signal = (int)number_in(message, "signal");
+        if (watcher->cleared)
+            begin(watcher, message);
+        break;
+    case MESSAGE_DONE:
+        watcher->end->status = message->done.status;
+        watcher->end->signal = message->done.signal;
         watcher->done = true;
         /* The controller may have given up on this rank. */
         attempt_end(&watcher->attempt, 0);
-    } else if (string_in(message, "cut_off")) {
+        break;
+    case MESSAGE_CUT_OFF:
         watcher->end->cut_off = true;
-        lose_control(watcher, string_in(message, "cut_off"));
+        lose_control(watcher, message->text ? message->text : "");
+        break;
+    default:
+        break;
     }
 }
 
-static void handle_message(struct watcher *watcher)
+static void read_messages(struct watcher *watcher)
 {
+    struct message message;
     struct error gone;
-    json_t *message;
+    json_t *json;
     int got = 0;
 
-    while (!watcher->done && !watcher->end->lost.status &&
-           (got = channel_read(watcher->setup->keeper, &message, &gone)) > 0) {
-        obey(watcher, message);
-        json_decref(message);
+    while (got >= 0 && !watcher->done && !watcher->end->lost.status &&
+           (got = channel_read(watcher->setup->keeper, &json, &gone)) > 0) {
+        if ((got = message_parse(json, &message, &gone)) == 0)
+            handle_message(watcher, &message);
+        json_decref(json);
     }
     if (got < 0)
         lose_control(watcher, gone.text);
@@ -298,7 +363,7 @@ static void clear(struct watcher *watcher)
     watcher->cleared = true;
     if (!watcher->end->lost.status)
         watcher->answer_by = clock_now() + setup->grace + VERDICT_TIMEOUT;
-    send_message(watcher, json_pack("{sb}", "clear", stuck));
+    send_message(watcher, (struct message){.type = MESSAGE_CLEARED, .stuck = stuck});
 }
 
 static void mind_slow_death(struct watcher *watcher)
@@ -306,7 +371,7 @@ static void mind_slow_death(struct watcher *watcher)
     if (watcher->was_slow_to_die || !attempt_is_slow_to_die(&watcher->attempt))
         return;
     watcher->was_slow_to_die = true;
-    send_message(watcher, json_pack("{sb}", "slow_to_die", true));
+    send_message(watcher, (struct message){.type = MESSAGE_SLOW_TO_DIE});
 }
 
 static void step(struct watcher *watcher)
@@ -328,11 +393,11 @@ static void step(struct watcher *watcher)
     (void)take_signals(watcher);
     /* An engine that has ended by itself must be known to have before any order to end is read. */
     for (int pass = 0; pass < 2; pass++) {
-        json_t *exit = attempt_advance(&watcher->attempt);
-        if (exit)
+        struct engine_exit exit;
+        if (attempt_advance(&watcher->attempt, &exit))
             send_exit(watcher, exit);
         if (pass == 0) {
-            handle_message(watcher);
+            read_messages(watcher);
             forward_signals(watcher);
         }
         if (clock_now() >= watcher->answer_by)
@@ -357,7 +422,8 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
     watcher.answer_by = watcher.pass_on_at = NEVER;
     watcher.attempt = (struct attempt){.signal_relay = &watcher.signal_relay,
                                        .runtime_dir = setup->runtime_dir,
-                                       .output = &watcher.output};
+                                       .output = &watcher.output,
+                                       .texts = &watcher.texts};
     output_init(&watcher.output);
     if (signal_relay_open(&watcher.signal_relay, setup->inherited, &err) == 0) {
         begin(&watcher, NULL);
@@ -370,7 +436,8 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
     while (!watcher.cleared || (!watcher.done && !end->lost.status))
         step(&watcher);
     runtime_dir_close(setup->runtime_dir);
-    (void)channel_send(setup->keeper, json_pack("{sb}", "leaving", true), 0, &err);
+    (void)channel_send(setup->keeper, message_pack(&(struct message){.type = MESSAGE_LEAVING}), 0,
+                       &err);
     channel_close(setup->keeper);
     end->gave_0 = watcher.gave_0;
     if (!watcher.done)

@@ -2,8 +2,6 @@
 #ifndef RANKUP_WATCHER_WATCHER_H
 #define RANKUP_WATCHER_WATCHER_H
 
-#include <jansson.h>
-
 #include "net/channel.h"
 #include "options/watch_options.h"
 #include "proc/child.h"
@@ -12,6 +10,7 @@
 struct watcher_setup {
     const struct watch_options *options;
     int64_t grace;
+    int64_t start_timeout;
     const struct inherited *inherited;
     const char *host;
     int rank;
@@ -20,11 +19,13 @@ struct watcher_setup {
     struct channel *keeper; /* see watcher_greet */
     struct runtime_dir *runtime_dir;
 
+    /* Before the first attempt. It keeps its own deadline. */
+    int (*check)(void *context, struct error *err);
     /*
      * Makes an attempt's program, which has no path if there is nothing to run, and its log folder
-     * or NULL. restart is NULL for the first attempt.
+     * or NULL. restart is NULL for the first attempt. It runs on a thread that may be given up.
      */
-    int (*prepare)(void *context, const json_t *restart, struct program *program,
+    int (*prepare)(void *context, const struct message *restart, struct program *program,
                    const char **log_folder, struct error *err);
     void *context;
 };

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "util/json.h"
 #include "watcher/oom.h"
 #include "watcher/output.h"
 #include "watcher/symptom.h"
@@ -180,11 +179,11 @@ TEST(the_status_of_mpi_abort_is_read_from_each_mpi)
 static void assert_words(int64_t after, const char *of_stdout, bool stderr_is_stale)
 {
     const struct symptom symptom = symptom_at_exit(tails, 1, START + after);
-    json_t *words = symptom_pack_words(&symptom, tails, NULL, START + after);
+    char quoted[OUTPUT_STREAMS][TAIL_TEXT_MAX];
+    const struct last_words words = symptom_pick_words(&symptom, tails, quoted, START + after);
 
-    assert_string_equal(string_in(words, "stdout"), of_stdout);
-    assert_int_equal(flag_in(words, "stderr_is_stale"), stderr_is_stale);
-    json_decref(words);
+    assert_string_equal(words.of_stdout, of_stdout);
+    assert_int_equal(words.stderr_is_stale, stderr_is_stale);
 }
 
 TEST(stdout_is_quoted_where_it_may_tell_more)
@@ -225,8 +224,9 @@ TEST(any_bytes_give_last_words_that_json_takes)
             bytes[i] = (char)random_below(&seed, 256);
         tail_add(&tails[random_below(&seed, 2)], bytes, count, now);
         const struct symptom symptom = symptom_while_alive(tails, 0, now);
-        json_t *all =
-            json_pack("[so]", symptom.detail, symptom_pack_words(&symptom, tails, "", now));
+        char quoted[OUTPUT_STREAMS][TAIL_TEXT_MAX];
+        const struct last_words words = symptom_pick_words(&symptom, tails, quoted, now);
+        json_t *all = json_pack("[sss]", symptom.detail, words.of_stdout, words.of_stderr);
         assert_non_null(all);
         json_decref(all);
     }
@@ -242,8 +242,11 @@ TEST(the_last_words_outlast_the_streams)
     struct error err;
 
     output_init(&output);
-    assert_int_equal(
-        output_open(&output, &(struct output_plan){&options, "h", 0, 2, NULL, true}, &err), 0);
+    assert_int_equal(output_open(&output,
+                                 &(struct output_plan){&options, "h", 0, 2, .logs = {-1, -1},
+                                                       .shares_console = true},
+                                 &err),
+                     0);
     assert_int_equal(write(output.engine_fds[OUTPUT_STDERR], "last", 4), 4);
     assert_true(output_close(&output, clock_now() + MINUTE, -1));
     output_copy_tails(&output, tails, 0);

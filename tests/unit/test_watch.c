@@ -3,9 +3,7 @@
 #include <signal.h>
 
 #include "control/control.h"
-#include "control/verdict.h"
-#include "util/json.h"
-#include "util/log.h"
+#include "control/hang.h"
 #include "util/number.h"
 #include "util/signals.h"
 #include "watcher/tagger.h"
@@ -71,69 +69,103 @@ TEST(signals_and_rank_lists_are_read_as_people_type_them)
 
 static const struct watch_options plain;
 static struct control *control;
-static json_t *told; /* all that the controller has told, merged */
+static struct message told[MESSAGE_TYPES]; /* the last of each type that the controller has sent */
+static bool wants_restart;
+static struct text said;
 
-static void note(void *context, json_t *message)
+static bool has_told(enum message_type type)
 {
-    (void)context;
-    assert_int_equal(json_object_update(told, message), 0);
-    json_decref(message);
+    return told[type].type == type;
 }
 
-static void handle_message(int64_t now, int rank, const char *key, json_t *value)
+static void step(int64_t now, struct event event)
 {
-    json_t *message = json_pack("{siso}", "rank", rank, key, value);
+    for (bool has_event = true; has_event;) {
+        struct actions actions = {0};
+        control_step(control, &event, (struct instant){now, now + HOUR}, &actions);
+        has_event = false;
+        for (const struct action *at = actions.items; at && at < actions.items + actions.count;
+             at++) {
+            if (at->type == ACTION_SEND)
+                told[at->message.type] = at->message;
+            if (at->type == ACTION_LOG)
+                text_add(&said, "%s\n", at->text);
+            wants_restart |= at->type == ACTION_RENEW;
+            has_event |= at->type == ACTION_ASK_STEP_STATE;
+        }
+        event = (struct event){.type = EVENT_SLURM_ANSWERED, .slurm = SLURM_ABSENT};
+        actions_free(&actions);
+    }
+}
 
-    control_handle(control, message, now);
-    control_tick(control, now);
-    json_decref(message);
+static void tick(int64_t now)
+{
+    step(now, (struct event){.type = EVENT_TIMER});
+}
+
+static void hear(int64_t now, int rank, struct message message)
+{
+    message.rank = rank;
+    step(now, (struct event){.type = EVENT_MESSAGE, .message = &message});
+    tick(now);
 }
 
 /* Three ranks, each on its own node. */
+static void open_job(const struct watch_options *options, const char *resume_pattern)
+{
+    static const struct rank_place places[] = {{0, "h", NULL}, {1, "h", NULL}, {2, "h", NULL}};
+    const struct control_settings settings = {options, SECOND, MINUTE,
+                                              .resume_pattern = resume_pattern};
+
+    memset(told, 0, sizeof(told));
+    wants_restart = false;
+    text_free(&said);
+    control = control_open(&settings, places, 3, (struct instant){0, HOUR});
+}
+
 static void start_job(const struct watch_options *options)
 {
-    const struct control_rules rules = {options, SECOND, NULL, note, NULL};
-    json_t *rows = json_array();
+    open_job(options, NULL);
+    for (int rank = 0; rank < 3; rank++)
+        hear(0, rank, (struct message){MESSAGE_STARTED, .pid = 100 + rank});
+}
 
-    for (int rank = 0; rank < 3; rank++)
-        json_array_append_new(rows,
-                              json_pack("{sisiss}", "rank", rank, "node_rank", rank, "host", "h"));
-    told = json_object();
-    assert_non_null(control = control_open(&rules, NULL, rows, &err));
-    json_decref(rows);
-    for (int rank = 0; rank < 3; rank++)
-        handle_message(0, rank, "started", json_integer(100 + rank));
+static void ends(int64_t now, int rank, struct engine_exit exit)
+{
+    hear(now, rank, (struct message){MESSAGE_EXITED, .exit = exit});
 }
 
 static void exits(int64_t now, int rank, enum blame blame, int code, int age)
 {
-    handle_message(now, rank, "exited",
-                   json_pack("{sisisisi}", "blame", blame, "code", code, "signal",
-                             code > 128 ? code - 128 : 0, "age", age));
+    ends(now, rank, (struct engine_exit){blame, code, code > 128 ? code - 128 : 0, .age = age});
+}
+
+static void signals(int64_t now, int rank, int number)
+{
+    hear(now, rank, (struct message){MESSAGE_SIGNALLED, .signal = number});
 }
 
 static void clear_all(int64_t now)
 {
     for (int rank = 0; rank < 3; rank++)
-        handle_message(now, rank, "clear", json_false());
+        hear(now, rank, (struct message){.type = MESSAGE_CLEARED});
 }
 
 static void assert_done(int status)
 {
     assert_true(control_is_done(control));
-    assert_int_equal(number_in(told, "done"), status);
+    assert_int_equal(told[MESSAGE_DONE].done.status, status);
     control_close(control);
-    json_decref(told);
 }
 
 TEST(a_lost_connection_waits_a_second_for_its_cause)
 {
     start_job(&plain);
     exits(100, 0, BLAME_PEER, 10, 0);
-    assert_false(flag_in(told, "end"));
-    assert_int_equal(control_next_tick(control), 1100);
+    assert_false(has_told(MESSAGE_STOP));
+    assert_int_equal(control_deadline(control), 1100);
     exits(900, 2, BLAME_OWN, 12, 0);
-    assert_true(flag_in(told, "end"));
+    assert_true(has_told(MESSAGE_STOP));
     exits(950, 1, BLAME_TOLD, 143, 0);
     clear_all(1000);
     assert_done(12);
@@ -156,15 +188,15 @@ TEST(a_signal_from_outside_excuses_its_own_victims_and_stops_restarts)
     start_job(&options);
     for (int rank = 0; rank < 3; rank++)
         exits(10, rank, BLAME_OWN, 128 + SIGHUP, 0);
-    handle_message(20, 1, "outside", json_integer(SIGTERM));
+    signals(20, 1, SIGTERM);
     clear_all(30);
     assert_done(143);
     start_job(&options);
     for (int rank = 0; rank < 3; rank++)
         exits(10, rank, BLAME_OWN, 7, 0);
     clear_all(20);
-    assert_true(control_wants_restart(control));
-    handle_message(30, 1, "outside", json_integer(SIGTERM));
+    assert_true(wants_restart);
+    signals(30, 1, SIGTERM);
     assert_done(143);
 }
 
@@ -174,7 +206,7 @@ TEST(a_job_that_has_finished_is_not_cancelled)
         start_job(&plain);
         for (int rank = 0; rank < 3; rank++)
             exits(10, rank, BLAME_NONE, 0, 0);
-        handle_message(late ? 5000 : 20, 1, "outside", json_integer(SIGTERM));
+        signals(late ? 5000 : 20, 1, SIGTERM);
         clear_all(5000);
         assert_done(late ? 0 : 143);
     }
@@ -187,16 +219,15 @@ TEST(a_handler_that_exits_before_the_watcher_has_the_signal_is_no_failure)
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         start_job(&plain);
         exits(10, 0, BLAME_OWN, codes[i], 0);
-        handle_message(delays[i], 1, "outside", json_integer(SIGTERM));
+        signals(delays[i], 1, SIGTERM);
         clear_all(5000);
         assert_done(expected[i]);
     }
     start_job(&plain);
     for (int rank = 0; rank < 3; rank++)
-        handle_message(10, rank, "exited",
-                       json_pack("{sisi}", "blame", BLAME_OWN, "code", 128 + SIGUSR1));
-    assert_false(flag_in(told, "end"));
-    control_tick(control, control_next_tick(control));
+        ends(10, rank, (struct engine_exit){BLAME_OWN, .code = 128 + SIGUSR1});
+    assert_false(has_told(MESSAGE_STOP));
+    tick(control_deadline(control));
     clear_all(2000);
     assert_done(138);
 }
@@ -208,57 +239,37 @@ TEST(a_node_that_never_answers_ends_the_job_without_a_restart)
     start_job(&options);
     for (int rank = 0; rank < 2; rank++) {
         exits(10, rank, BLAME_PEER, 1, 0);
-        handle_message(10, rank, "pulse", json_integer(9));
+        hear(10, rank, (struct message){MESSAGE_LIVENESS, .liveness.serial = 9});
     }
     while (!control_is_done(control)) {
-        assert_true(control_next_tick(control) < MINUTE);
-        control_tick(control, control_next_tick(control));
+        assert_true(control_deadline(control) < MINUTE);
+        tick(control_deadline(control));
     }
     assert_done(124);
 }
 
-static void answer_probe(int64_t now, int rank, const char *fields)
+static void answer_probe(int64_t now, int rank, bool timed_out)
 {
-    json_t *liveness = json_loads(fields, 0, NULL);
-
-    json_object_set(liveness, "pulse", json_object_get(told, "probe"));
-    json_object_set_new(liveness, "rank", json_integer(rank));
-    control_handle(control, liveness, now);
-    control_tick(control, now);
-    json_decref(liveness);
+    hear(now, rank,
+         (struct message){MESSAGE_LIVENESS,
+                          .liveness = {told[MESSAGE_PROBE].probe.serial, .waited = timed_out,
+                                       .timed_out = timed_out}});
 }
-
-static struct text said;
-
-static void note_said(const char *lines)
-{
-    text_add(&said, "%s", lines);
-}
-
-static void listen_anew(void)
-{
-    text_free(&said);
-    log_redirect(note_said);
-}
-
-#define TIMED_OUT "{\"waited\":true,\"timed_out\":true}"
 
 TEST(a_time_out_is_examined_before_any_term_even_if_a_lost_connection_shows_first)
 {
     start_job(&plain);
-    listen_anew();
-    handle_message(100, 0, "exited",
-                   json_pack("{sisisb}", "blame", BLAME_PEER, "code", 7, "waited", true));
-    control_tick(control, 1100);
+    ends(100, 0, (struct engine_exit){BLAME_PEER, 7, .waited = true});
+    tick(1100);
     for (int rank = 0; rank < 3; rank++)
-        answer_probe(1100, rank, rank == 2 ? TIMED_OUT : "{}");
-    int64_t later_on = control_next_tick(control);
-    control_tick(control, later_on);
-    assert_true(flag_in(told, "examine"));
-    assert_false(flag_in(told, "end"));
+        answer_probe(1100, rank, rank == 2);
+    int64_t later_on = control_deadline(control);
+    tick(later_on);
+    assert_true(told[MESSAGE_PROBE].probe.examine);
+    assert_false(has_told(MESSAGE_STOP));
     for (int rank = 0; rank < 3; rank++)
-        answer_probe(later_on, rank, rank == 2 ? TIMED_OUT : "{}");
-    assert_true(flag_in(told, "end"));
+        answer_probe(later_on, rank, rank == 2);
+    assert_true(has_told(MESSAGE_STOP));
     clear_all(later_on);
     assert_done(7);
     assert_contains(said.data,
@@ -269,11 +280,10 @@ TEST(a_time_out_is_examined_before_any_term_even_if_a_lost_connection_shows_firs
 static const char *verdict_on_waits(const char *const collectives[3], int only_told)
 {
     start_job(&plain);
-    listen_anew();
     for (int rank = 0; rank < 3; rank++)
-        handle_message(100, rank, "exited",
-                       json_pack("{sisisbss}", "blame", BLAME_TIMEOUT, "code", 134, "waited",
-                                 rank != only_told, "detail", collectives[rank]));
+        ends(100, rank,
+             (struct engine_exit){BLAME_TIMEOUT, 134, .waited = rank != only_told,
+                                  .detail = collectives[rank]});
     clear_all(200);
     assert_done(134);
     return said.data;
@@ -308,12 +318,11 @@ TEST(a_node_that_is_lost_after_its_ranks_gave_0_only_rules_out_a_restart)
 
     for (int code = 0; code < 2; code++) {
         start_job(&options);
-        listen_anew();
         exits(10, 1, BLAME_NONE, 0, 0);
-        control_lose_node(control, 1, "it is gone", 20);
-        control_tick(control, 20);
+        step(20, (struct event){EVENT_NODE_LOST, "it is gone", .node = 1});
+        tick(20);
         assert_contains(said.data, "warning: rank 1 on h: the job goes on");
-        assert_false(flag_in(told, "end"));
+        assert_false(has_told(MESSAGE_STOP));
         exits(30, 0, BLAME_NONE, 0, 0);
         exits(30, 2, code ? BLAME_OWN : BLAME_NONE, code, 0);
         clear_all(40);
@@ -327,56 +336,117 @@ TEST(a_process_that_is_slow_to_die_gets_a_minute_and_the_job_its_restart)
 
     start_job(&options);
     exits(0, 0, BLAME_OWN, 1, 0);
-    handle_message(SECOND + SIGKILL_NOTICE, 1, "slow_to_die", json_true());
-    control_tick(control, SECOND + MINUTE);
+    hear(SECOND + SIGKILL_NOTICE, 1, (struct message){.type = MESSAGE_SLOW_TO_DIE});
+    tick(SECOND + MINUTE);
     clear_all(SECOND + MINUTE);
-    assert_true(control_wants_restart(control));
+    assert_true(wants_restart);
     control_close(control);
-    json_decref(told);
 }
 
-/* null stands for a rank that has ended with 0. */
-static const char *diagnosis(const char *answers)
+#define TIMED_OUT                                                                                  \
+    {                                                                                              \
+        .waited = true, .timed_out = true                                                          \
+    }
+#define LEFT                                                                                       \
+    {                                                                                              \
+        .serial = HAS_LEFT                                                                         \
+    }
+#define MUTE                                                                                       \
+    {                                                                                              \
+        .serial = IS_MUTE                                                                          \
+    }
+#define DIAGNOSIS(...) diagnosis((const struct liveness[3]){__VA_ARGS__})
+
+/* These serials stand for a rank that has ended with 0, and one that has not answered. */
+enum { HAS_LEFT = 1, IS_MUTE };
+
+static const char *diagnosis(const struct liveness answers[3])
 {
+    static const struct rank_place place = {.host = "h"};
     static struct failure failure;
-    json_t *all = json_loads(answers, 0, NULL), *row = json_pack("{ss}", "host", "h");
+    struct message messages[3];
     struct rank_record records[3];
 
-    for (size_t i = 0; i < COUNT_OF(records); i++)
-        records[i] = (struct rank_record){
-            .row = row,
-            .stage = json_is_null(json_array_get(all, i)) ? RANK_EXITED : RANK_RUNNING,
-            .blame = json_is_null(json_array_get(all, i)) ? BLAME_NONE : BLAME_TOLD,
-            .liveness = json_array_get(all, i),
-            .waited = flag_in(json_array_get(all, i), "waited"),
-            .timed_out = flag_in(json_array_get(all, i), "timed_out")};
-    verdict_diagnose_hang(&(struct job_state){.ranks = records, .size = 3}, MINUTE, &failure);
-    json_decref(all);
-    json_decref(row);
+    for (size_t i = 0; i < COUNT_OF(records); i++) {
+        bool has_left = answers[i].serial == HAS_LEFT;
+        messages[i].liveness = answers[i];
+        records[i] =
+            (struct rank_record){.place = &place,
+                                 .stage = has_left ? RANK_EXITED : RANK_RUNNING,
+                                 .blame = has_left ? BLAME_NONE : BLAME_TOLD,
+                                 .answer = answers[i].serial == IS_MUTE ? NULL : &messages[i],
+                                 .waited = answers[i].waited,
+                                 .timed_out = answers[i].timed_out};
+    }
+    hang_diagnose_silence(&(struct job_state){.ranks = records, .size = 3}, MINUTE, &failure);
     return failure.text;
 }
 
 TEST(a_hang_is_laid_to_the_likeliest_rank)
 {
-    assert_contains(diagnosis("[{\"silent\":60000},{\"silent\":62000},{\"silent\":61000}]"),
+    assert_contains(DIAGNOSIS({.silent = 60000}, {.silent = 62000}, {.silent = 61000}),
                     "rank 1 on h fell silent first, 62s ago");
-    assert_contains(
-        diagnosis("[{\"stack\":\"a\",\"silent\":9},{\"stack\":\"a\"},{\"stack\":\"b\"}]"),
-        "rank 2 on h is alone in its Python stack");
-    assert_contains(diagnosis("[{\"silent\":9},{\"condition\":\"is in disk sleep\"},{}]"),
+    assert_contains(DIAGNOSIS({.stack = "a", .silent = 9}, {.stack = "a"}, {.stack = "b"}),
+                    "rank 2 on h is alone in its Python stack");
+    assert_contains(DIAGNOSIS({.silent = 9}, {.condition = "is in disk sleep"}),
                     "rank 1 on h is in disk sleep");
-    assert_contains(
-        diagnosis("[{\"condition\":\"is in disk sleep\"},{\"condition\":\"is stopped\"}]"),
-        "rank 1 on h is stopped");
-    assert_contains(diagnosis("[{}]"), "rank 1 on h does not answer, like 1 more");
-    assert_contains(diagnosis("[{\"silent\":9},null,{}]"), "rank 1 on h left early, with status 0");
-    assert_contains(diagnosis("[null,null,{\"silent\":1000}]"),
+    assert_contains(DIAGNOSIS({.condition = "is in disk sleep"}, {.condition = "is stopped"}, MUTE),
+                    "rank 1 on h is stopped");
+    assert_contains(DIAGNOSIS({0}, MUTE, MUTE), "rank 1 on h does not answer, like 1 more");
+    assert_contains(DIAGNOSIS({.silent = 9}, LEFT), "rank 1 on h left early, with status 0");
+    assert_contains(DIAGNOSIS(LEFT, LEFT, {.silent = 1000}),
                     "rank 2 on h fell silent first, 1s ago; ranks 0-1 had ended with 0");
-    assert_contains(diagnosis("[null,{},{\"raised\":60000}]"),
+    assert_contains(DIAGNOSIS(LEFT, {0}, {.raised = 60000}),
                     "rank 2 on h raised an exception 1m ago, and hung on; rank 0 had ended with 0");
-    assert_contains(diagnosis("[" TIMED_OUT ",{},{}]"),
-                    "rank 1 on h never came; rank 2 did not time out either");
-    assert_contains(diagnosis("[" TIMED_OUT ",null," TIMED_OUT "]"), "rank 1 on h left early");
+    assert_contains(DIAGNOSIS(TIMED_OUT), "rank 1 on h never came; rank 2 did not time out either");
+    assert_contains(DIAGNOSIS(TIMED_OUT, LEFT, TIMED_OUT), "rank 1 on h left early");
+}
+
+TEST(a_search_for_the_checkpoint_that_never_ends_fails_the_job_at_a_deadline)
+{
+    const struct watch_options options = {.restarts = 1};
+
+    open_job(&options, "step-*");
+    for (int rank = 0; rank < 3; rank++)
+        exits(10, rank, BLAME_OWN, 7, 0);
+    clear_all(20);
+    step(30, (struct event){.type = EVENT_RENEWED});
+    assert_false(has_told(MESSAGE_RESTART));
+    tick(control_deadline(control));
+    assert_contains(said.data, "cannot restart the job: the file system has not listed");
+    assert_done(7);
+}
+
+TEST(watchers_that_all_fall_mute_are_a_hang_unless_the_job_is_suspended)
+{
+    const struct watch_options options = {.hang_timeout = MINUTE};
+
+    start_job(&options);
+    while (control_deadline(control) < HOUR)
+        step(control_deadline(control), (struct event){.type = EVENT_TIMER, .suspended = true});
+    assert_false(has_told(MESSAGE_STOP));
+    while (!has_told(MESSAGE_STOP))
+        tick(control_deadline(control));
+    assert_int_equal(control_job(control)->first.blame, BLAME_HUNG);
+    control_close(control);
+}
+
+TEST(a_message_arrives_as_it_was_sent_or_is_refused)
+{
+    const struct message sent = {MESSAGE_RESTART, 3, 2, .restart = {"ab", 23203, "step-\xff"}};
+    json_t *json = message_pack(&sent);
+    struct message got;
+
+    assert_int_equal(message_parse(json, &got, &err), 0);
+    assert_true(got.type == sent.type && got.rank == 3 && got.attempt == 2);
+    assert_string_equal(got.restart.resume, "step-\xff");
+    assert_int_equal(got.restart.nccl_version, 23203);
+    json_decref(json);
+    json = message_pack(&(struct message){.type = MESSAGE_EXITED});
+    assert_int_equal(json_object_del(json_object_get(json, "body"), "exit.blame"), 0);
+    assert_int_equal(message_parse(json, &got, &err), -1);
+    assert_contains(err.text, "exit.blame");
+    json_decref(json);
 }
 
 int main(void)
@@ -398,6 +468,9 @@ int main(void)
         cmocka_unit_test(a_node_that_is_lost_after_its_ranks_gave_0_only_rules_out_a_restart),
         cmocka_unit_test(a_process_that_is_slow_to_die_gets_a_minute_and_the_job_its_restart),
         cmocka_unit_test(a_hang_is_laid_to_the_likeliest_rank),
+        cmocka_unit_test(a_search_for_the_checkpoint_that_never_ends_fails_the_job_at_a_deadline),
+        cmocka_unit_test(watchers_that_all_fall_mute_are_a_hang_unless_the_job_is_suspended),
+        cmocka_unit_test(a_message_arrives_as_it_was_sent_or_is_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

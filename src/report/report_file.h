@@ -1,19 +1,15 @@
-/* The JSON of --report. docs/watching.md describes its fields. */
-#ifndef RANKUP_REPORT_REPORT_H
-#define RANKUP_REPORT_REPORT_H
+/* The file of --report, which the head writes, or a rank if the job fails without one. */
+#ifndef RANKUP_REPORT_REPORT_FILE_H
+#define RANKUP_REPORT_REPORT_FILE_H
 
 #include "control/job_state.h"
 #include "util/error.h"
 
-/* The current attempt's entry in "attempts". */
-json_t *report_of_attempt(const struct job_state *job);
-json_t *report_of_job(const struct job_state *job);
 /* Takes the reference to report. A reader sees the old file or the new one, never a part. */
 int report_write(const char *path, json_t *report, struct error *err);
 
-/* The first report of a run. It replaces that of an earlier run, but not this one's early failure.
- */
-int report_begin(const char *path, const struct job_state *job, struct error *err);
+/* A run's first report. It replaces that of an earlier run, but not this one's early failure. */
+int report_begin(const char *path, const struct run_ids *ids, struct error *err);
 
 /* A failure that the controller cannot report. */
 struct early_failure {

@@ -5,15 +5,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "keeper/finalize.h"
-#include "util/log.h"
+#include "proc/task.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 pid_t __wrap_fork(void);
 int __wrap_kill(pid_t pid, int number);
 
 static int kills;
-static struct text said;
 
 /* It keeps the caller's pipe from hanging up, as another child's copy would. */
 pid_t __wrap_fork(void)
@@ -33,27 +31,22 @@ int __wrap_kill(pid_t pid, int number)
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-static void note_said(const char *lines)
+TEST(a_task_that_could_not_be_forked_is_not_signalled)
 {
-    text_add(&said, "%s", lines);
-}
+    struct task task = TASK_NONE;
+    struct error err;
 
-TEST(a_writer_that_could_not_be_forked_is_not_signalled)
-{
-    static const struct job_state job_state = {.first.rank = -1};
-
-    log_redirect(note_said);
-    finalize_write_report(&job_state, "r.json");
-    finalize_write_report(&job_state, "r.json");
+    assert_int_equal(task_start(&task, NULL, NULL, &err), -1);
+    assert_int_equal(task_start(&task, NULL, NULL, &err), -1);
+    task_cancel(&task);
     assert_int_equal(kills, 0);
-    assert_contains(said.data, "the report r.json may not be written");
-    text_free(&said);
+    assert_contains(err.text, "check ulimit");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_writer_that_could_not_be_forked_is_not_signalled),
+        cmocka_unit_test(a_task_that_could_not_be_forked_is_not_signalled),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

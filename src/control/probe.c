@@ -1,0 +1,115 @@
+#include "control/probe.h"
+
+#include "control/failures.h"
+#include "control/hang.h"
+#include "util/memory.h"
+
+enum {
+    LIVENESS_TIMEOUT = 5 * SECOND,
+    /* Ranks that came to a collective this much later than the first time out that much later. */
+    TIMEOUT_SPREAD = 4 * SECOND,
+};
+
+static void send_probe(struct control *control, bool examine, int64_t timeout)
+{
+    struct probing *probing = &control->probing;
+
+    for (int rank = 0; rank < control->job.size; rank++) {
+        message_release(control->job.ranks[rank].answer);
+        control->job.ranks[rank].answer = NULL;
+    }
+    probing->answers = 0;
+    probing->sent_at = control->now.monotonic;
+    probing->examines = examine;
+    phase_set_timer(control, TIMER_LIVENESS, timeout);
+    action_send(control,
+                (struct message){.type = MESSAGE_PROBE, .probe = {++probing->serial, examine}});
+}
+
+void probe_note_start(struct control *control)
+{
+    int64_t timeout = control->settings.options->hang_timeout;
+
+    control->probing.last_life = control->now.monotonic;
+    if (timeout && control->phase == PHASE_RUNNING && control->timers[TIMER_LIVENESS] == NEVER)
+        phase_set_timer(control, TIMER_PROBE, timeout);
+}
+
+void probe_for_silence(struct control *control)
+{
+    send_probe(control, false, LIVENESS_TIMEOUT);
+}
+
+/* A rank that has timed out breaks its peers' connections, so they may be the first to end. */
+void probe_for_timeouts(struct control *control)
+{
+    bool examine = control->probing.saw_timeout;
+
+    send_probe(control, examine, examine ? LIVENESS_TIMEOUT : GATHER_TIME);
+}
+
+void probe_handle_answer(struct control *control, const struct message *message)
+{
+    const struct liveness *liveness = &message->liveness;
+    struct rank_record *record = &control->job.ranks[message->rank];
+    struct probing *probing = &control->probing;
+
+    if (liveness->serial != probing->serial || record->answer ||
+        control->timers[TIMER_LIVENESS] == NEVER)
+        return;
+    record->answer = message_keep(message);
+    if (record->stage < RANK_EXITED) {
+        record->waited = liveness->waited;
+        record->timed_out = liveness->timed_out;
+        replace_string(&record->detail, liveness->detail);
+    }
+    probing->last_life =
+        later(probing->last_life, control->now.monotonic - later(liveness->silent, 0));
+    if (++probing->answers == control->job.size - control->job.lost)
+        probe_evaluate(control, false);
+}
+
+static void log_stacks(struct control *control)
+{
+    struct strlist stacks = {0};
+
+    hang_list_stacks(&control->job, &stacks);
+    for (size_t i = 0; i < stacks.count; i++)
+        action_log(control, "%s", stacks.items[i]);
+    strlist_free(&stacks);
+}
+
+static void evaluate_silence(struct control *control, bool suspended)
+{
+    int64_t timeout = control->settings.options->hang_timeout;
+    struct probing *probing = &control->probing;
+    struct failure hang;
+
+    if (suspended)
+        probing->last_life = control->now.monotonic;
+    /* Silence counts up to the probe, or the wait for a missing answer would add to it. */
+    if (probing->last_life + timeout > probing->sent_at) {
+        control->timers[TIMER_PROBE] = probing->last_life + timeout;
+    } else if (!probing->examines) {
+        send_probe(control, true, LIVENESS_TIMEOUT);
+    } else {
+        log_stacks(control);
+        hang_diagnose_silence(&control->job, timeout, &hang);
+        hang.onset = control->now;
+        failures_consider(control, &hang);
+    }
+}
+
+void probe_evaluate(struct control *control, bool suspended)
+{
+    control->timers[TIMER_LIVENESS] = NEVER;
+    if (control->phase == PHASE_RUNNING) {
+        evaluate_silence(control, suspended);
+    } else if (!control->probing.saw_timeout && hang_has_timeout(&control->job)) {
+        control->probing.saw_timeout = true;
+        phase_set_timer(control, TIMER_PHASE, TIMEOUT_SPREAD);
+    } else {
+        log_stacks(control);
+        failures_stop_ranks(control);
+    }
+}

@@ -1,0 +1,232 @@
+#include "keeper/executor.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "control/report.h"
+#include "engine/resume.h"
+#include "keeper/slurm.h"
+#include "report/report_file.h"
+#include "util/file.h"
+#include "util/json.h"
+#include "util/log.h"
+#include "util/memory.h"
+
+static struct instant instant_now(void)
+{
+    return (struct instant){clock_now(), clock_wall()};
+}
+
+static int read_places(struct executor *executor, struct error *err)
+{
+    size_t size = json_array_size(executor->rows);
+
+    executor->places = allocate(size, sizeof(*executor->places));
+    for (size_t i = 0; i < size; i++) {
+        const json_t *row = json_array_get(executor->rows, i);
+        size_t rank = (size_t)number_in(row, "rank"), node = (size_t)number_in(row, "node_rank");
+        if (rank >= size || executor->places[rank].row || node >= size || !string_in(row, "host"))
+            return fail(err, "the ranks do not add up to a job; use one rankup on all nodes");
+        executor->places[rank] = (struct rank_place){(int)node, string_in(row, "host"), row};
+    }
+    return 0;
+}
+
+struct executor *executor_open(const struct executor_host *host,
+                               const struct keeper_settings *settings, const json_t *job,
+                               json_t *rows, struct error *err)
+{
+    struct executor *executor = allocate(1, sizeof(*executor));
+    char *resume = NULL;
+
+    *executor = (struct executor){
+        .host = *host, .rows = json_incref(rows), .resume_marker = settings->resume_marker};
+    for (int i = 0; i < EXECUTOR_TASKS; i++)
+        executor->tasks[i] = TASK_NONE;
+    if (read_places(executor, err) < 0 ||
+        any_bytes_of_hex(json_object_get(job, "report"), &executor->report, err) < 0 ||
+        any_bytes_of_hex(json_object_get(job, "resume_pattern"), &executor->resume_pattern, err) <
+            0 ||
+        any_bytes_of_hex(json_object_get(job, "resume"), &resume, err) < 0) {
+        executor_close(executor);
+        return NULL;
+    }
+    const struct control_settings control = {
+        .options = settings->watch,
+        .grace = settings->grace,
+        .start_timeout = settings->start_timeout,
+        .ids = {string_in(job, "job"), string_in(job, "step"), string_in(job, "run_id"),
+                string_in(job, "array_job"), string_in(job, "array_task")},
+        .report = executor->report,
+        .resume_pattern = executor->resume_pattern,
+        .resume = resume};
+    executor->control =
+        control_open(&control, executor->places, (int)json_array_size(rows), instant_now());
+    free(resume);
+    return executor;
+}
+
+void executor_close(struct executor *executor)
+{
+    if (!executor)
+        return;
+    for (int i = 0; i < EXECUTOR_TASKS; i++)
+        task_cancel(&executor->tasks[i]);
+    control_close(executor->control);
+    json_decref(executor->rows);
+    free(executor->places);
+    free(executor->report);
+    free(executor->resume_pattern);
+    free(executor);
+}
+
+/* The tasks below write their result, or after a failure its reason, and exit with 0 or 1. */
+static int answer(int fd, int result, const char *value, const struct error *err)
+{
+    const char *text = result < 0 ? err->text : value ? value : "";
+
+    return fd_write_all(fd, text, strlen(text)) < 0 || result < 0;
+}
+
+static int find_checkpoint(void *argument, int fd)
+{
+    const struct executor *executor = argument;
+    struct error err;
+    char *path = NULL;
+    int result = resume_pick(executor->resume_pattern, executor->resume_marker, &path, &err);
+
+    return answer(fd, result, path, &err);
+}
+
+static int write_report(void *argument, int fd)
+{
+    const struct executor *executor = argument;
+    struct error err;
+    int result =
+        report_write(executor->report, report_of_job(control_job(executor->control)), &err);
+
+    return answer(fd, result, NULL, &err);
+}
+
+static int requeue(void *argument, int fd)
+{
+    struct error err;
+
+    (void)argument;
+    return answer(fd, slurm_requeue_job(&err), NULL, &err);
+}
+
+/* These two exit with the state. */
+static int ask_job_state(void *argument, int fd)
+{
+    (void)argument, (void)fd;
+    return (int)slurm_ask_job_state();
+}
+
+static int ask_step_state(void *argument, int fd)
+{
+    (void)argument, (void)fd;
+    return (int)slurm_ask_step_state();
+}
+
+static void start_task(struct executor *executor, enum executor_task which, int (*run)(void *, int))
+{
+    struct task *task = &executor->tasks[which];
+    struct error err;
+
+    executor->is_awaited[which] = true;
+    /* executor_serve takes it for a task that has failed. */
+    if (task_start(task, run, executor, &err) == 0)
+        return;
+    if (which == TASK_REPORT)
+        text_add(&task->output, "the report %s may not be written: ", executor->report);
+    text_add(&task->output, "%s", err.text);
+}
+
+static void execute(struct executor *executor, const struct action *action)
+{
+    switch (action->type) {
+    case ACTION_SEND:
+        executor->host.send_all(executor->host.context, &action->message);
+        break;
+    case ACTION_LOG:
+        log_message("%s", action->text);
+        break;
+    case ACTION_RENEW:
+        executor->host.renew(executor->host.context);
+        break;
+    case ACTION_FIND_CHECKPOINT:
+        start_task(executor, TASK_CHECKPOINT, find_checkpoint);
+        break;
+    case ACTION_ASK_JOB_STATE:
+        start_task(executor, TASK_SLURM, ask_job_state);
+        break;
+    case ACTION_ASK_STEP_STATE:
+        start_task(executor, TASK_SLURM, ask_step_state);
+        break;
+    case ACTION_WRITE_REPORT:
+        start_task(executor, TASK_REPORT, write_report);
+        break;
+    case ACTION_REQUEUE:
+        start_task(executor, TASK_REQUEUE, requeue);
+    }
+}
+
+void executor_handle(struct executor *executor, const struct event *event)
+{
+    struct actions actions = {0};
+
+    control_step(executor->control, event, instant_now(), &actions);
+    for (size_t i = 0; i < actions.count; i++)
+        execute(executor, &actions.items[i]);
+    actions_free(&actions);
+}
+
+static void finish_task(struct executor *executor, enum executor_task which)
+{
+    static const enum event_type results[] = {[TASK_CHECKPOINT] = EVENT_CHECKPOINT_FOUND,
+                                              [TASK_SLURM] = EVENT_SLURM_ANSWERED,
+                                              [TASK_REPORT] = EVENT_REPORT_WRITTEN,
+                                              [TASK_REQUEUE] = EVENT_REQUEUED};
+    struct task task = executor->tasks[which];
+    int status = task_finish(&task);
+    int code = status >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_FAILED;
+    struct event event = {.type = results[which]};
+
+    /* The event may start the next task of this kind. */
+    executor->tasks[which] = TASK_NONE;
+    executor->is_awaited[which] = false;
+    if (which == TASK_SLURM)
+        event.slurm = code <= SLURM_ENDING ? (enum slurm_state)code : SLURM_UNKNOWN;
+    else if (code != 0)
+        event.problem = task.output.length ? task.output.data : "a child of the keeper died";
+    else
+        event.checkpoint = task.output.length ? task.output.data : NULL;
+    executor_handle(executor, &event);
+    task_cancel(&task);
+}
+
+static bool finish_a_task(struct executor *executor)
+{
+    for (int which = 0; which < EXECUTOR_TASKS; which++) {
+        if (executor->is_awaited[which] && task_read(&executor->tasks[which])) {
+            finish_task(executor, which);
+            return true;
+        }
+    }
+    return false;
+}
+
+void executor_serve(struct executor *executor)
+{
+    for (;;) {
+        if (finish_a_task(executor))
+            continue;
+        if (clock_now() < control_deadline(executor->control))
+            return;
+        executor_handle(executor, &(struct event){.type = EVENT_TIMER,
+                                                  .suspended = executor->host.is_suspended(
+                                                      executor->host.context)});
+    }
+}
