@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/launch.h"
 #include "options/handover.h"
+#include "proto/job.h"
 #include "site.h"
 #include "step.h"
 

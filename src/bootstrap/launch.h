@@ -9,14 +9,8 @@
 #include "util/error.h"
 #include "util/strlist.h"
 
-/* Set by `rankup -n` for its children, which see the same -n. The engine does not get it. */
-#define HOSTED_VARIABLE "RANKUP_INTERNAL_HOSTED"
-
 /* Names the task whose engine rankup has started. A new task of any launcher has another name. */
 #define ENGINE_OF_VARIABLE "RANKUP_INTERNAL_ENGINE_OF"
-
-/* The batch, extern and interactive steps have ids from here up. */
-#define FIRST_SPECIAL_STEP 0xfffffff0L
 
 enum launcher {
     LAUNCHER_NONE, /* a shell or a batch script */

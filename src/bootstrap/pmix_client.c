@@ -49,7 +49,7 @@ static char *get_text(const struct job *job, pmix_rank_t rank, const char *key, 
     if (value)
         PMIX_VALUE_RELEASE(value);
     if (status == PMIX_SUCCESS)
-        return text_take(&text, err);
+        return text_take(&text);
     error_set(err, STATUS_FAILED, "PMIx cannot give '%s': %s", key, PMIx_Error_string(status));
     return NULL;
 }
@@ -175,7 +175,7 @@ static char *list_ranks_by_host(const struct job *job, const char *own_host, str
             text_add(&list, "%d,", rank);
         free(host);
     }
-    return text_take(&list, err);
+    return text_take(&list);
 }
 
 static bool is_hosted(const struct job *job)

@@ -6,12 +6,10 @@
 #include <stdbool.h>
 
 #include "bootstrap/layout.h"
+#include "proto/job.h"
 #include "util/error.h"
 
-enum { JOB_NAME_MAX = 256, HOST_MAX = 256, LOCAL_RANKS_MAX = 1024, CONTACT_MAX = 4096 };
-
-/* Slurm names a step this, then JOB.STEP. */
-#define SLURM_NAMESPACE "slurm.pmix."
+enum { CONTACT_MAX = 4096 };
 
 /* PMIx calls back into this from its own thread, so it lives as long as the process. */
 struct job {

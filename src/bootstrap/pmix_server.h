@@ -4,11 +4,9 @@
 
 #include <stdbool.h>
 
+#include "proto/job.h"
 #include "util/error.h"
 #include "util/strlist.h"
-
-/* The job's name is this, its size, a dot and a random token. */
-#define SERVER_JOB_PREFIX "rankup."
 
 struct abort_request {
     int rank;

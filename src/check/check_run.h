@@ -29,12 +29,7 @@ struct check_run {
     bool again;                          /* for the second time, since some seemed slow */
 };
 
-/* hosts.c: identity, binding and reachability. Sets shape and model. A mistake fails it. */
-int check_run_hosts(struct check_run *check_run, const struct error *mistake, struct error *err);
-/* stages.c: copies, sums and bandwidth. */
-int check_run_gpus(struct check_run *check_run, struct error *err);
-
-/* check_run.c: fills in the round's context and deadline, and gives the verdict. */
+/* Fills in the round's context and deadline, and gives the verdict. */
 json_t *check_run_ask(struct check_run *check_run, struct round round, struct error *err);
 /* The same, where the verdict says nothing more than that the job may go on. */
 int check_run_agree(struct check_run *check_run, struct round round, struct error *err);

@@ -201,7 +201,7 @@ static struct figure *read_figures(const json_t *reports, size_t *count, struct 
             text_add_bytes(&bytes, (const char *)&figure, sizeof(figure));
         }
     }
-    return (void *)text_take(&bytes, err);
+    return (void *)text_take(&bytes);
 }
 
 int evaluate_speeds(const json_t *hosts, const json_t *reports, const char *advice,

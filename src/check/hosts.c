@@ -1,10 +1,10 @@
-/* The stages that need no GPU: identity, binding, and whether the nodes reach each other. */
+#include "check/hosts.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/check_run.h"
 #include "lib/dial.h"
 #include "util/clock.h"
 #include "util/file.h"

@@ -7,10 +7,12 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "check/check_run.h"
+#include "check/hosts.h"
+#include "check/stages.h"
 #include "net/local.h"
 #include "util/clock.h"
 #include "util/log.h"
+#include "util/memory.h"
 #include "util/number.h"
 
 static const char help[] =
@@ -172,6 +174,7 @@ static int run(char *const *words)
 
 int main(int argc, char **argv)
 {
+    memory_take_over_jansson();
     /* NCCL logs to stdout, and never flushes it. */
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     /* No exit handlers: a thread may be stuck inside CUDA, holding its locks. */

@@ -1,7 +1,7 @@
-/* The stages on the GPUs, from the smallest part to the whole job, so that a fault has a place. */
+#include "check/stages.h"
+
 #include <strings.h>
 
-#include "check/check_run.h"
 #include "engine/python.h"
 #include "lib/bounded.h"
 #include "lib/communicator.h"

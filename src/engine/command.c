@@ -70,7 +70,7 @@ static char *search(const char *name, const struct strlist *env, struct error *e
     path.failed |= folders.failed;
     strlist_free(&folders);
     if (path.data || path.failed)
-        return text_take(&path, err);
+        return text_take(&path);
     if (!refused)
         explain_absence(name, search_path, err);
     return NULL;

@@ -2,15 +2,14 @@
 
 #include <string.h>
 
-#include "bootstrap/launch.h"
-#include "bootstrap/pmix_server.h"
 #include "engine/placeholders.h"
 #include "engine/proxy.h"
 #include "net/address.h"
 #include "net/port.h"
+#include "proto/job.h"
+#include "proto/watch.h"
 #include "util/json.h"
 #include "util/text.h"
-#include "watcher/runtime_dir.h"
 
 /* Lists the defaults that rankup set, as NAME=VALUE with a space between. */
 #define DEFAULTS_VARIABLE "RANKUP_INTERNAL_DEFAULTS"

@@ -160,10 +160,9 @@ static void add_linked_command(struct text *line, char *const *command, const st
     }
 }
 
-int launchers_refuse(const struct options *options, const struct launch *launch, int local_tasks,
-                     int nodes, struct error *err)
+int launchers_refuse(const struct options *options, bool hosted, int local_tasks, int nodes,
+                     struct error *err)
 {
-    bool local = launch->launcher == LAUNCHER_RANKUP;
     struct text advice = {0};
     struct found found;
 
@@ -177,7 +176,7 @@ int launchers_refuse(const struct options *options, const struct launch *launch,
     } else if (known) {
         char *const *script = find_script(found.arguments);
         text_add(&advice, "rankup does the launcher's work, so drop it:\n");
-        if (local)
+        if (hosted)
             text_add(&advice, "    rankup -n %d", local_tasks);
         else
             text_add(&advice, "    srun --mpi=pmix -K rankup");
@@ -190,7 +189,7 @@ int launchers_refuse(const struct options *options, const struct launch *launch,
         text_add(&advice, "Start one task a node:\n");
     }
     text_add(&advice, "    ");
-    if (!local)
+    if (!hosted)
         text_add(&advice, "srun --mpi=pmix -K --nodes=%d --ntasks=%d --ntasks-per-node=1 ", nodes,
                  nodes);
     text_add(&advice, known ? "rankup" : "rankup --per-node");

@@ -1,6 +1,7 @@
 #include "gpu/cuda.h"
 
-#include "lib/identity.h"
+#include <stdlib.h>
+
 #include "util/library.h"
 
 int cuda_bind_runtime(struct cuda *cuda, void *library, struct error *err)
@@ -80,6 +81,20 @@ static int select_by_driver(const struct cuda *cuda, int device, char *pci, stru
         return -1;
     return cuda_check(cuda, "cuDeviceGetPCIBusId",
                       cuda->driver.get_pci(pci, PCI_TEXT_MAX - 1, handle), err);
+}
+
+bool pci_equal(const char *a, const char *b)
+{
+    /* Domain, bus, device and function. */
+    for (int field = 0; field < 4; field++) {
+        char *end_a, *end_b;
+        if (strtoul(a, &end_a, 16) != strtoul(b, &end_b, 16) || end_a == a || end_b == b ||
+            *end_a != "::."[field] || *end_b != *end_a)
+            return false;
+        a = end_a + 1;
+        b = end_b + 1;
+    }
+    return true;
 }
 
 int cuda_select(const struct cuda *cuda, int device, const char *pci, struct error *err)

@@ -2,7 +2,11 @@
 #ifndef RANKUP_GPU_CUDA_H
 #define RANKUP_GPU_CUDA_H
 
+#include <stdbool.h>
+
 #include "util/error.h"
+
+enum { PCI_TEXT_MAX = 32 };
 
 /* A call gives 0 on success. Only one of the two sets is bound. */
 struct cuda {
@@ -30,6 +34,8 @@ int cuda_bind_runtime(struct cuda *cuda, void *library, struct error *err);
 int cuda_bind_loaded(struct cuda *cuda, struct error *err);
 /* Gives 0 if the result of a call into the bound library is a success. */
 int cuda_check(const struct cuda *cuda, const char *call, int result, struct error *err);
+/* Whether both name one PCI device, however their hex digits are padded or cased. */
+bool pci_equal(const char *a, const char *b);
 /* Makes device the calling thread's, and checks that it is at pci, unless that is empty. */
 int cuda_select(const struct cuda *cuda, int device, const char *pci, struct error *err);
 

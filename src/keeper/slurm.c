@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "bootstrap/pmix_client.h"
 #include "proc/task.h"
+#include "proto/job.h"
 
 enum { SCONTROL_TIMEOUT = 20 * SECOND };
 

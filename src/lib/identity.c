@@ -105,17 +105,3 @@ int identity_read(struct identity *identity, const struct strlist *env, struct e
     job->local_rank = (int)planned;
     return read_devices(identity, env, err);
 }
-
-bool pci_equal(const char *a, const char *b)
-{
-    /* Domain, bus, device and function. */
-    for (int field = 0; field < 4; field++) {
-        char *end_a, *end_b;
-        if (strtoul(a, &end_a, 16) != strtoul(b, &end_b, 16) || end_a == a || end_b == b ||
-            *end_a != "::."[field] || *end_b != *end_a)
-            return false;
-        a = end_a + 1;
-        b = end_b + 1;
-    }
-    return true;
-}

@@ -4,11 +4,12 @@
 
 #include <stdbool.h>
 
+#include "gpu/cuda.h"
 #include "rankup.h"
 #include "util/error.h"
 #include "util/strlist.h"
 
-enum { RANK_GPUS_MAX = 256, PCI_TEXT_MAX = 32, KEEPER_TEXT_MAX = 160 };
+enum { RANK_GPUS_MAX = 256, KEEPER_TEXT_MAX = 160 };
 
 /* It points into itself, so it must not be copied. */
 struct identity {
@@ -20,7 +21,5 @@ struct identity {
 };
 
 int identity_read(struct identity *identity, const struct strlist *env, struct error *err);
-/* Whether both name one PCI device, however their hex digits are padded or cased. */
-bool pci_equal(const char *a, const char *b);
 
 #endif

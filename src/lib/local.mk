@@ -18,7 +18,7 @@ librankup_so_0_1_0_SOURCES = src/lib/api.c $(engine_sources) src/gpu/cuda.c src/
 	src/util/clock.c src/util/error.c src/util/file.c src/util/number.c src/util/strlist.c \
 	src/util/text.c src/util/thread.c
 librankup_so_0_1_0_SHORTNAME = pic
-librankup_so_0_1_0_CFLAGS = $(AM_CFLAGS) -fPIC -ffunction-sections -fdata-sections
+librankup_so_0_1_0_CFLAGS = $(AM_CFLAGS) -DSHARED_OBJECT -fPIC -ffunction-sections -fdata-sections
 # nodelete: a thread that was given up on may still return into the library.
 librankup_so_0_1_0_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,-soname,librankup.so.0 -Wl,-z,nodelete \
 	-Wl,--gc-sections -Wl,--version-script,$(srcdir)/src/lib/librankup.map
@@ -46,7 +46,8 @@ uninstall-library-links:
 # rankup-check has the library's code linked in, so that it runs wherever rankup does.
 bin_PROGRAMS += rankup-check
 rankup_check_SOURCES = src/check/main.c src/check/gpu.c src/check/gpu.h src/check/hosts.c \
-	src/check/stages.c src/check/check_run.c src/check/check_run.h
+	src/check/hosts.h src/check/stages.c src/check/stages.h \
+	src/check/check_run.c src/check/check_run.h
 rankup_check_LDADD = libprograms.a $(JANSSON_LIBS)
 libprograms_a_SOURCES += $(engine_sources) src/check/evaluate.c src/check/evaluate.h
 

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "bootstrap/pmix_client.h"
 #include "net/address.h"
 #include "net/port.h"
+#include "proto/job.h"
 #include "util/clock.h"
 #include "util/number.h"
 #include "util/signals.h"

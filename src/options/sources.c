@@ -266,7 +266,7 @@ static int expand_home(const char *option, char **path, const struct strlist *en
                     *path, length, *path);
     text_add(&whole, "%s%s", home, *path + length);
     free(*path);
-    return (*path = text_take(&whole, err)) ? 0 : -1;
+    return (*path = text_take(&whole)) ? 0 : fail_no_memory(err);
 }
 
 static int expand_homes(struct options *options, const struct strlist *env, struct error *err)

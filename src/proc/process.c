@@ -76,7 +76,7 @@ struct process *process_list(int *count, struct error *err)
         }
     }
     (void)closedir(folder);
-    return (void *)text_take(&bytes, err);
+    return (void *)text_take(&bytes);
 }
 
 /* For a kernel that does not list children. Every watcher of a node reads all of /proc then. */
@@ -148,7 +148,7 @@ struct process *process_list_descendants(int *count, struct error *err)
         for (; (size_t)*count < list.length / sizeof(struct process); ++*count)
             add_children(((const struct process *)(void *)list.data)[*count].pid, &list);
     }
-    return (void *)text_take(&list, err);
+    return (void *)text_take(&list);
 }
 
 int process_count_children(pid_t pid)

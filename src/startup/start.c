@@ -148,8 +148,8 @@ static int meet(struct start *start, struct error *err)
         return -1;
     if (start->rank_info.per_node && start->job.local_size > 1) {
         /* It explains any complaint of the plan's too. */
-        (void)launchers_refuse(start->options, start->launch, start->job.local_size,
-                               start->rank_info.nodes, &fault);
+        (void)launchers_refuse(start->options, start->launch->launcher == LAUNCHER_RANKUP,
+                               start->job.local_size, start->rank_info.nodes, &fault);
         start->fault = fault;
     }
     if (!start->fault.status && !start->options->explain)

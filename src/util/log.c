@@ -39,6 +39,11 @@ void log_redirect(void (*sink)(const char *lines))
     other_sink = sink;
 }
 
+void log_without_memory(const char *printable)
+{
+    (void)dprintf(real_stderr, "rankup: %s%s\n", speaker, printable);
+}
+
 void log_message(const char *format, ...)
 {
     char raw[MESSAGE_SIZE] = "";
@@ -57,7 +62,7 @@ void log_message(const char *format, ...)
     }
     /* If stderr fails, there is nowhere left to say so. */
     if (lines.failed)
-        (void)dprintf(real_stderr, "rankup: %s%s\n", speaker, printable);
+        log_without_memory(printable);
     else if (other_sink)
         other_sink(lines.data);
     else

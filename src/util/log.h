@@ -15,10 +15,12 @@ void log_as_host(void);
 /* Hands each message to sink, in place of stderr. */
 void log_redirect(void (*sink)(const char *lines));
 void log_message(const char *format, ...) PRINTF_LIKE(1);
+/* The last resort: straight to stderr, past any sink. */
+void log_without_memory(const char *printable);
 /* Whether stderr is /dev/null. */
 bool stderr_is_discarded(void);
 
-/* Between these, what libraries print to stderr is collected, if it can be. say still gets out. */
+/* Between these, what libraries print to stderr is collected, if it can be. Messages get out. */
 void stderr_capture_begin(void);
 void stderr_capture_end(struct text *printed);
 

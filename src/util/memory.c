@@ -7,15 +7,20 @@
 
 #include "util/log.h"
 
-void *must_have(void *allocation)
+void out_of_memory(void)
 {
     struct error err;
 
-    if (allocation)
-        return allocation;
     error_no_memory(&err);
-    log_message("%s", err.text);
+    log_without_memory(err.text);
     _exit(err.status);
+}
+
+void *must_have(void *allocation)
+{
+    if (!allocation)
+        out_of_memory();
+    return allocation;
 }
 
 void *allocate(size_t count, size_t size)

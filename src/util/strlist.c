@@ -6,25 +6,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/memory.h"
 #include "util/number.h"
 
 void strlist_add(struct strlist *list, const char *format, ...)
 {
     char **items = realloc(list->items, (list->count + 2) * sizeof(*items));
     va_list arguments;
+    int length = -1;
 
-    if (!items) {
-        list->failed = true;
-        return;
+    if (items) {
+        list->items = items;
+        va_start(arguments, format);
+        length = vasprintf(&items[list->count], format, arguments);
+        va_end(arguments);
+        list->count += length >= 0;
+        items[list->count] = NULL;
     }
-    list->items = items;
-    va_start(arguments, format);
-    if (vasprintf(&items[list->count], format, arguments) < 0)
+    if (length < 0) {
+        out_of_memory();
         list->failed = true;
-    else
-        list->count++;
-    va_end(arguments);
-    items[list->count] = NULL;
+    }
 }
 
 void strlist_add_all(struct strlist *list, char *const *strings)

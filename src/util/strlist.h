@@ -7,11 +7,11 @@
 
 #include "util/error.h"
 
-/* Starts as {0}. A failed allocation is remembered until strlist_check. */
+/* Starts as {0}. In the programs it cannot fail: see memory.h. */
 struct strlist {
     char **items; /* ends in NULL once anything has been added */
     size_t count;
-    bool failed;
+    bool failed; /* only in librankup and the plugin, which call strlist_check */
 };
 
 void strlist_add(struct strlist *list, const char *format, ...) PRINTF_LIKE(2);

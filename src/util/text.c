@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/memory.h"
+
 static const char hex_digits[] = "0123456789abcdef";
 
 void text_add_bytes(struct text *text, const char *bytes, size_t count)
@@ -15,6 +17,7 @@ void text_add_bytes(struct text *text, const char *bytes, size_t count)
         size_t capacity = 2 * (text->length + count) + 64;
         char *data = realloc(text->data, capacity);
         if (!data) {
+            out_of_memory();
             text->failed = true;
             return;
         }
@@ -35,6 +38,7 @@ void text_add(struct text *text, const char *format, ...)
     int length = vasprintf(&piece, format, arguments);
     va_end(arguments);
     if (length < 0) {
+        out_of_memory();
         text->failed = true;
         return;
     }
@@ -82,7 +86,7 @@ const char *text_view(const struct text *text)
     return text->data ? text->data : "";
 }
 
-char *text_take(struct text *text, struct error *err)
+char *text_take(struct text *text)
 {
     char *string = NULL;
 
@@ -92,7 +96,7 @@ char *text_take(struct text *text, struct error *err)
         text->data = NULL;
     }
     text_free(text);
-    return allocated(string, err);
+    return string;
 }
 
 void text_free(struct text *text)

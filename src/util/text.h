@@ -7,12 +7,12 @@
 
 #include "util/error.h"
 
-/* A growing string that starts as {0}. A failed allocation is remembered until text_take. */
+/* A growing string that starts as {0}. In the programs it cannot fail: see memory.h. */
 struct text {
     char *data;
     size_t length;
     size_t capacity;
-    bool failed;
+    bool failed; /* only in librankup and the plugin: an allocation has failed */
 };
 
 void text_add_bytes(struct text *text, const char *bytes, size_t count);
@@ -23,8 +23,8 @@ void text_add_words(struct text *text, char *const *words);
 void text_add_ranges(struct text *text, const int *numbers, int count);
 /* For messages; never NULL. */
 const char *text_view(const struct text *text);
-/* Hands the string to the caller and empties the text. */
-char *text_take(struct text *text, struct error *err);
+/* Hands the string to the caller and empties the text. NULL if it has failed. */
+char *text_take(struct text *text);
 void text_free(struct text *text);
 
 /* Copies with control characters (but newline) and invalid UTF-8 written as \xNN. */

@@ -6,13 +6,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "proto/job.h"
 #include "util/error.h"
 #include "util/text.h"
 #include "watcher/tail.h"
-
-#define RUNTIME_DIR_HEARTBEAT "/heartbeat"
-#define RUNTIME_DIR_ERROR "/error.json"
-#define RUNTIME_DIR_STACK "/stack"
 
 struct runtime_dir {
     char folder[PATH_MAX - 16]; /* empty if there is none */

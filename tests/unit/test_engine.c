@@ -239,11 +239,11 @@ TEST(the_refusal_keeps_the_wrapper)
 {
     struct options options = {.command = WORDS("uv", "run", "torchrun", "--standalone", "x.py")};
 
-    assert_int_equal(launchers_refuse(&options, &(struct launch){0}, 2, 1, &err), -1);
+    assert_int_equal(launchers_refuse(&options, false, 2, 1, &err), -1);
     assert_contains(err.text, "-K rankup uv run python x.py\n");
     assert_contains(err.text, "rankup uv run torchrun --nnodes %{nodes} ");
     options.command = WORDS("sh", "-c", "torchrun x.py");
-    assert_int_equal(launchers_refuse(&options, &(struct launch){0}, 2, 1, &err), -1);
+    assert_int_equal(launchers_refuse(&options, false, 2, 1, &err), -1);
     assert_contains(err.text, "=1 rankup sh -c 'torchrun x.py'");
 }
 

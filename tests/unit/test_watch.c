@@ -22,7 +22,7 @@ static char *tag(const char *input, size_t length, uint64_t seed)
         while (input < end)
             text_add_bytes(&all, out, tagger_run(&tagger, &input, end, out, sizeof(out)));
     }
-    return text_take(&all, &err);
+    return text_take(&all);
 }
 
 TEST(lines_and_progress_bars_are_tagged)
