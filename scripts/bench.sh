@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # The benchmarks; docs/speed.md has their figures. Sourced by ./dev.
 
-COMMANDS+=("bench [PART]...        time rankup beside its peers; see docs/speed.md")
+COMMANDS+=("bench [PART]...        time rankup beside its peers; see docs/speed.md"
+    "bench-against COMMIT   time rankup beside a build of that commit")
 
 readonly BENCH=$ROOT/contrib/bench
 readonly BENCH_PARTS=(plan added step-4 step-32 step-256 reduce footprint restart ending detour
@@ -43,4 +44,18 @@ command_bench() {
     need_torch
     prepare test-programs "${CLUSTER_PACKAGES[@]}" strace nftables
     for part in "${parts[@]}"; do bench_part "$part"; done
+}
+
+command_bench-against() {
+    local other=$BUILD/against user=()
+    (($# == 1)) || { usage >&2 && return 2; }
+    ((EUID != 0)) || user=(--user nobody)
+    need_torch
+    prepare test-programs "${CLUSTER_PACKAGES[@]}" git
+    step "building $1"
+    rm -rf "$other" && mkdir "$other"
+    git -C "$ROOT" archive "$1" | tar -x -C "$other"
+    (cd "$other" && quietly autoreconf --install && quietly ./configure "${NVIDIA_FLAGS[@]}" &&
+        quietly make -j"$(nproc)" test-programs)
+    on_nodes 4 python "$BENCH/compare.py" --rounds "${ROUNDS:-5}" "$other" "$BUILD/main"
 }

@@ -113,28 +113,35 @@ def all_asleep(mark: str) -> bool:
     return [name for _, name in marked_processes(mark)].count("sleep") == 8
 
 
+WATCHED = ["--watch", "--hang-timeout=10m", "--tag"]
+
+
+def memory_and_cpu(launch: list[str], idle_seconds: float) -> tuple[float, float]:
+    """Of the launcher's own processes, in MiB and per cent, while eight engines sleep."""
+    mark = str(time.time())
+    job = start_marked([*launch, "sleep", str(idle_seconds + 5)], mark)
+    wait_for(partial(all_asleep, mark))
+    time.sleep(2)
+    processes = [folder for folder, comm in marked_processes(mark) if comm != "sleep"]
+    rollups = "".join((process / "smaps_rollup").read_text() for process in processes)
+    sizes = [int(line.split()[1]) for line in rollups.splitlines() if line.startswith("Pss:")]
+    before = sum(map(cpu_seconds, processes))
+    time.sleep(idle_seconds)
+    cpu = 100 * (sum(map(cpu_seconds, processes)) - before) / idle_seconds
+    job.wait()
+    return sum(sizes) / 1024, cpu
+
+
 def footprint(idle_seconds: float) -> dict[str, float]:
-    """The launcher's own processes, while eight engines sleep."""
-    memory, cpu = {}, {}
     jobs = {
         "torchrun": torchrun("static", 1, 8),
-        "rankup --watch": [*step(1, 8), "rankup", "--watch", "--hang-timeout=10m", "--tag"],
+        "rankup --watch": [*step(1, 8), "rankup", *WATCHED],
     }
-    for name, launch in jobs.items():
-        job = start_marked([*launch, "sleep", str(idle_seconds + 5)], name)
-
-        wait_for(partial(all_asleep, name))
-        time.sleep(2)
-        processes = [folder for folder, comm in marked_processes(name) if comm != "sleep"]
-        rollups = "".join((process / "smaps_rollup").read_text() for process in processes)
-        sizes = [int(line.split()[1]) for line in rollups.splitlines() if line.startswith("Pss:")]
-        memory[name] = [sum(sizes) / 1024]
-        before = sum(map(cpu_seconds, processes))
-        time.sleep(idle_seconds)
-        cpu[name] = [100 * (sum(map(cpu_seconds, processes)) - before) / idle_seconds]
-        job.wait()
-    show(f"CPU beside 8 ranks, over {idle_seconds:.0f} s", cpu, "%")
-    return show("memory beside 8 ranks (PSS)", memory, "MiB")
+    used = {name: memory_and_cpu(launch, idle_seconds) for name, launch in jobs.items()}
+    show(
+        f"CPU beside 8 ranks, over {idle_seconds:.0f} s", {k: [v[1]] for k, v in used.items()}, "%"
+    )
+    return show("memory beside 8 ranks (PSS)", {k: [v[0]] for k, v in used.items()}, "MiB")
 
 
 # Rank 3 fails once all are up. Each line of the file is the time of an event.
@@ -144,21 +151,17 @@ until [ $(ls up.* | wc -l) = $WORLD_SIZE ]; do sleep 0.05; done; sleep 0.5
 date +%s.%N >failed; exit 1"""
 
 
+def restart_time(launch: list[str]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        run([*launch, "sh", "-c", FAIL_ONCE, folder])
+        again = [float(word) for word in Path(folder, "again").read_text().split()]
+        return max(again) - float(Path(folder, "failed").read_text())
+
+
 def restart(rounds: int) -> dict[str, float]:
-    def until_running(launch: Callable[[], list[str]]) -> Callable[[], float]:
-        def once() -> float:
-            with tempfile.TemporaryDirectory() as folder:
-                run([*launch(), "sh", "-c", FAIL_ONCE, folder])
-                again = [float(word) for word in Path(folder, "again").read_text().split()]
-                return max(again) - float(Path(folder, "failed").read_text())
-
-        return once
-
     peers = {
-        "torchrun --max-restarts": until_running(
-            lambda: torchrun("c10d", 2, 2, "--max-restarts=2")
-        ),
-        "rankup --restarts": until_running(lambda: [*step(2, 2), "rankup", "--restarts=1"]),
+        "torchrun --max-restarts": lambda: restart_time(torchrun("c10d", 2, 2, "--max-restarts=2")),
+        "rankup --restarts": lambda: restart_time([*step(2, 2), "rankup", "--restarts=1"]),
     }
     return show("from a failure to all engines running again, 2 x 2", interleave(rounds, peers))
 
@@ -169,16 +172,19 @@ until set -- up.*; (($# == WORLD_SIZE)); do sleep 0.05; done; sleep 0.5
 echo $EPOCHREALTIME >failed; exit 3"""
 
 
+def ending_times(rankup: str) -> tuple[float, float]:
+    """From a rank's death until the last engine is told, and until srun returns."""
+    with tempfile.TemporaryDirectory() as folder:
+        run([*step(4, 8), rankup, "--watch", "bash", "-c", NOTE_TERM, folder], status=3)
+        returned, failed = time.time(), float(Path(folder, "failed").read_text())
+        told = [float(word) for word in Path(folder, "told").read_text().split()]
+    assert len(told) == 31
+    return max(told) - failed, returned - failed
+
+
 def ending(rounds: int) -> dict[str, float]:
-    samples: dict[str, list[float]] = {"the last engine is told": [], "srun returns": []}
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as folder:
-            run([*step(4, 8), "rankup", "--watch", "bash", "-c", NOTE_TERM, folder], status=3)
-            returned, failed = time.time(), float(Path(folder, "failed").read_text())
-            told = [float(word) for word in Path(folder, "told").read_text().split()]
-        assert len(told) == 31
-        samples["the last engine is told"].append(max(told) - failed)
-        samples["srun returns"].append(returned - failed)
+    told, returned = zip(*(ending_times("rankup") for _ in range(rounds)), strict=True)
+    samples = {"the last engine is told": list(told), "srun returns": list(returned)}
     return show("from a rank's death, 32 ranks on 4 nodes", samples)
 
 
