@@ -16,6 +16,8 @@ enum {
     FILE_MAX = 16 << 20,
     /* The Python package and librankup wait three times as long for a missing heartbeat file. */
     LOOK_INTERVAL = SECOND,
+    /* So that a cleaner can finish its work. */
+    RESTORE_DELAY = SECOND / 5,
     DUMP_TIMEOUT = 2 * SECOND,
     DUMP_POLL = 50,
     FRAMES_MAX = 16,
@@ -27,29 +29,29 @@ struct path {
 };
 
 /* Without a folder, a path that no file has. */
-static struct path path_of(const struct runtime_dir *runtime_dir, const char *name)
+static struct path path_of(const struct runtime_dir *dir, const char *name)
 {
     struct path path = {""};
 
-    if (runtime_dir->folder[0])
-        (void)format_into(path.text, sizeof(path.text), "%s%s", runtime_dir->folder, name);
+    if (dir->folder[0])
+        (void)format_into(path.text, sizeof(path.text), "%s%s", dir->folder, name);
     return path;
 }
 
-int runtime_dir_open(struct runtime_dir *runtime_dir, struct error *err)
+int runtime_dir_open(struct runtime_dir *dir, struct error *err)
 {
     /* Memory first: TMPDIR may be on a network, with another host's clock. */
     const char *const places[] = {"/dev/shm", getenv("TMPDIR"), "/tmp"};
 
-    runtime_dir->heartbeat = -1;
+    dir->heartbeat = dir->folder_fd = -1;
+    dir->restore_at = NEVER;
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (places[i] && places[i][0] == '/' &&
-            format_into(runtime_dir->folder, sizeof(runtime_dir->folder), "%s/rankup-XXXXXX",
-                        places[i]) &&
-            mkdtemp(runtime_dir->folder))
+            format_into(dir->folder, sizeof(dir->folder), "%s/rankup-XXXXXX", places[i]) &&
+            mkdtemp(dir->folder))
             return 0;
     }
-    runtime_dir->folder[0] = '\0';
+    dir->folder[0] = '\0';
     return fail(err,
                 "cannot make a folder in /dev/shm, TMPDIR or /tmp (%s), so heartbeats and error "
                 "files go unseen; set TMPDIR to a folder that can be written",
@@ -62,76 +64,95 @@ static int64_t stamp_of(const struct stat *status)
     return (int64_t)status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec / 1000000;
 }
 
+/* Not inotify, of which a user has only 128. SIGCHLD is the one signal that is not passed on. */
+static void watch_folder(struct runtime_dir *dir)
+{
+    int *fd = &dir->folder_fd;
+
+    fd_close(fd);
+    *fd = open(dir->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fcntl(*fd, F_SETSIG, SIGCHLD) < 0 || fcntl(*fd, F_NOTIFY, DN_DELETE | DN_MULTISHOT) < 0)
+        fd_close(fd);
+}
+
 /* Takes whatever file has that name now, or makes it. -1 with errno. */
-static int open_heartbeat(struct runtime_dir *runtime_dir)
+static int open_heartbeat(struct runtime_dir *dir)
 {
     struct stat status;
 
-    fd_close(&runtime_dir->heartbeat);
-    if ((mkdir(runtime_dir->folder, 0700) < 0 && errno != EEXIST) ||
-        lstat(runtime_dir->folder, &status) < 0)
+    fd_close(&dir->heartbeat);
+    if ((mkdir(dir->folder, 0700) < 0 && errno != EEXIST) || lstat(dir->folder, &status) < 0)
         return -1;
     /* Once it was removed, anyone could take the name. */
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid()) {
         errno = EEXIST;
         return -1;
     }
-    runtime_dir->heartbeat = open(path_of(runtime_dir, RUNTIME_DIR_HEARTBEAT).text,
-                                  O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
+    watch_folder(dir);
+    dir->heartbeat = open(path_of(dir, RUNTIME_DIR_HEARTBEAT).text,
+                          O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
     /* With a known time, so that no beat can have the same. */
     const struct timespec before[2] = {{.tv_nsec = UTIME_NOW},
                                        {.tv_sec = clock_wall() / SECOND - 1}};
-    runtime_dir->beat_stamp = before[1].tv_sec * SECOND;
-    return runtime_dir->heartbeat < 0 ? -1 : futimens(runtime_dir->heartbeat, before);
+    dir->beat_stamp = before[1].tv_sec * SECOND;
+    return dir->heartbeat < 0 ? -1 : futimens(dir->heartbeat, before);
 }
 
-void runtime_dir_reset(struct runtime_dir *runtime_dir)
+void runtime_dir_reset(struct runtime_dir *dir)
 {
     /* runtime_dir_restore tries again, and tells of a failure. */
-    if (runtime_dir->folder[0] && open_heartbeat(runtime_dir) == 0) {
-        (void)unlink(path_of(runtime_dir, RUNTIME_DIR_ERROR).text);
-        (void)unlink(path_of(runtime_dir, RUNTIME_DIR_STACK).text);
+    if (dir->folder[0] && open_heartbeat(dir) == 0) {
+        (void)unlink(path_of(dir, RUNTIME_DIR_ERROR).text);
+        (void)unlink(path_of(dir, RUNTIME_DIR_STACK).text);
     }
-    runtime_dir->excused = false;
-    runtime_dir->looked_at = runtime_dir->beat_at = clock_now();
+    dir->excused = false;
+    dir->restore_at = NEVER;
+    dir->looked_at = dir->beat_at = clock_now();
 }
 
-int64_t runtime_dir_beat_at(struct runtime_dir *runtime_dir)
+int64_t runtime_dir_beat_at(struct runtime_dir *dir)
 {
     int64_t now = clock_now();
     struct stat status;
 
     /* Whatever the wall clock has done, a new beat came since the last look. */
-    if (fstat(runtime_dir->heartbeat, &status) == 0 &&
-        stamp_of(&status) != runtime_dir->beat_stamp) {
-        runtime_dir->beat_stamp = stamp_of(&status);
-        runtime_dir->beat_at = later(runtime_dir->looked_at,
-                                     earlier(now, now - (clock_wall() - runtime_dir->beat_stamp)));
-        runtime_dir->excused = false;
+    if (fstat(dir->heartbeat, &status) == 0 && stamp_of(&status) != dir->beat_stamp) {
+        dir->beat_stamp = stamp_of(&status);
+        dir->beat_at = later(dir->looked_at, earlier(now, now - (clock_wall() - dir->beat_stamp)));
+        dir->excused = false;
     }
-    runtime_dir->looked_at = now;
-    return runtime_dir->beat_at;
+    dir->looked_at = now;
+    return dir->beat_at;
 }
 
-int runtime_dir_restore(struct runtime_dir *runtime_dir, struct error *err)
+int runtime_dir_restore(struct runtime_dir *dir, struct error *err)
 {
     struct stat held, named;
 
-    if (!runtime_dir->folder[0])
+    if (!dir->folder[0])
         return 0;
-    (void)runtime_dir_beat_at(runtime_dir);
-    bool is_named = stat(path_of(runtime_dir, RUNTIME_DIR_HEARTBEAT).text, &named) == 0;
-    if (is_named && fstat(runtime_dir->heartbeat, &held) == 0 && held.st_ino == named.st_ino)
+    (void)runtime_dir_beat_at(dir);
+    bool is_named = stat(path_of(dir, RUNTIME_DIR_HEARTBEAT).text, &named) == 0;
+    if (is_named && fstat(dir->heartbeat, &held) == 0 && held.st_ino == named.st_ino) {
+        dir->restore_at = NEVER;
         return 0;
-    /* A new file is the engine's. Without one a beat may be lost, but a cleaner must hide no hang.
-     */
-    if (is_named || !runtime_dir->excused)
-        runtime_dir->beat_at = clock_now();
-    runtime_dir->excused = !is_named;
-    /* The cleaner may still be at work. */
-    if (open_heartbeat(runtime_dir) == 0 || errno == ENOENT)
+    }
+    /* A new file is the engine's. Without one a beat may be lost, but no hang may be hidden. */
+    if (is_named || !dir->excused)
+        dir->beat_at = clock_now();
+    dir->excused = !is_named;
+    dir->restore_at = earlier(dir->restore_at, clock_now() + RESTORE_DELAY);
+    if (clock_now() < dir->restore_at)
         return 0;
-    runtime_dir->folder[0] = '\0';
+    if (open_heartbeat(dir) == 0) {
+        dir->restore_at = NEVER;
+        return 0;
+    }
+    /* The cleaner is at work again. */
+    dir->restore_at = clock_now() + RESTORE_DELAY;
+    if (errno == ENOENT)
+        return 0;
+    dir->folder[0] = '\0';
     return fail(
         err,
         "the folder of RANKUP_HEARTBEAT_FILE was removed, and cannot be made again (%s), so "
@@ -139,14 +160,16 @@ int runtime_dir_restore(struct runtime_dir *runtime_dir, struct error *err)
         strerror(errno));
 }
 
-int64_t runtime_dir_next_look(const struct runtime_dir *runtime_dir)
+int64_t runtime_dir_next_look(const struct runtime_dir *dir)
 {
-    return runtime_dir->folder[0] ? runtime_dir->looked_at + LOOK_INTERVAL : NEVER;
+    if (!dir->folder[0])
+        return NEVER;
+    return dir->folder_fd < 0 ? dir->looked_at + LOOK_INTERVAL : dir->restore_at;
 }
 
-void runtime_dir_read_error(const struct runtime_dir *runtime_dir, struct tail *tail)
+void runtime_dir_read_error(const struct runtime_dir *dir, struct tail *tail)
 {
-    const struct path path = path_of(runtime_dir, RUNTIME_DIR_ERROR);
+    const struct path path = path_of(dir, RUNTIME_DIR_ERROR);
     struct text contents = {0};
     struct error absent;
     struct stat status;
@@ -196,9 +219,9 @@ static void add_last_thread(const char *dump, struct text *stack)
     }
 }
 
-void runtime_dir_fetch_stack(const struct runtime_dir *runtime_dir, struct text *stack)
+void runtime_dir_fetch_stack(const struct runtime_dir *dir, struct text *stack)
 {
-    const struct path path = path_of(runtime_dir, RUNTIME_DIR_STACK);
+    const struct path path = path_of(dir, RUNTIME_DIR_STACK);
     struct text contents = {0};
     struct error absent;
     char *end = NULL;
@@ -226,11 +249,12 @@ void runtime_dir_fetch_stack(const struct runtime_dir *runtime_dir, struct text 
     text_free(&contents);
 }
 
-void runtime_dir_close(struct runtime_dir *runtime_dir)
+void runtime_dir_close(struct runtime_dir *dir)
 {
-    if (runtime_dir->folder[0]) {
-        fd_close(&runtime_dir->heartbeat);
-        remove_tree(runtime_dir->folder);
+    if (dir->folder[0]) {
+        fd_close(&dir->heartbeat);
+        fd_close(&dir->folder_fd);
+        remove_tree(dir->folder);
     }
-    runtime_dir->folder[0] = '\0';
+    dir->folder[0] = '\0';
 }

@@ -13,26 +13,28 @@
 
 struct runtime_dir {
     char folder[PATH_MAX - 16]; /* empty if there is none */
-    int heartbeat;              /* open, so that a beat outlasts the file's removal */
-    bool excused;               /* a removal has counted as a beat, and none has come since */
-    int64_t beat_stamp;         /* the heartbeat's time when it was last looked at */
+    int folder_fd;      /* has the kernel send SIGCHLD when a file is removed; -1 if it cannot */
+    int64_t restore_at; /* or NEVER */
+    int heartbeat;      /* open, so that a beat outlasts the file's removal */
+    bool excused;       /* a removal has counted as a beat, and none has come since */
+    int64_t beat_stamp; /* the heartbeat's time when it was last looked at */
     int64_t looked_at;
     int64_t beat_at;
 };
 
-int runtime_dir_open(struct runtime_dir *runtime_dir, struct error *err);
+int runtime_dir_open(struct runtime_dir *dir, struct error *err);
 /* Forgets the last attempt. */
-void runtime_dir_reset(struct runtime_dir *runtime_dir);
+void runtime_dir_reset(struct runtime_dir *dir);
 /* Makes the folder again if a cleaner has removed it. Fails once if it cannot, and gives it up. */
-int runtime_dir_restore(struct runtime_dir *runtime_dir, struct error *err);
+int runtime_dir_restore(struct runtime_dir *dir, struct error *err);
 /* When to call that next. */
-int64_t runtime_dir_next_look(const struct runtime_dir *runtime_dir);
+int64_t runtime_dir_next_look(const struct runtime_dir *dir);
 /* When the last heartbeat was, on the monotonic clock. */
-int64_t runtime_dir_beat_at(struct runtime_dir *runtime_dir);
+int64_t runtime_dir_beat_at(struct runtime_dir *dir);
 /* Replaces the tail with the traceback in TORCHELASTIC_ERROR_FILE, if there is one. */
-void runtime_dir_read_error(const struct runtime_dir *runtime_dir, struct tail *tail);
+void runtime_dir_read_error(const struct runtime_dir *dir, struct tail *tail);
 /* Has an engine that offers it dump its stacks, and adds that of its main thread. */
-void runtime_dir_fetch_stack(const struct runtime_dir *runtime_dir, struct text *stack);
-void runtime_dir_close(struct runtime_dir *runtime_dir);
+void runtime_dir_fetch_stack(const struct runtime_dir *dir, struct text *stack);
+void runtime_dir_close(struct runtime_dir *dir);
 
 #endif
