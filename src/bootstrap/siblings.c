@@ -31,13 +31,12 @@ bool siblings_in_batch_step(long own_task_pid)
 bool siblings_find_alive(long own_task_pid, bool *alive, int count)
 {
     struct process daemon;
-    struct error ignored;
     int process_count = 0;
 
     /* The daemon reaps at once, so with all its children there, /proc need not be read through. */
     if (!find_step_daemon(own_task_pid, &daemon) || process_count_children(daemon.pid) == count)
         return false;
-    struct process *processes = process_list(&process_count, &ignored);
+    struct process *processes = process_list(&process_count);
     bool sure = processes != NULL;
     memset(alive, 0, (size_t)count * sizeof(*alive));
     for (int i = 0; sure && i < process_count; i++) {

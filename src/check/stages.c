@@ -47,41 +47,28 @@ static int meet(struct check_run *check_run, const char *purpose, const struct e
     return check_run_agree(check_run, round, err);
 }
 
-/* The libraries that the program would load, as the keeper finds them. */
-static int list_libraries(const struct check_run *check_run, struct strlist *nccl,
-                          struct strlist *runtimes, struct error *err)
-{
-    struct command command = {0};
-    struct python python = {0};
-    int result = -1;
-
-    if ((check_run->program &&
-         command_find(check_run->program, &check_run->env, &command, err) < 0) ||
-        python_find(&command, &check_run->env, &python, err) < 0)
-        goto out;
-    if (strcasecmp(check_run->nccl, "auto") == 0 || strcasecmp(check_run->nccl, "on") == 0)
-        python_list_nccl(&python, &check_run->env, nccl);
-    else
-        strlist_add(nccl, "%s", check_run->nccl);
-    python_list_cuda_runtimes(&python, &check_run->env, runtimes);
-    if (strlist_check(nccl, err) == 0)
-        result = strlist_check(runtimes, err);
-out:
-    python_free(&python);
-    command_free(&command);
-    return result;
-}
-
+/* Loads the libraries that the program would, as the keeper finds them. */
 static int load(void *state, struct error *err)
 {
-    struct check_run *check_run = ((struct work *)state)->check_run;
+    struct check_run *run = ((struct work *)state)->check_run;
     struct strlist nccl = {0}, runtimes = {0};
-    int result = list_libraries(check_run, &nccl, &runtimes, err);
+    struct command command = {0};
+    struct python python = {0};
+    int result = run->program ? command_find(run->program, &run->env, &command, err) : 0;
 
-    if (result == 0)
-        result = toolkit_load(&check_run->toolkit, &nccl, &runtimes, err);
+    if (result == 0) {
+        python_find(&command, &run->env, &python);
+        if (strcasecmp(run->nccl, "auto") == 0 || strcasecmp(run->nccl, "on") == 0)
+            python_list_nccl(&python, &run->env, &nccl);
+        else
+            strlist_add(&nccl, "%s", run->nccl);
+        python_list_cuda_runtimes(&python, &run->env, &runtimes);
+        result = toolkit_load(&run->toolkit, &nccl, &runtimes, err);
+    }
     strlist_free(&nccl);
     strlist_free(&runtimes);
+    python_free(&python);
+    command_free(&command);
     return result;
 }
 

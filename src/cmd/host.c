@@ -22,9 +22,8 @@ static int count_ranks(const struct options *options, const struct launch *launc
         return options->local_ranks;
     if (options->place.visible == VISIBLE_NONE)
         return 1;
-    int gpus = environment_preview(options, &inherited->env, &env, err);
-    if (gpus == 0)
-        gpus = place_count_gpus(&request, err);
+    environment_preview(options, &inherited->env, &env);
+    int gpus = place_count_gpus(&request, err);
     strlist_free(&env);
     if (gpus < 0)
         return -1;

@@ -191,9 +191,7 @@ static int run(char *const *argv)
     struct error fault = {0};
     char host[HOST_MAX] = "";
 
-    argv = handover_take(&handover, argv, &fault);
-    if (!argv)
-        return complain(&fault);
+    argv = handover_take(&handover, argv);
     if (argv[1] && strcmp(argv[1], PLACE_HELPER_OPTION) == 0)
         return place_print_first_gpu(argv + 2) < 0;
     if (argv[1] && strcmp(argv[1], NCCL_HELPER_OPTION) == 0)
@@ -213,11 +211,9 @@ static int run(char *const *argv)
     if (parsed && !options.local_ranks && options_watch(&options) && host_adopts_orphans())
         return host_ranks(argv);
     settle_launch(parsed);
-    if (place_prepare_process(&options.place, &fault) < 0)
-        return complain(&fault);
-    if (parsed && !options.place.bind_only &&
-        environment_forget_defaults(&inherited.env, &fault) < 0)
-        return complain(&fault);
+    place_prepare_process(&options.place);
+    if (parsed && !options.place.bind_only)
+        environment_forget_defaults(&inherited.env);
     bool needs_one_job = !options.place.bind_only || options.explain || options.local_ranks;
     bool refused =
         parsed && needs_one_job && launch_check(&launch, &options, &inherited.env, &fault) < 0;

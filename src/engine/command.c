@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
+#include "util/memory.h"
 #include "util/text.h"
 
 /* As much of a file's start as the kernel looks at. */
@@ -54,7 +55,7 @@ static char *search(const char *name, const struct strlist *env, struct error *e
         text_add(&path, "%s%s%s", strchr(name, '/') ? "" : folder, strchr(name, '/') ? "" : "/",
                  name);
         int cause = why_not_executable(text_view(&path));
-        if (!cause || path.failed)
+        if (!cause)
             break;
         /* As in a shell, a folder, or one that cannot be searched, hides nothing later in PATH. */
         bool counts = strchr(name, '/') ? cause != ENOENT && cause != ENOTDIR
@@ -67,9 +68,8 @@ static char *search(const char *name, const struct strlist *env, struct error *e
         refused |= counts;
         text_free(&path);
     }
-    path.failed |= folders.failed;
     strlist_free(&folders);
-    if (path.data || path.failed)
+    if (path.data)
         return text_take(&path);
     if (!refused)
         explain_absence(name, search_path, err);
@@ -96,8 +96,8 @@ static int read_interpreter(struct command *command, char *line, const struct st
             "cannot run '%s': its interpreter '%s' fails with: %s; correct its #! line",
             command->path, program ? program : "", strerror(cause));
     if (strcmp(base_name(program), "env") != 0) {
-        command->interpreter = allocated(strdup(program), err);
-        return command->interpreter ? 0 : -1;
+        command->interpreter = must_have(strdup(program));
+        return 0;
     }
     do
         program = strtok_r(NULL, " \t", &rest);

@@ -25,8 +25,6 @@ int engine_prepare(struct engine *engine, const struct rank_info *rank_info,
         strlist_add_all(&engine->argv, options->command);
     else if (placeholders_expand(rank_info, options->command, true, &engine->argv, err) < 0)
         return -1;
-    if (strlist_check(&engine->env, err) < 0 || strlist_check(&engine->argv, err) < 0)
-        return -1;
     if (!options->command[0])
         return 0;
     const char *name = engine->argv.count ? engine->argv.items[0] : "";

@@ -207,7 +207,6 @@ static void set_placement(struct editor *editor, const struct rank_info *rank_in
     set_text(editor, "RANKUP_GPUS", addresses.data);
     set_text(editor, "RANKUP_NICS", nics.data);
     set_default(editor, "JAX_LOCAL_DEVICE_IDS", rank_info->per_node ? NULL : devices.data);
-    editor->edits->failed |= devices.failed || addresses.failed || nics.failed;
     text_free(&addresses);
     text_free(&devices);
     text_free(&nics);
@@ -237,7 +236,6 @@ static void exempt_from_proxy(struct editor *editor, const struct rank_info *ran
                     coordinator + bracket);
     }
     proxy_exempt(&env, &hosts, &options->env_edits, editor->edits);
-    editor->edits->failed |= env.failed || hosts.failed;
     strlist_free(&hosts);
     strlist_free(&env);
 }
@@ -282,32 +280,31 @@ int environment_list_edits(const struct rank_info *rank_info, const struct optio
     struct editor editor = {.inherited = inherited, .edits = edits};
 
     set_text(&editor, HOSTED_VARIABLE, NULL);
-    if (!options->place.bind_only) {
-        set_worker_identity(&editor, rank_info, options);
-        set_contact(&editor, rank_info);
-        set_rendezvous(&editor, rank_info, options);
-        set_placement(&editor, rank_info);
-        set_threads(&editor, rank_info, options->threads);
-        set_default(&editor, "PYTHONUNBUFFERED", "1");
-        set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-        set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
-        /* Accelerate trains alone where it finds no GPU. Finding none here may mean an XPU. */
-        set_default(&editor, "ACCELERATE_USE_CPU",
-                    options->place.visible == VISIBLE_NONE ? "true" : NULL);
-        set_text(&editor, DEFAULTS_VARIABLE, editor.defaults.data);
-        edits->failed |= editor.defaults.failed;
-        text_free(&editor.defaults);
-        if (placeholders_expand(rank_info, options->env_edits.items, false, edits, err) < 0)
-            return -1;
-        set_visible_gpus(&editor, rank_info, options);
-        exempt_from_proxy(&editor, rank_info, options);
-    } else {
+    if (options->place.bind_only) {
         strlist_add_all(edits, options->env_edits.items);
+        return 0;
     }
-    return strlist_check(edits, err);
+    set_worker_identity(&editor, rank_info, options);
+    set_contact(&editor, rank_info);
+    set_rendezvous(&editor, rank_info, options);
+    set_placement(&editor, rank_info);
+    set_threads(&editor, rank_info, options->threads);
+    set_default(&editor, "PYTHONUNBUFFERED", "1");
+    set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+    /* Accelerate trains alone where it finds no GPU. Finding none here may mean an XPU. */
+    set_default(&editor, "ACCELERATE_USE_CPU",
+                options->place.visible == VISIBLE_NONE ? "true" : NULL);
+    set_text(&editor, DEFAULTS_VARIABLE, editor.defaults.data);
+    text_free(&editor.defaults);
+    if (placeholders_expand(rank_info, options->env_edits.items, false, edits, err) < 0)
+        return -1;
+    set_visible_gpus(&editor, rank_info, options);
+    exempt_from_proxy(&editor, rank_info, options);
+    return 0;
 }
 
-int environment_forget_defaults(struct strlist *env, struct error *err)
+void environment_forget_defaults(struct strlist *env)
 {
     struct strlist defaults = {0};
 
@@ -322,18 +319,15 @@ int environment_forget_defaults(struct strlist *env, struct error *err)
         if (value && strcmp(value, equals + 1) == 0)
             env_set(env, name, NULL);
     }
-    int result = strlist_check(&defaults, err);
     strlist_free(&defaults);
-    return result;
 }
 
-int environment_preview(const struct options *options, const struct strlist *inherited,
-                        struct strlist *env, struct error *err)
+void environment_preview(const struct options *options, const struct strlist *inherited,
+                         struct strlist *env)
 {
     strlist_add_all(env, inherited->items);
     for (size_t i = 0; i < options->env_edits.count; i++) {
         if (is_known_early(options->env_edits.items[i]))
             env_edit(env, options->env_edits.items[i]);
     }
-    return strlist_check(env, err);
 }

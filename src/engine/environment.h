@@ -12,10 +12,10 @@ int environment_list_edits(const struct rank_info *rank_info, const struct optio
                            const struct strlist *inherited, struct strlist *edits,
                            struct error *err);
 /* Unsets the defaults of a rankup further up, such as that of the job that submitted this one. */
-int environment_forget_defaults(struct strlist *env, struct error *err);
+void environment_forget_defaults(struct strlist *env);
 /* The inherited environment with those of --env and --unset applied that need no placeholder. */
-int environment_preview(const struct options *options, const struct strlist *inherited,
-                        struct strlist *env, struct error *err);
+void environment_preview(const struct options *options, const struct strlist *inherited,
+                         struct strlist *env);
 
 /* Adds a warning if --env picks the GPUs with a placeholder. */
 void environment_warn_of_late_gpus(const struct options *options, struct strlist *warnings);

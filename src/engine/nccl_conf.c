@@ -58,7 +58,6 @@ void nccl_conf_parse(const char *path, const struct text *contents, struct strli
             strlist_add(notes, NOTE_PREFIX "%s, line %zu: %s", path, i + 1, slip);
         take_line(line, settings);
     }
-    settings->failed |= lines.failed;
     strlist_free(&lines);
 }
 
@@ -92,6 +91,5 @@ void nccl_conf_read(const struct strlist *env, struct strlist *settings, struct 
         read_file(text_view(&own), false, settings, notes);
     }
     read_file("/etc/nccl.conf", false, settings, notes);
-    settings->failed |= own.failed;
     text_free(&own);
 }

@@ -1,8 +1,8 @@
 #include "engine/placeholders.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "util/memory.h"
 #include "util/text.h"
 
 struct placeholder {
@@ -85,7 +85,7 @@ static int expand_word(const struct rank_info *rank_info, const char *word, bool
                         found.name, word, found.why_none, found.name);
         at += length;
     }
-    return out->failed ? fail_no_memory(err) : 0;
+    return 0;
 }
 
 int placeholders_expand(const struct rank_info *rank_info, char *const *words, bool may_drop,
@@ -100,7 +100,7 @@ int placeholders_expand(const struct rank_info *rank_info, char *const *words, b
         if (outcome < 0)
             return -1;
     }
-    return strlist_check(out, err);
+    return 0;
 }
 
 int placeholders_expand_one(const struct rank_info *rank_info, char *word, char **out,
@@ -109,10 +109,7 @@ int placeholders_expand_one(const struct rank_info *rank_info, char *word, char 
     struct strlist words = {0};
     int result = placeholders_expand(rank_info, (char *[]){word, NULL}, false, &words, err);
 
-    free(*out);
-    *out = NULL;
-    if (result == 0 && words.count && !(*out = strdup(words.items[0])))
-        result = fail_no_memory(err);
+    replace_string(out, words.count ? words.items[0] : NULL);
     strlist_free(&words);
     return result;
 }

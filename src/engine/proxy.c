@@ -42,7 +42,6 @@ static void extend(const char *name, const char *list, const struct strlist *hos
                      hosts->items[i]);
     }
     strlist_add(edits, "%s=%s", name, text_view(&value));
-    edits->failed |= value.failed;
     text_free(&value);
 }
 

@@ -8,6 +8,7 @@
 
 #include "engine/exports.h"
 #include "util/file.h"
+#include "util/memory.h"
 #include "util/text.h"
 
 enum { SMALL_FILE_MAX = 1 << 16 };
@@ -21,8 +22,7 @@ static void add_matches(struct strlist *list, const char *folder, const char *pa
     for (; *folder; folder++)
         text_add(&full, "%s%c", strchr("*?[{\\", *folder) ? "\\" : "", *folder);
     text_add(&full, "/%s", pattern);
-    list->failed |= full.failed;
-    if (!full.failed && glob(full.data, GLOB_BRACE, NULL, &found) == 0)
+    if (glob(full.data, GLOB_BRACE, NULL, &found) == 0)
         strlist_add_all(list, found.gl_pathv);
     globfree(&found);
     text_free(&full);
@@ -85,7 +85,6 @@ static void add_linked_folders(struct strlist *folders, const char *site)
         else if (line[0] && line[0] != '#' && !starts_with(line, "import "))
             strlist_add(folders, "%s/%s", site, line);
     }
-    folders->failed |= files.failed || lines.failed;
     strlist_free(&lines);
     strlist_free(&files);
 }
@@ -109,17 +108,15 @@ static void add_site_folders(struct strlist *folders, const char *prefix, const 
         strlist_add(folders, "%s", sites.items[i]);
         add_linked_folders(folders, sites.items[i]);
     }
-    folders->failed |= sites.failed;
     strlist_free(&sites);
 }
 
-static int describe(const char *program, const struct strlist *env, struct python *python,
-                    struct error *err)
+static void describe(const char *program, const struct strlist *env, struct python *python)
 {
     char real[PATH_MAX], prefix[PATH_MAX], base[PATH_MAX], user[PATH_MAX];
 
     if (!realpath(program, real) || !prefix_of(program, prefix))
-        return 0;
+        return;
     const char *version = starts_with(base_name(real), "python3.") ? base_name(real) : "python3.*";
     /* A virtual environment's python is a link to its base's; any other link is followed. */
     if (read_venv(prefix, base))
@@ -131,12 +128,10 @@ static int describe(const char *program, const struct strlist *env, struct pytho
         add_site_folders(&python->folders, user, version);
     if (base[0])
         add_site_folders(&python->folders, base, version);
-    python->prefix = allocated(strdup(prefix), err);
-    return python->prefix ? 0 : -1;
+    python->prefix = must_have(strdup(prefix));
 }
 
-int python_find(const struct command *command, const struct strlist *env, struct python *python,
-                struct error *err)
+void python_find(const struct command *command, const struct strlist *env, struct python *python)
 {
     const char *program = is_python(command->path) ? command->path : command->interpreter;
     const char *active =
@@ -155,9 +150,8 @@ int python_find(const struct command *command, const struct strlist *env, struct
     if (!is_python(program))
         program = active && format_into(path, sizeof(path), "%s/bin/python", active) ? path : NULL;
     strlist_add_split(&python->folders, env_get(env, "PYTHONPATH"), ':');
-    if (program && describe(program, env, python, err) < 0)
-        return -1;
-    return strlist_check(&python->folders, err);
+    if (program)
+        describe(program, env, python);
 }
 
 static void add_package_files(const struct python *python, const char *pattern,
@@ -196,7 +190,6 @@ static void add_library_path_files(const struct strlist *env, const char *patter
         if (folders.items[i][0])
             add_matches(paths, folders.items[i], pattern);
     }
-    paths->failed |= folders.failed;
     strlist_free(&folders);
 }
 
@@ -220,7 +213,6 @@ static void add_preloaded(const struct strlist *env, const struct library *libra
             strlist_add(paths, "%s", files.items[0]);
         else if (!files.count && starts_with(name, soname))
             strlist_add(paths, "%s", name);
-        paths->failed |= files.failed;
         strlist_free(&files);
     }
 }
@@ -231,8 +223,7 @@ static void list_library(const struct python *python, const struct strlist *env,
     char pattern[128];
 
     add_preloaded(env, library, paths);
-    /* NVIDIA's wheels, then PyTorch's own copy, whose name may have a hash, then conda's package.
-     */
+    /* NVIDIA's wheels, then PyTorch's own copy, whose name may have a hash, then conda's. */
     (void)format_into(pattern, sizeof(pattern),
                       "{nvidia/*,torch}/lib/%s{,-[0-9a-f][0-9a-f]??????}.so.%s", library->stem,
                       library->versions);

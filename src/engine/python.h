@@ -13,8 +13,7 @@ struct python {
 };
 
 /* For a command that is not Python, such as a wrapper script, the active environment counts. */
-int python_find(const struct command *command, const struct strlist *env, struct python *python,
-                struct error *err);
+void python_find(const struct command *command, const struct strlist *env, struct python *python);
 bool python_has_package(const struct python *python, const char *name);
 /*
  * Each adds the libraries to try, best first: LD_PRELOAD's, the environment's, LD_LIBRARY_PATH's,

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "util/clock.h"
+#include "util/memory.h"
 #include "util/text.h"
 
 enum { CACHE_TIMEOUT = 5 * SECOND, CACHE_POLL = SECOND / 4 };
@@ -49,18 +50,19 @@ int resume_pick(const char *pattern, const char *marker, char **path, struct err
 {
     glob_t found = {0};
     int outcome = glob(pattern, GLOB_NOSORT | GLOB_TILDE, note_unreadable, &found);
-    int result = outcome == GLOB_NOSPACE ? fail_no_memory(&unreadable) : -(outcome == GLOB_ABORTED);
+    int result = outcome == GLOB_ABORTED ? -1 : 0;
 
-    free(*path);
-    *path = NULL;
+    if (outcome == GLOB_NOSPACE)
+        out_of_memory();
+    replace_string(path, NULL);
     if (outcome == 0)
         qsort(found.gl_pathv, found.gl_pathc, sizeof(char *), latest_first);
     for (size_t i = 0; outcome == 0 && result == 0 && !*path && i < found.gl_pathc; i++) {
         int cause = look_at(found.gl_pathv[i], marker);
         if (cause)
             result = note_unreadable(found.gl_pathv[i], cause);
-        else if (!(*path = strdup(found.gl_pathv[i])))
-            result = fail_no_memory(&unreadable);
+        else
+            replace_string(path, found.gl_pathv[i]);
     }
     globfree(&found);
     if (result < 0)

@@ -1,5 +1,4 @@
-/* Programs that only run another: env, timeout, uv run, apptainer exec, sh -c and the like. Pure.
- */
+/* Programs that only run another, such as env, timeout, uv run, apptainer exec and sh -c. Pure. */
 #ifndef RANKUP_ENGINE_WRAPPERS_H
 #define RANKUP_ENGINE_WRAPPERS_H
 

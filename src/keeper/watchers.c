@@ -64,11 +64,10 @@ static bool is_of_rank(pid_t pid, const char *secret, int rank)
  */
 static void kill_orphans(const char *secret, int rank)
 {
-    struct error ignored;
 
     for (int sweep = 0, killed = 1; killed && sweep < SWEEPS_MAX; sweep++) {
         int count = 0;
-        struct process *all = process_list(&count, &ignored);
+        struct process *all = process_list(&count);
         killed = 0;
         for (int i = 0; all && i < count; i++)
             killed += is_of_rank(all[i].pid, secret, rank) && kill(all[i].pid, SIGKILL) == 0;

@@ -26,7 +26,6 @@ static void add_options(struct strlist *argv, const char *name)
         if (strcmp(words.items[i], "--") != 0)
             strlist_add(argv, "%s", words.items[i]);
     }
-    argv->failed |= words.failed;
     strlist_free(&words);
 }
 
@@ -65,7 +64,7 @@ static void add_program(struct strlist *argv, const char *name)
         strlist_add(argv, "%s%s", !strchr(name, '/') && is_file(name) ? "./" : "", name);
 }
 
-char *const *handover_take(struct handover *handover, char *const *argv, struct error *err)
+char *const *handover_take(struct handover *handover, char *const *argv)
 {
     const char *replaced = getenv(HANDOVER_COMMAND);
     const char *program = replaced ? replaced : argv[1];
@@ -88,7 +87,7 @@ char *const *handover_take(struct handover *handover, char *const *argv, struct 
     unsetenv(HANDOVER_DEFAULTS);
     unsetenv(HANDOVER_OPTIONS);
     unsetenv(HANDOVER_COMMAND);
-    return strlist_check(words, err) < 0 ? NULL : words->items;
+    return words->items;
 }
 
 void handover_only_bind(const struct handover *handover, struct options *options,

@@ -19,9 +19,9 @@ struct handover {
     size_t command_at;
 };
 
-/* Gives the arguments as a user would have typed them, which is argv itself without the plugin, or
- * NULL. It unsets the variables, so it comes before the environment is captured. */
-char *const *handover_take(struct handover *handover, char *const *argv, struct error *err);
+/* Gives the arguments as a user would have typed them, which is argv itself without the plugin.
+ * It unsets the variables, so it comes before the environment is captured. */
+char *const *handover_take(struct handover *handover, char *const *argv);
 /* For a step that did not ask: keeps only the options of binding, and forgives the mistakes. */
 void handover_only_bind(const struct handover *handover, struct options *options,
                         struct error *fault);

@@ -3,9 +3,11 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "util/memory.h"
+
 enum { NOBODY = -1 };
 
-struct ledger {
+struct owners {
     const struct division *division;
     int *owner;           /* by core */
     int *held;            /* by rank: how many cores it has */
@@ -14,29 +16,29 @@ struct ledger {
     int *takers;          /* scratch, by claim or by rank */
 };
 
-static void give(struct ledger *ledger, int core, int rank)
+static void give(struct owners *owners, int core, int rank)
 {
-    if (ledger->owner[core] != NOBODY)
-        ledger->held[ledger->owner[core]]--;
-    ledger->owner[core] = rank;
-    ledger->held[rank]++;
+    if (owners->owner[core] != NOBODY)
+        owners->held[owners->owner[core]]--;
+    owners->owner[core] = rank;
+    owners->held[rank]++;
 }
 
 /*
  * Splits the unowned cores in area (all, for NULL) into even runs, one for each taker. The spare
  * cores go where they do not make a run reach into the next cache.
  */
-static void split_evenly(struct ledger *ledger, hwloc_const_cpuset_t area, int taker_count)
+static void split_evenly(struct owners *owners, hwloc_const_cpuset_t area, int taker_count)
 {
-    const struct core *cores = ledger->division->cores;
-    int *free_cores = ledger->free_cores;
+    const struct core *cores = owners->division->cores;
+    int *free_cores = owners->free_cores;
     int count = 0;
 
     if (taker_count < 1)
         return;
 
-    for (int core = 0; core < ledger->division->core_count; core++) {
-        if (ledger->owner[core] == NOBODY &&
+    for (int core = 0; core < owners->division->core_count; core++) {
+        if (owners->owner[core] == NOBODY &&
             (!area || hwloc_bitmap_intersects(area, cores[core].cpus)))
             free_cores[count++] = core;
     }
@@ -49,7 +51,7 @@ static void split_evenly(struct ledger *ledger, hwloc_const_cpuset_t area, int t
             end++;
         }
         while (next < end)
-            give(ledger, free_cores[next++], ledger->takers[taker]);
+            give(owners, free_cores[next++], owners->takers[taker]);
     }
 }
 
@@ -68,19 +70,19 @@ static int compare_claims(const void *left, const void *right, void *context)
     return order ? order : a->rank - b->rank;
 }
 
-static void share_circle(struct ledger *ledger, int circle)
+static void share_circle(struct owners *owners, int circle)
 {
-    struct claim *claims = ledger->claims;
-    int count = ledger->division->claim_count;
+    struct claim *claims = owners->claims;
+    int count = owners->division->claim_count;
 
     qsort_r(claims, (size_t)count, sizeof(*claims), compare_claims, &circle);
     for (int next = 0; next < count;) {
         hwloc_const_cpuset_t area = claims[next].circles[circle];
         int takers = 0;
         do
-            ledger->takers[takers++] = claims[next++].rank;
+            owners->takers[takers++] = claims[next++].rank;
         while (next < count && hwloc_bitmap_isequal(area, claims[next].circles[circle]));
-        split_evenly(ledger, area, takers);
+        split_evenly(owners, area, takers);
     }
 }
 
@@ -103,19 +105,19 @@ static int distance(const struct division *division, int rank, int core)
  * The closest core that is free, or whose owner has more than keep: among equally close ones a
  * free one, then one that is far from its owner's GPU, then the richest owner's.
  */
-static int best_to_take(const struct ledger *ledger, int rank, int keep)
+static int best_to_take(const struct owners *owners, int rank, int keep)
 {
-    const struct division *division = ledger->division;
+    const struct division *division = owners->division;
     int best = NOBODY;
     long best_cost = 0;
 
     for (int core = 0; core < division->core_count; core++) {
-        int owner = ledger->owner[core];
-        if (owner == rank || (owner != NOBODY && ledger->held[owner] <= keep))
+        int owner = owners->owner[core];
+        if (owner == rank || (owner != NOBODY && owners->held[owner] <= keep))
             continue;
         long loss = owner == NOBODY ? 0 : CIRCLES + 1 - distance(division, owner, core);
         long cost = distance(division, rank, core) * (CIRCLES + 2L) + loss;
-        cost = cost * (division->core_count + 1L) - (owner == NOBODY ? 0 : ledger->held[owner]);
+        cost = cost * (division->core_count + 1L) - (owner == NOBODY ? 0 : owners->held[owner]);
         if (best == NOBODY || cost < best_cost) {
             best = core;
             best_cost = cost;
@@ -124,16 +126,16 @@ static int best_to_take(const struct ledger *ledger, int rank, int keep)
     return best;
 }
 
-static void top_up(struct ledger *ledger, int rank, int target, int keep)
+static void top_up(struct owners *owners, int rank, int target, int keep)
 {
     for (int core;
-         ledger->held[rank] < target && (core = best_to_take(ledger, rank, keep)) != NOBODY;)
-        give(ledger, core, rank);
+         owners->held[rank] < target && (core = best_to_take(owners, rank, keep)) != NOBODY;)
+        give(owners, core, rank);
 }
 
-static void divide_disjointly(struct ledger *ledger)
+static void divide_disjointly(struct owners *owners)
 {
-    const struct division *division = ledger->division;
+    const struct division *division = owners->division;
     int cores = division->core_count;
     int ranks = division->ranks;
     int half_share = (cores + 2 * ranks - 1) / (2 * ranks);
@@ -141,29 +143,29 @@ static void divide_disjointly(struct ledger *ledger)
 
     if (!division->claim_count) {
         for (int rank = 0; rank < ranks; rank++)
-            ledger->takers[rank] = rank;
-        split_evenly(ledger, NULL, ranks);
+            owners->takers[rank] = rank;
+        split_evenly(owners, NULL, ranks);
         return;
     }
     for (int circle = 0; circle < (division->near_only ? 1 : CIRCLES); circle++)
-        share_circle(ledger, circle);
+        share_circle(owners, circle);
     /* A rank with nothing close by loses nothing by taking a whole share of the free cores. */
     int stranded = 0;
     int unowned = cores;
     for (int rank = 0; rank < ranks; rank++) {
-        unowned -= ledger->held[rank];
-        if (!ledger->held[rank])
-            ledger->takers[stranded++] = rank;
+        unowned -= owners->held[rank];
+        if (!owners->held[rank])
+            owners->takers[stranded++] = rank;
     }
     for (int i = 0; i < stranded; i++) {
         int share = unowned / (stranded - i);
         if (stranded < ranks && share > cores / ranks)
             share = cores / ranks;
-        top_up(ledger, ledger->takers[i], share, cores);
+        top_up(owners, owners->takers[i], share, cores);
         unowned -= share;
     }
     for (int rank = 0; rank < ranks; rank++)
-        top_up(ledger, rank, least, least);
+        top_up(owners, rank, least, least);
 }
 
 /*
@@ -187,9 +189,9 @@ static int core_to_share(const struct division *division, int rank, int *load)
     return best;
 }
 
-static int add_core(const struct division *division, int core, hwloc_bitmap_t cpus)
+static void add_core(const struct division *division, int core, hwloc_bitmap_t cpus)
 {
-    return hwloc_bitmap_or(cpus, cpus, division->cores[core].cpus);
+    must_succeed(hwloc_bitmap_or(cpus, cpus, division->cores[core].cpus));
 }
 
 /* The rank with the fewest CPUs of those whose GPU is next to the core, or NOBODY. */
@@ -207,57 +209,52 @@ static int poorest_neighbour(const struct division *division, int core,
     return poorest;
 }
 
-static int share_cores(const struct division *division, int *load, hwloc_bitmap_t *cpus_by_rank)
+static void share_cores(const struct division *division, hwloc_bitmap_t *cpus_by_rank)
 {
-    int failures = 0;
+    int *load = allocate((size_t)division->core_count, sizeof(*load));
 
     for (int rank = 0; rank < division->ranks; rank++)
-        failures |= add_core(division, core_to_share(division, rank, load), cpus_by_rank[rank]);
+        add_core(division, core_to_share(division, rank, load), cpus_by_rank[rank]);
     for (int core = 0; core < division->core_count; core++) {
         int rank = load[core] ? NOBODY : poorest_neighbour(division, core, cpus_by_rank);
         if (rank != NOBODY)
-            failures |= add_core(division, core, cpus_by_rank[rank]);
+            add_core(division, core, cpus_by_rank[rank]);
     }
-    return failures;
+    free(load);
 }
 
-static int record(struct ledger *ledger, hwloc_bitmap_t *cpus_by_rank)
-{
-    const struct division *division = ledger->division;
-    int failures = 0;
-
-    if (division->core_count < division->ranks)
-        return share_cores(division, ledger->free_cores, cpus_by_rank);
-    for (int core = 0; core < division->core_count; core++)
-        ledger->owner[core] = NOBODY;
-    for (int i = 0; i < division->claim_count; i++)
-        ledger->claims[i] = division->claims[i];
-    divide_disjointly(ledger);
-    for (int core = 0; core < division->core_count; core++) {
-        if (ledger->owner[core] != NOBODY)
-            failures |= add_core(division, core, cpus_by_rank[ledger->owner[core]]);
-    }
-    return failures;
-}
-
-int cores_divide(const struct division *division, hwloc_bitmap_t *cpus_by_rank, struct error *err)
+static void give_own_cores(const struct division *division, hwloc_bitmap_t *cpus_by_rank)
 {
     size_t takers = (size_t)division->claim_count + (size_t)division->ranks;
-    struct ledger ledger = {
+    struct owners owners = {
         .division = division,
-        .owner = calloc((size_t)division->core_count, sizeof(int)),
-        .held = calloc((size_t)division->ranks, sizeof(int)),
-        .free_cores = calloc((size_t)division->core_count, sizeof(int)),
-        .claims = calloc(takers, sizeof(struct claim)),
-        .takers = calloc(takers, sizeof(int)),
+        .owner = allocate((size_t)division->core_count, sizeof(int)),
+        .held = allocate((size_t)division->ranks, sizeof(int)),
+        .free_cores = allocate((size_t)division->core_count, sizeof(int)),
+        .claims = allocate(takers, sizeof(struct claim)),
+        .takers = allocate(takers, sizeof(int)),
     };
-    bool done = ledger.owner && ledger.held && ledger.free_cores && ledger.claims &&
-                ledger.takers && record(&ledger, cpus_by_rank) == 0;
 
-    free(ledger.owner);
-    free(ledger.held);
-    free(ledger.free_cores);
-    free(ledger.claims);
-    free(ledger.takers);
-    return done ? 0 : fail_no_memory(err);
+    for (int core = 0; core < division->core_count; core++)
+        owners.owner[core] = NOBODY;
+    for (int i = 0; i < division->claim_count; i++)
+        owners.claims[i] = division->claims[i];
+    divide_disjointly(&owners);
+    for (int core = 0; core < division->core_count; core++) {
+        if (owners.owner[core] != NOBODY)
+            add_core(division, core, cpus_by_rank[owners.owner[core]]);
+    }
+    free(owners.owner);
+    free(owners.held);
+    free(owners.free_cores);
+    free(owners.claims);
+    free(owners.takers);
+}
+
+void cores_divide(const struct division *division, hwloc_bitmap_t *cpus_by_rank)
+{
+    if (division->core_count < division->ranks)
+        share_cores(division, cpus_by_rank);
+    else
+        give_own_cores(division, cpus_by_rank);
 }

@@ -25,6 +25,6 @@ struct division {
  * Adds to each rank's set the CPUs of its cores. No set stays empty, and they are disjoint unless
  * there are fewer cores than ranks.
  */
-int cores_divide(const struct division *division, hwloc_bitmap_t *cpus_by_rank, struct error *err);
+void cores_divide(const struct division *division, hwloc_bitmap_t *cpus_by_rank);
 
 #endif

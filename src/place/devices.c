@@ -186,7 +186,6 @@ static void show(const struct node *node, struct rank_devices *rank)
         for (int nth = 0; nth < rank->count; nth++)
             rank->indexes[nth] = (rank->first + nth) % given->count;
     }
-    rank->list.failed |= as_given.failed;
     rank->rewrite =
         given->needs_rewrite || strcmp(text_view(&rank->list), text_view(&as_given)) != 0;
     text_free(&as_given);
@@ -318,11 +317,8 @@ int devices_assign(const struct place_request *request, const struct task *tasks
     }
     if (join_lists(&node, err) < 0)
         return -1;
-    for (int local = 0; local < count; local++) {
+    for (int local = 0; local < count; local++)
         show(&node, &ranks[local]);
-        if (ranks[local].list.failed)
-            return fail_no_memory(err);
-    }
     if (node.options->bind_only)
         return 0;
     warn_of_wrong_devices(&node);

@@ -13,7 +13,7 @@
 
 enum { DRIVER_FILE_MAX = 1 << 16, VALUE_MAX = UUID_MAX };
 
-struct census {
+struct inventory {
     struct machine *machine;
     bool whole_truth;
     bool overflowed;
@@ -55,23 +55,23 @@ static int number_of(const char *contents, const char *name)
     return parse_number(value_of(contents, name, value), 0, INT_MAX, &number) ? (int)number : -1;
 }
 
-static struct gpu *enrol(struct census *census, const char *pci, enum vendor vendor)
+static struct gpu *add_gpu(struct inventory *inventory, const char *pci, enum vendor vendor)
 {
-    struct machine *machine = census->machine;
+    struct machine *machine = inventory->machine;
     struct gpu *gpu = machine_find_gpu(machine, pci);
 
-    if (!gpu && census->whole_truth && machine->gpu_count < GPUS_MAX) {
+    if (!gpu && inventory->whole_truth && machine->gpu_count < GPUS_MAX) {
         gpu = &machine->gpus[machine->gpu_count++];
         *gpu = (struct gpu){.vendor = vendor, .minor = -1, .runtime_order = -1};
         (void)format_into(gpu->pci, sizeof(gpu->pci), "%s", pci);
     }
-    census->overflowed |= !gpu && census->whole_truth;
+    inventory->overflowed |= !gpu && inventory->whole_truth;
     if (gpu)
-        census->listed[gpu - machine->gpus] = census->answered[vendor] = true;
+        inventory->listed[gpu - machine->gpus] = inventory->answered[vendor] = true;
     return gpu;
 }
 
-static void read_nvidia(void *census, const char *path, const char *contents)
+static void read_nvidia(void *inventory, const char *path, const char *contents)
 {
     char value[VALUE_MAX], pci[PCI_NAME_MAX];
     struct gpu *gpu;
@@ -79,7 +79,7 @@ static void read_nvidia(void *census, const char *path, const char *contents)
     (void)path;
     if (strcasecmp(value_of(contents, "GPU Excluded:", value), "yes") == 0 ||
         !pci_normalize(value_of(contents, "Bus Location:", value), pci) ||
-        !(gpu = enrol(census, pci, VENDOR_NVIDIA)))
+        !(gpu = add_gpu(inventory, pci, VENDOR_NVIDIA)))
         return;
     gpu->minor = number_of(contents, "Device Minor:");
     /* Until the driver has cached the UUID, the line is absent or has question marks. */
@@ -88,13 +88,12 @@ static void read_nvidia(void *census, const char *path, const char *contents)
 }
 
 /* path ends in nodes/N/properties, and ROCm counts GPUs in the order of N. */
-static void read_amd(void *context, const char *path, const char *contents)
+static void read_amd(void *gpus, const char *path, const char *contents)
 {
     char value[VALUE_MAX], pci[PCI_NAME_MAX], uuid[UUID_MAX] = "";
     int location = number_of(contents, "location_id ");
     int domain = number_of(contents, "domain ");
     const char *node = path + strlen(path) - strlen("/properties");
-    json_t **gpus = context;
 
     while (node[-1] != '/')
         node--;
@@ -105,21 +104,18 @@ static void read_amd(void *context, const char *path, const char *contents)
     unsigned long long id = strtoull(value_of(contents, "unique_id ", value), NULL, 10);
     if (id)
         (void)format_into(uuid, sizeof(uuid), "GPU-%016llx", id);
-    if (json_array_append_new(*gpus, json_pack("[ssii]", pci, uuid, (int)strtol(node, NULL, 10),
-                                               number_of(contents, "drm_render_minor "))) < 0) {
-        json_decref(*gpus);
-        *gpus = NULL;
-    }
+    (void)json_array_append_new(gpus, json_pack("[ssii]", pci, uuid, (int)strtol(node, NULL, 10),
+                                                number_of(contents, "drm_render_minor ")));
 }
 
-static void enrol_amd(struct census *census, json_t *listed)
+static void add_amd_gpu(struct inventory *inventory, json_t *listed)
 {
     const char *pci, *uuid;
     int order, minor;
     struct gpu *gpu;
 
     if (json_unpack(listed, "[ssii]", &pci, &uuid, &order, &minor) < 0 ||
-        !(gpu = enrol(census, pci, VENDOR_AMD)))
+        !(gpu = add_gpu(inventory, pci, VENDOR_AMD)))
         return;
     gpu->runtime_order = order;
     gpu->minor = minor;
@@ -148,30 +144,30 @@ json_t *driver_list_amd_gpus(const char *root)
 {
     json_t *gpus = json_array();
 
-    read_each(root, "/sys/class/kfd/kfd/topology/nodes/*/properties", read_amd, (void *)&gpus);
+    read_each(root, "/sys/class/kfd/kfd/topology/nodes/*/properties", read_amd, gpus);
     return gpus;
 }
 
 int driver_describe_gpus(struct machine *machine, const char *root, const json_t *tasks,
                          bool whole_truth, struct error *err)
 {
-    struct census census = {.machine = machine, .whole_truth = whole_truth};
+    struct inventory inventory = {.machine = machine, .whole_truth = whole_truth};
     int kept = 0;
 
-    read_each(root, "/proc/driver/nvidia/gpus/*/information", read_nvidia, &census);
+    read_each(root, "/proc/driver/nvidia/gpus/*/information", read_nvidia, &inventory);
     for (size_t task = 0; task < json_array_size(tasks); task++) {
         const json_t *gpus = json_object_get(json_array_get(tasks, task), "amd_gpus");
         for (size_t i = 0; i < json_array_size(gpus); i++)
-            enrol_amd(&census, json_array_get(gpus, i));
+            add_amd_gpu(&inventory, json_array_get(gpus, i));
     }
     /* A runtime does not count a GPU that its driver withholds, whatever a topology file says. */
     for (int i = 0; i < machine->gpu_count; i++) {
-        if (census.listed[i] || !(whole_truth || census.answered[machine->gpus[i].vendor]))
+        if (inventory.listed[i] || !(whole_truth || inventory.answered[machine->gpus[i].vendor]))
             machine->gpus[kept++] = machine->gpus[i];
     }
     machine->gpu_count = kept;
     machine_sort_gpus(machine);
-    return census.overflowed ? machine_refuse_gpu_count(err) : 0;
+    return inventory.overflowed ? machine_refuse_gpu_count(err) : 0;
 }
 
 void driver_list_device_files(const char *root, struct text *files)

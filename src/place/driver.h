@@ -9,8 +9,8 @@
 #include "util/text.h"
 
 /*
- * The AMD GPUs that the calling task may use: their driver shows a task no others. NULL if there
- * is no memory. Here and below, root is "" but in tests.
+ * The AMD GPUs that the calling task may use: their driver shows a task no others. Here and
+ * below, root is "" but in tests.
  */
 json_t *driver_list_amd_gpus(const char *root);
 /*

@@ -5,6 +5,7 @@
 
 #include "place/svg.h"
 #include "util/json.h"
+#include "util/memory.h"
 
 enum { EXPLAIN_VERSION = 1, HOSTS_NAMED_MAX = 8 };
 enum column {
@@ -19,7 +20,7 @@ enum column {
 
 static const char *text_in(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
+    const char *text = string_in(object, key);
 
     return text ? text : "";
 }
@@ -52,8 +53,7 @@ static void add_cell(struct text *cell, const json_t *row, enum column column)
     if (column == COLUMN_RANK || column == COLUMN_CORES)
         text_add(cell, "%d", int_in(row, column == COLUMN_RANK ? "local_rank" : "cores"));
     if (column == COLUMN_CPUS)
-        text_add(cell, "%s%s", text_in(row, "cpus"),
-                 json_is_true(json_object_get(row, "bind")) ? "" : " (inherited)");
+        text_add(cell, "%s%s", text_in(row, "cpus"), flag_in(row, "bind") ? "" : " (inherited)");
     if (column == COLUMN_MEMORY) {
         add_list(cell, json_object_get(row, "mems"));
         text_add(cell, " (%s)", text_in(row, "mempolicy"));
@@ -92,7 +92,6 @@ static void add_table(struct text *output, const json_t *const *rows, int count)
                     text_add(output, "  %s\n", text_view(&cell));
                 else if (pass)
                     text_add(output, "  %-*s", widths[column], text_view(&cell));
-                output->failed |= cell.failed;
                 text_free(&cell);
             }
         }
@@ -112,13 +111,12 @@ static void add_host(struct fold *fold, const json_t *const *rows, int count)
 {
     if (fold->nodes++ >= HOSTS_NAMED_MAX)
         return;
-    int *ranks = calloc((size_t)count + 1, sizeof(*ranks));
-    fold->hosts.failed |= !ranks;
-    for (int i = 0; ranks && i < count; i++)
+    int *ranks = allocate((size_t)count, sizeof(*ranks));
+    for (int i = 0; i < count; i++)
         ranks[i] = int_in(rows[i], "rank");
     text_add(&fold->hosts, "%s%s (rank%s ", fold->nodes > 1 ? ", " : "", text_in(rows[0], "host"),
              plural(count));
-    text_add_ranges(&fold->hosts, ranks, ranks ? count : 0);
+    text_add_ranges(&fold->hosts, ranks, count);
     text_add(&fold->hosts, ")");
     free(ranks);
 }
@@ -148,11 +146,10 @@ static int fold_nodes(const json_t *const *rows, int count, struct fold *folds)
 
 static void render_folded(int format, const json_t *const *rows, int count, struct text *output)
 {
-    struct fold *folds = calloc((size_t)count + 1, sizeof(*folds));
-    int fold_count = folds ? fold_nodes(rows, count, folds) : 0;
+    struct fold *folds = allocate((size_t)count, sizeof(*folds));
+    int fold_count = fold_nodes(rows, count, folds);
     struct picture picture = {0};
 
-    output->failed |= !folds;
     for (int i = 0; i < fold_count; i++) {
         struct fold *fold = &folds[i];
         if (fold->nodes > HOSTS_NAMED_MAX)
@@ -163,7 +160,6 @@ static void render_folded(int format, const json_t *const *rows, int count, stru
         else
             text_add(output, "%s%d node%s: %s\n%s", i ? "\n" : "", fold->nodes, plural(fold->nodes),
                      text_view(&fold->hosts), text_view(&fold->table));
-        output->failed |= fold->table.failed || fold->hosts.failed;
         text_free(&fold->table);
         text_free(&fold->hosts);
     }
@@ -176,16 +172,14 @@ static void render_json(const json_t *const *rows, int count, const struct strli
                         struct text *output)
 {
     json_t *document = json_pack("{sis[]s[]}", "version", EXPLAIN_VERSION, "ranks", "warnings");
-    int failures = warnings->failed;
 
     for (int i = 0; i < count; i++)
-        failures |= json_array_append(json_object_get(document, "ranks"), (json_t *)rows[i]);
+        (void)json_array_append(json_object_get(document, "ranks"), (json_t *)rows[i]);
     for (size_t i = 0; i < warnings->count; i++)
-        failures |= json_array_append_new(json_object_get(document, "warnings"),
-                                          json_string(warnings->items[i]));
-    char *dump = failures ? NULL : json_dumps(document, JSON_INDENT(2));
-    output->failed |= !dump;
-    text_add(output, "%s\n", dump ? dump : "");
+        (void)json_array_append_new(json_object_get(document, "warnings"),
+                                    string_of_any_bytes(warnings->items[i]));
+    char *dump = must_have(json_dumps(document, JSON_INDENT(2)));
+    text_add(output, "%s\n", dump);
     free(dump);
     json_decref(document);
 }
@@ -199,15 +193,13 @@ static int compare_rows(const void *left, const void *right, void *by_node)
     return order ? order : int_in(a, "rank") - int_in(b, "rank");
 }
 
-int explain_render(int format, const json_t *rows, const struct strlist *warnings,
-                   struct text *output, struct error *err)
+void explain_render(int format, const json_t *rows, const struct strlist *warnings,
+                    struct text *output)
 {
     size_t count = json_array_size(rows);
-    const json_t **sorted = allocated(calloc(count + 1, sizeof(const json_t *)), err);
+    const json_t **sorted = allocate(count, sizeof(const json_t *));
     bool by_node = format != EXPLAIN_JSON;
 
-    if (!sorted)
-        return -1;
     for (size_t i = 0; i < count; i++)
         sorted[i] = json_array_get(rows, i);
     qsort_r(sorted, count, sizeof(const json_t *), compare_rows, &by_node);
@@ -216,5 +208,4 @@ int explain_render(int format, const json_t *rows, const struct strlist *warning
     else
         render_json(sorted, (int)count, warnings, output);
     free(sorted);
-    return output->failed ? fail_no_memory(err) : 0;
 }

@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #include "place/place.h"
+#include "util/json.h"
+#include "util/memory.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -27,10 +29,10 @@ struct node_mask {
 int cpu_list_parse(const char *list, hwloc_bitmap_t set, struct error *err)
 {
     struct strlist ranges = {0};
+    int result = 0;
 
     hwloc_bitmap_zero(set);
     strlist_add_split(&ranges, list, ',');
-    int result = strlist_check(&ranges, err);
     for (size_t i = 0; result == 0 && i < ranges.count; i++) {
         char *range = ranges.items[i];
         char *dash = strchr(range, '-');
@@ -43,32 +45,32 @@ int cpu_list_parse(const char *list, hwloc_bitmap_t set, struct error *err)
             !parse_number(dash ? dash + 1 : range, first, CPUS_MAX - 1, &last))
             result = fail(err, "'%s' is not a list of CPUs from 0 to %d, such as 0-15,32-47", list,
                           CPUS_MAX - 1);
-        else if (hwloc_bitmap_set_range(set, (unsigned)first, (int)last) < 0)
-            result = fail_no_memory(err);
+        else
+            must_succeed(hwloc_bitmap_set_range(set, (unsigned)first, (int)last));
     }
     strlist_free(&ranges);
     return result;
 }
 
-char *cpu_list_format(hwloc_const_bitmap_t set, struct error *err)
+char *cpu_list_format(hwloc_const_bitmap_t set)
 {
     char *list = NULL;
 
-    return allocated(hwloc_bitmap_list_asprintf(&list, set) < 0 ? NULL : list, err);
+    must_succeed(hwloc_bitmap_list_asprintf(&list, set));
+    return list;
 }
 
 char *kernel_get_cpus(struct error *err)
 {
     struct cpu_mask mask = {0};
-    hwloc_bitmap_t set = hwloc_bitmap_alloc();
-    char *list = NULL;
 
-    if (sched_getaffinity(0, sizeof(mask), (void *)&mask) < 0)
+    if (sched_getaffinity(0, sizeof(mask), (void *)&mask) < 0) {
         error_set(err, STATUS_FAILED, "cannot read the CPU mask: %s", strerror(errno));
-    else if (!set || hwloc_bitmap_from_ulongs(set, COUNT_OF(mask.words), mask.words) < 0)
-        error_no_memory(err);
-    else
-        list = cpu_list_format(set, err);
+        return NULL;
+    }
+    hwloc_bitmap_t set = must_have(hwloc_bitmap_alloc());
+    must_succeed(hwloc_bitmap_from_ulongs(set, COUNT_OF(mask.words), mask.words));
+    char *list = cpu_list_format(set);
     hwloc_bitmap_free(set);
     return list;
 }
@@ -76,8 +78,8 @@ char *kernel_get_cpus(struct error *err)
 static int set_cpus(const char *list, struct error *err)
 {
     struct cpu_mask mask;
-    hwloc_bitmap_t set = allocated(hwloc_bitmap_alloc(), err);
-    int result = set ? cpu_list_parse(list, set, err) : -1;
+    hwloc_bitmap_t set = must_have(hwloc_bitmap_alloc());
+    int result = cpu_list_parse(list, set, err);
 
     if (result == 0 && (hwloc_bitmap_to_ulongs(set, COUNT_OF(mask.words), mask.words) < 0 ||
                         sched_setaffinity(0, sizeof(mask), (void *)&mask) < 0))
@@ -89,9 +91,9 @@ static int set_cpus(const char *list, struct error *err)
 
 int place_apply_cpus(const json_t *rank, struct error *err)
 {
-    const char *wanted = json_string_value(json_object_get(rank, "cpus"));
+    const char *wanted = string_in(rank, "cpus");
 
-    if (!wanted || !json_is_true(json_object_get(rank, "bind")))
+    if (!wanted || !flag_in(rank, "bind"))
         return 0;
     char *got = set_cpus(wanted, err) < 0 ? NULL : kernel_get_cpus(err);
     int result = got ? 0 : -1;
@@ -117,7 +119,7 @@ bool kernel_has_memory_policy(void)
 
 int place_apply_memory(const json_t *rank, struct error *err)
 {
-    const char *policy = json_string_value(json_object_get(rank, "mempolicy"));
+    const char *policy = string_in(rank, "mempolicy");
     const json_t *mems = json_object_get(rank, "mems");
     struct node_mask wanted = {0}, got = {0};
     int got_mode = MPOL_DEFAULT;

@@ -18,6 +18,6 @@ bool kernel_has_memory_policy(void);
 /* A strict reader of Linux lists such as "0-3,8"; hwloc's own accepts nearly anything. */
 int cpu_list_parse(const char *list, hwloc_bitmap_t set, struct error *err);
 /* The caller frees it. */
-char *cpu_list_format(hwloc_const_bitmap_t set, struct error *err);
+char *cpu_list_format(hwloc_const_bitmap_t set);
 
 #endif

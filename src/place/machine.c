@@ -5,6 +5,7 @@
 
 #include "place/adapters.h"
 #include "place/topology.h"
+#include "util/memory.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -21,13 +22,12 @@ static hwloc_obj_t next_of(const struct machine *machine, hwloc_obj_type_t type,
     return hwloc_get_next_obj_by_type(machine->topology, type, last);
 }
 
-static int list_cores(struct machine *machine, struct error *err)
+static void list_cores(struct machine *machine)
 {
     unsigned threads = hwloc_get_nbobjs_by_depth(
         machine->topology, hwloc_get_type_depth(machine->topology, HWLOC_OBJ_PU));
 
-    if (!(machine->cores = allocated(calloc((size_t)threads + 1, sizeof(struct core)), err)))
-        return -1;
+    machine->cores = allocate(threads, sizeof(struct core));
     for (hwloc_obj_t pu = NULL, last = NULL; (pu = next_of(machine, HWLOC_OBJ_PU, pu));) {
         hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(machine->topology, HWLOC_OBJ_CORE, pu);
         hwloc_obj_t cache = pu;
@@ -39,7 +39,6 @@ static int list_cores(struct machine *machine, struct error *err)
         machine->cores[machine->core_count++] =
             (struct core){.cpus = core ? core->cpuset : pu->cpuset, .cache = cache};
     }
-    return 0;
 }
 
 /*
@@ -64,32 +63,28 @@ static bool is_ordinary(const struct machine *machine, hwloc_obj_t node)
     return true;
 }
 
-static int list_memory(struct machine *machine, struct error *err)
+static void list_memory(struct machine *machine)
 {
     hwloc_const_nodeset_t allowed = hwloc_topology_get_allowed_nodeset(machine->topology);
     bool sizes_known = hwloc_get_root_obj(machine->topology)->total_memory > 0;
 
-    if (!(machine->memory = allocated(hwloc_bitmap_alloc(), err)))
-        return -1;
+    machine->memory = must_have(hwloc_bitmap_alloc());
     for (hwloc_obj_t node = NULL; (node = next_of(machine, HWLOC_OBJ_NUMANODE, node));) {
         if (is_ordinary(machine, node) && hwloc_bitmap_isset(allowed, node->os_index) &&
-            (node->attr->numanode.local_memory || !sizes_known) &&
-            hwloc_bitmap_set(machine->memory, node->os_index) < 0)
-            return fail_no_memory(err);
+            (node->attr->numanode.local_memory || !sizes_known))
+            must_succeed(hwloc_bitmap_set(machine->memory, node->os_index));
     }
-    return 0;
 }
 
-int machine_memory_near(const struct machine *machine, hwloc_obj_t object, hwloc_nodeset_t nodes,
-                        struct error *err)
+void machine_memory_near(const struct machine *machine, hwloc_obj_t object, hwloc_nodeset_t nodes)
 {
     while (object &&
            (!object->nodeset || !hwloc_bitmap_intersects(object->nodeset, machine->memory)))
         object = object->parent;
-    if (object && (hwloc_bitmap_or(nodes, nodes, object->nodeset) < 0 ||
-                   hwloc_bitmap_and(nodes, nodes, machine->memory) < 0))
-        return fail_no_memory(err);
-    return 0;
+    if (!object)
+        return;
+    must_succeed(hwloc_bitmap_or(nodes, nodes, object->nodeset));
+    must_succeed(hwloc_bitmap_and(nodes, nodes, machine->memory));
 }
 
 static void locate(const struct machine *machine, struct gpu *gpu)
@@ -236,14 +231,17 @@ struct gpu *machine_find_gpu(struct machine *machine, const char *pci)
 
 struct machine *machine_load(const char *file, struct error *err)
 {
-    struct machine *machine = allocated(calloc(1, sizeof(*machine)), err);
+    hwloc_topology_t topology = topology_load(file, err);
 
-    if (machine && (machine->topology = topology_load(file, err)) &&
-        list_cores(machine, err) == 0 && list_memory(machine, err) == 0 &&
-        list_gpus(machine, err) == 0) {
-        adapters_list(machine, NULL);
+    if (!topology)
+        return NULL;
+    struct machine *machine = allocate(1, sizeof(*machine));
+    machine->topology = topology;
+    list_cores(machine);
+    list_memory(machine);
+    adapters_list(machine, NULL);
+    if (list_gpus(machine, err) == 0)
         return machine;
-    }
     machine_free(machine);
     return NULL;
 }
@@ -254,7 +252,6 @@ void machine_free(struct machine *machine)
         return;
     hwloc_bitmap_free(machine->memory);
     free(machine->cores);
-    if (machine->topology)
-        hwloc_topology_destroy(machine->topology);
+    hwloc_topology_destroy(machine->topology);
     free(machine);
 }

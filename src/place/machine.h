@@ -64,7 +64,6 @@ void pci_name(hwloc_obj_t device, char name[PCI_NAME_MAX]);
 /* Writes "0000:07:00.0" for any spelling of a PCI address. */
 bool pci_normalize(const char *spelling, char pci[PCI_NAME_MAX]);
 /* Adds to nodes the usable memory that is closest to the object. */
-int machine_memory_near(const struct machine *machine, hwloc_obj_t object, hwloc_nodeset_t nodes,
-                        struct error *err);
+void machine_memory_near(const struct machine *machine, hwloc_obj_t object, hwloc_nodeset_t nodes);
 
 #endif

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/memory.h"
+
 /* Generations and widths of a link differ by half, so a smaller difference is only its coding. */
 enum { FAST_PERCENT = 75 };
 
@@ -90,25 +92,22 @@ static void pick_fast(const struct machine *machine, const struct nic_list *near
     }
 }
 
-static int take_share(const struct nic_list *list, const struct group *group, hwloc_bitmap_t nics)
+static void take_share(const struct nic_list *list, const struct group *group, hwloc_bitmap_t nics)
 {
     int first = group->served * list->count / group->size;
     int end = (group->served + 1) * list->count / group->size;
-    int failures = 0;
 
     for (int nth = first; nth < list->count && (nth == first || nth < end); nth++)
-        failures |= hwloc_bitmap_set(nics, list->nics[nth]);
-    return failures;
+        must_succeed(hwloc_bitmap_set(nics, list->nics[nth]));
 }
 
-int nics_assign(const struct machine *machine, const struct nic_user *users, int count,
-                hwloc_bitmap_t *nics_by_rank, struct error *err)
+void nics_assign(const struct machine *machine, const struct nic_user *users, int count,
+                 hwloc_bitmap_t *nics_by_rank)
 {
-    struct group *groups = calloc((size_t)count + 1, sizeof(*groups));
-    int *group_of = calloc((size_t)count + 1, sizeof(*group_of));
-    int failures = !groups || !group_of;
+    struct group *groups = allocate((size_t)count, sizeof(*groups));
+    int *group_of = allocate((size_t)count, sizeof(*group_of));
 
-    for (int i = 0; !failures && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         struct nic_list nearest = {0};
         struct group *group = groups;
         find_nearest(machine, users[i].anchor, &nearest);
@@ -118,15 +117,14 @@ int nics_assign(const struct machine *machine, const struct nic_user *users, int
         group->size++;
         group_of[i] = (int)(group - groups);
     }
-    for (int i = 0; !failures && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         struct group *group = &groups[group_of[i]];
         struct nic_list fast = {0}, unknown = {0};
         pick_fast(machine, &group->nearest, &fast, &unknown);
-        failures = take_share(&fast, group, nics_by_rank[users[i].rank]) |
-                   take_share(&unknown, group, nics_by_rank[users[i].rank]);
+        take_share(&fast, group, nics_by_rank[users[i].rank]);
+        take_share(&unknown, group, nics_by_rank[users[i].rank]);
         group->served++;
     }
     free(group_of);
     free(groups);
-    return failures ? fail_no_memory(err) : 0;
 }

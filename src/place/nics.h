@@ -13,7 +13,7 @@ struct nic_user {
  * Users with the same nearest NICs divide the fast ones, or take turns if there are too few. Adds
  * to each rank's set the indexes of its NICs in the machine.
  */
-int nics_assign(const struct machine *machine, const struct nic_user *users, int count,
-                hwloc_bitmap_t *nics_by_rank, struct error *err);
+void nics_assign(const struct machine *machine, const struct nic_user *users, int count,
+                 hwloc_bitmap_t *nics_by_rank);
 
 #endif

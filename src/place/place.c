@@ -34,7 +34,7 @@ json_t *place_plan_node(const struct place_request *request, const json_t *tasks
 int place_count_gpus(const struct place_request *request, struct error *err)
 {
     json_t *description = place_describe_task(request->env, false, err);
-    json_t *tasks = description ? allocated(json_pack("[o]", description), err) : NULL;
+    json_t *tasks = description ? json_pack("[o]", description) : NULL;
     struct machine *machine = tasks ? load_for(request, tasks, err) : NULL;
     struct strlist told_later = {0};
     struct visible visible;

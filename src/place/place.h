@@ -43,7 +43,7 @@ struct place_request {
 };
 
 /* Call it before any thread exists: it takes hwloc's variables out of rankup's own environment. */
-int place_prepare_process(const struct place_options *options, struct error *err);
+void place_prepare_process(const struct place_options *options);
 
 /* The calling task's CPUs and GPUs. slurm_task: Slurm's binding variables are about this task. */
 json_t *place_describe_task(const struct strlist *env, bool slurm_task, struct error *err);

@@ -8,6 +8,8 @@
 #include "place/kernel.h"
 #include "place/nics.h"
 #include "place/sketch.h"
+#include "util/json.h"
+#include "util/memory.h"
 
 /* The arrays are by local rank, but for pool_cores, claims and nic_users. */
 struct plan {
@@ -34,42 +36,23 @@ struct plan {
 
 static hwloc_bitmap_t *alloc_sets(int count)
 {
-    hwloc_bitmap_t *sets = calloc((size_t)count + 1, sizeof(hwloc_bitmap_t));
+    hwloc_bitmap_t *sets = allocate((size_t)count + 1, sizeof(hwloc_bitmap_t));
 
-    for (int i = 0; sets && i < count && (sets[i] = hwloc_bitmap_alloc()); i++)
-        continue;
+    for (int i = 0; i < count; i++)
+        sets[i] = must_have(hwloc_bitmap_alloc());
     return sets;
 }
 
 static void free_sets(hwloc_bitmap_t *sets)
 {
-    for (int i = 0; sets && sets[i]; i++)
+    for (int i = 0; sets[i]; i++)
         hwloc_bitmap_free(sets[i]);
     free(sets);
 }
 
-static int allocate(struct plan *plan, struct error *err)
-{
-    int last = plan->ranks - 1;
-
-    plan->tasks = calloc((size_t)plan->ranks, sizeof(*plan->tasks));
-    plan->devices = calloc((size_t)plan->ranks, sizeof(*plan->devices));
-    plan->pool_cores = calloc((size_t)plan->machine->core_count + 1, sizeof(*plan->pool_cores));
-    plan->pool = hwloc_bitmap_alloc();
-    plan->inherited = alloc_sets(plan->ranks);
-    plan->cpus = alloc_sets(plan->ranks);
-    plan->mems = alloc_sets(plan->ranks);
-    plan->nics = alloc_sets(plan->ranks);
-    if (!plan->tasks || !plan->devices || !plan->pool_cores || !plan->pool || !plan->inherited ||
-        !plan->cpus || !plan->mems || !plan->inherited[last] || !plan->cpus[last] ||
-        !plan->mems[last] || !plan->nics || !plan->nics[last])
-        return fail_no_memory(err);
-    return 0;
-}
-
 static void release(struct plan *plan)
 {
-    for (int rank = 0; plan->devices && rank < plan->ranks; rank++)
+    for (int rank = 0; rank < plan->ranks; rank++)
         text_free(&plan->devices[rank].list);
     free(plan->tasks);
     free(plan->devices);
@@ -89,20 +72,20 @@ static int read_mask(struct plan *plan, int rank, struct error *err)
 {
     struct task *task = &plan->tasks[rank];
     hwloc_bitmap_t mask = plan->inherited[rank];
-    hwloc_const_cpuset_t allowed = hwloc_topology_get_allowed_cpuset(plan->machine->topology);
+    hwloc_topology_t topology = plan->machine->topology;
 
     if (!plan->request->offline)
         return cpu_list_parse(task->cpus, mask, err);
     task->device_files = NULL;
     task->user_cpus = task->user_memory = task->low_memlock = false;
     task->step_gpus = 0;
-    if (!plan->options->cpus)
-        return hwloc_bitmap_copy(mask, allowed) < 0 ? fail_no_memory(err) : 0;
+    if (!plan->options->cpus) {
+        must_succeed(hwloc_bitmap_copy(mask, hwloc_topology_get_allowed_cpuset(topology)));
+        return 0;
+    }
     if (cpu_list_parse(plan->options->cpus, mask, err) < 0)
         return fail(err, "--cpus: %s", err->text);
-    if (hwloc_bitmap_and(mask, mask, hwloc_topology_get_topology_cpuset(plan->machine->topology)) <
-        0)
-        return fail_no_memory(err);
+    must_succeed(hwloc_bitmap_and(mask, mask, hwloc_topology_get_topology_cpuset(topology)));
     if (hwloc_bitmap_iszero(mask))
         return fail(err, "--cpus %s names none of the machine's CPUs", plan->options->cpus);
     return 0;
@@ -114,8 +97,7 @@ static int read_tasks(struct plan *plan, const json_t *tasks, struct error *err)
         if (task_unpack(json_array_get(tasks, (size_t)rank), &plan->tasks[rank], err) < 0 ||
             read_mask(plan, rank, err) < 0)
             return -1;
-        if (hwloc_bitmap_or(plan->pool, plan->pool, plan->inherited[rank]) < 0)
-            return fail_no_memory(err);
+        must_succeed(hwloc_bitmap_or(plan->pool, plan->pool, plan->inherited[rank]));
         if (plan->options->visible != VISIBLE_NONE &&
             visible_read(plan->machine, &plan->tasks[rank], &plan->devices[rank].visible,
                          &plan->warnings, err) < 0)
@@ -138,16 +120,14 @@ static int count_driven(const struct plan *plan)
 }
 
 /* The runtime is asked from the planner's own device cgroup, so that must be everyone's. */
-static int identify_unknown(struct plan *plan, identify_gpus *identify, struct error *err)
+static void identify_unknown(struct plan *plan, identify_gpus *identify)
 {
     struct visible_gpu **unknown =
-        allocated(calloc((size_t)count_driven(plan) + 1, sizeof(struct visible_gpu *)), err);
+        allocate((size_t)count_driven(plan), sizeof(struct visible_gpu *));
     const char *files = plan->tasks[0].device_files;
     bool one_cgroup = true;
     int count = 0;
 
-    if (!unknown)
-        return -1;
     for (int rank = 0; rank < plan->ranks; rank++) {
         one_cgroup &= !files || strcmp(files, plan->tasks[rank].device_files) == 0;
         for (int nth = 0; nth < plan->devices[rank].count; nth++) {
@@ -160,17 +140,14 @@ static int identify_unknown(struct plan *plan, identify_gpus *identify, struct e
     if (identify && count && one_cgroup)
         identify(plan->machine, unknown, count, plan->request);
     free(unknown);
-    return 0;
 }
 
-static int list_claims(struct plan *plan, struct error *err)
+static void list_claims(struct plan *plan)
 {
     unsigned most = (unsigned)(count_driven(plan) + plan->ranks);
 
-    plan->claims = calloc(most, sizeof(*plan->claims));
-    plan->nic_users = calloc(most, sizeof(*plan->nic_users));
-    if (!plan->claims || !plan->nic_users)
-        return fail_no_memory(err);
+    plan->claims = allocate(most, sizeof(*plan->claims));
+    plan->nic_users = allocate(most, sizeof(*plan->nic_users));
     for (int rank = 0; rank < plan->ranks; rank++) {
         for (int nth = 0; nth < plan->devices[rank].count; nth++) {
             const struct visible_gpu *entry = devices_driven(&plan->devices[rank], nth);
@@ -188,10 +165,9 @@ static int list_claims(struct plan *plan, struct error *err)
                             entry->gpu ? "the firmware gives it no NUMA node"
                                        : "neither the PCI tree nor the driver shows it");
             plan->claim_count = 0;
-            return 0;
+            return;
         }
     }
-    return 0;
 }
 
 static int count_cores(const struct plan *plan, hwloc_const_cpuset_t cpus)
@@ -250,7 +226,7 @@ static bool should_bind(struct plan *plan)
     return options->bind == BIND_NEAR || !(user_chose || inherited_masks_are_good(plan));
 }
 
-static int plan_cpus(struct plan *plan, struct error *err)
+static void plan_cpus(struct plan *plan)
 {
     const struct division division = {
         .cores = plan->pool_cores,
@@ -262,15 +238,13 @@ static int plan_cpus(struct plan *plan, struct error *err)
     };
 
     plan->binds = should_bind(plan);
-    if (plan->binds && cores_divide(&division, plan->cpus, err) < 0)
-        return -1;
+    if (plan->binds)
+        cores_divide(&division, plan->cpus);
     for (int rank = 0; rank < plan->ranks; rank++) {
         hwloc_bitmap_t cpus = plan->cpus[rank];
-        if ((plan->binds ? hwloc_bitmap_and(cpus, cpus, plan->pool)
-                         : hwloc_bitmap_copy(cpus, plan->inherited[rank])) < 0)
-            return fail_no_memory(err);
+        must_succeed(plan->binds ? hwloc_bitmap_and(cpus, cpus, plan->pool)
+                                 : hwloc_bitmap_copy(cpus, plan->inherited[rank]));
     }
-    return 0;
 }
 
 static void warn_of_poor_cores(struct plan *plan)
@@ -300,7 +274,7 @@ static void warn_of_poor_cores(struct plan *plan)
 }
 
 /* Memory and NICs go by the rank's GPUs, or by its cores if it has none whose place is known. */
-static int plan_memory_and_nics(struct plan *plan, struct error *err)
+static void plan_memory_and_nics(struct plan *plan)
 {
     for (int rank = 0; rank < plan->ranks; rank++) {
         const struct rank_devices *devices = &plan->devices[rank];
@@ -311,8 +285,7 @@ static int plan_memory_and_nics(struct plan *plan, struct error *err)
                         : hwloc_get_obj_covering_cpuset(plan->machine->topology, plan->cpus[rank]);
             if (!anchor)
                 continue;
-            if (machine_memory_near(plan->machine, anchor, plan->mems[rank], err) < 0)
-                return -1;
+            machine_memory_near(plan->machine, anchor, plan->mems[rank]);
             plan->nic_users[plan->nic_user_count++] =
                 (struct nic_user){.rank = rank, .anchor = anchor};
         }
@@ -323,7 +296,7 @@ static int plan_memory_and_nics(struct plan *plan, struct error *err)
                         "the hard limit on locked memory is under 1 GiB, too low for RDMA; ask the "
                         "admin for LimitMEMLOCK=infinity on slurmd, and use srun --propagate=NONE");
     }
-    return nics_assign(plan->machine, plan->nic_users, plan->nic_user_count, plan->nics, err);
+    nics_assign(plan->machine, plan->nic_users, plan->nic_user_count, plan->nics);
 }
 
 static const char *memory_policy(const struct plan *plan, int rank)
@@ -347,32 +320,31 @@ static json_t *pack_environment(const struct plan *plan, int rank)
     if (!devices->rewrite || plan->options->bind_only)
         return json_object();
     if (visible_vendor(plan->machine, &plan->tasks[rank]) == VENDOR_NVIDIA)
-        return json_pack("{ss}", "CUDA_VISIBLE_DEVICES", list);
+        return json_pack("{so}", "CUDA_VISIBLE_DEVICES", string_of_any_bytes(list));
     /* An empty ROCR_VISIBLE_DEVICES counts as unset in some ROCm releases. */
-    return json_pack("{ssss?sn}", "ROCR_VISIBLE_DEVICES", list, "HIP_VISIBLE_DEVICES",
-                     list[0] ? NULL : "-1", "CUDA_VISIBLE_DEVICES");
+    return json_pack("{soss?sn}", "ROCR_VISIBLE_DEVICES", string_of_any_bytes(list),
+                     "HIP_VISIBLE_DEVICES", list[0] ? NULL : "-1", "CUDA_VISIBLE_DEVICES");
 }
 
-static json_t *pack_rank(const struct plan *plan, int rank, struct error *err)
+static json_t *pack_rank(const struct plan *plan, int rank)
 {
     const struct rank_devices *devices = &plan->devices[rank];
     json_t *mems = json_array(), *gpus = json_array(), *nics = json_array();
-    char *cpus = cpu_list_format(plan->cpus[rank], err);
+    char *cpus = cpu_list_format(plan->cpus[rank]);
     int cores = count_cores(plan, plan->cpus[rank]);
-    int failures = 0;
 
     for (int node = -1; (node = hwloc_bitmap_next(plan->mems[rank], node)) >= 0;)
-        failures |= json_array_append_new(mems, json_integer(node));
+        (void)json_array_append_new(mems, json_integer(node));
     for (int nth = 0; nth < devices->count; nth++) {
         const struct visible_gpu *entry = devices_driven(devices, nth);
-        failures |= json_array_append_new(
-            gpus, json_pack("{ss?siss}", "pci", entry->gpu ? entry->gpu->pci : NULL, "index",
-                            devices->indexes[nth], "name", entry->name));
+        (void)json_array_append_new(
+            gpus, json_pack("{ss?siso}", "pci", entry->gpu ? entry->gpu->pci : NULL, "index",
+                            devices->indexes[nth], "name", string_of_any_bytes(entry->name)));
     }
     for (int nic = -1; (nic = hwloc_bitmap_next(plan->nics[rank], nic)) >= 0;)
-        failures |= json_array_append_new(nics, json_string(plan->machine->nics[nic].name));
+        (void)json_array_append_new(nics, json_string(plan->machine->nics[nic].name));
     json_t *packed =
-        json_pack("{sssisbsosssosbsoso}", "cpus", failures ? NULL : cpus, "cores",
+        json_pack("{sssisbsosssosbsoso}", "cpus", cpus, "cores",
                   cores ? cores : hwloc_bitmap_weight(plan->cpus[rank]), "bind", plan->binds,
                   "mems", mems, "mempolicy", memory_policy(plan, rank), "gpus", gpus, "mig",
                   devices->mig, "nics", nics, "env", pack_environment(plan, rank));
@@ -380,13 +352,12 @@ static json_t *pack_rank(const struct plan *plan, int rank, struct error *err)
     return packed;
 }
 
-static json_t *pack(const struct plan *plan, struct error *err)
+static json_t *pack(const struct plan *plan)
 {
     json_t *ranks = json_array(), *warnings = json_array();
-    int failures = plan->warnings.failed;
 
     for (int rank = 0; rank < plan->ranks; rank++)
-        failures |= json_array_append_new(ranks, pack_rank(plan, rank, err));
+        (void)json_array_append_new(ranks, pack_rank(plan, rank));
     for (size_t i = 0; i < plan->warnings.count; i++) {
         char text[ERROR_TEXT_MAX];
         size_t first = 0;
@@ -394,34 +365,43 @@ static json_t *pack(const struct plan *plan, struct error *err)
             first++;
         copy_printable(text, sizeof(text), plan->warnings.items[i]);
         if (first == i)
-            failures |= json_array_append_new(warnings, json_string(text));
+            (void)json_array_append_new(warnings, json_string(text));
     }
     json_t *packed = json_pack("{soso}", "ranks", ranks, "warnings", warnings);
     if (plan->request->sketch)
-        failures |= json_object_set_new(
-            packed, "sketch", sketch_make(plan->machine, plan->pool, plan->cpus, plan->ranks));
-    if (failures) {
-        json_decref(packed);
-        packed = NULL;
-    }
-    return allocated(packed, err);
+        (void)json_object_set_new(packed, "sketch",
+                                  sketch_make(plan->machine, plan->pool, plan->cpus, plan->ranks));
+    return packed;
 }
 
 json_t *plan_make(struct machine *machine, const struct place_request *request, const json_t *tasks,
                   identify_gpus *identify, struct error *err)
 {
-    struct plan plan = {.machine = machine,
-                        .request = request,
-                        .options = request->options,
-                        .ranks = (int)json_array_size(tasks)};
+    int ranks = (int)json_array_size(tasks);
+    struct plan plan = {
+        .machine = machine,
+        .request = request,
+        .options = request->options,
+        .ranks = ranks,
+        .tasks = allocate((size_t)ranks, sizeof(struct task)),
+        .devices = allocate((size_t)ranks, sizeof(struct rank_devices)),
+        .inherited = alloc_sets(ranks),
+        .cpus = alloc_sets(ranks),
+        .mems = alloc_sets(ranks),
+        .nics = alloc_sets(ranks),
+        .pool = must_have(hwloc_bitmap_alloc()),
+        .pool_cores = allocate((size_t)machine->core_count, sizeof(struct core)),
+    };
     json_t *packed = NULL;
 
-    if (allocate(&plan, err) == 0 && read_tasks(&plan, tasks, err) == 0 &&
-        devices_assign(request, plan.tasks, plan.devices, plan.ranks, &plan.warnings, err) == 0 &&
-        identify_unknown(&plan, identify, err) == 0 && list_claims(&plan, err) == 0 &&
-        plan_cpus(&plan, err) == 0 && plan_memory_and_nics(&plan, err) == 0) {
+    if (read_tasks(&plan, tasks, err) == 0 &&
+        devices_assign(request, plan.tasks, plan.devices, ranks, &plan.warnings, err) == 0) {
+        identify_unknown(&plan, identify);
+        list_claims(&plan);
+        plan_cpus(&plan);
+        plan_memory_and_nics(&plan);
         warn_of_poor_cores(&plan);
-        packed = pack(&plan, err);
+        packed = pack(&plan);
     }
     release(&plan);
     return packed;

@@ -1,5 +1,7 @@
 #include "place/sketch.h"
 
+#include "util/json.h"
+
 static int owner_of(const struct core *core, hwloc_const_cpuset_t pool, const hwloc_bitmap_t *cpus,
                     int ranks)
 {
@@ -22,17 +24,18 @@ static int numa_of(hwloc_obj_t object)
 static json_t *box_of(const json_t *boxes, int numa)
 {
     for (size_t i = 0; i < json_array_size(boxes); i++) {
-        if (json_integer_value(json_object_get(json_array_get(boxes, i), "numa")) == numa)
+        if (int_in(json_array_get(boxes, i), "numa") == numa)
             return json_array_get(boxes, i);
     }
     return json_array_get(boxes, 0);
 }
 
-static int add_name(const json_t *boxes, hwloc_obj_t device, const char *key, const char *name)
+static void add_name(const json_t *boxes, hwloc_obj_t device, const char *key, const char *name)
 {
     json_t *box = box_of(boxes, device ? numa_of(device) : -1);
 
-    return box ? json_array_append_new(json_object_get(box, key), json_string(name)) : 0;
+    if (box)
+        (void)json_array_append_new(json_object_get(box, key), json_string(name));
 }
 
 json_t *sketch_make(const struct machine *machine, hwloc_const_cpuset_t pool,
@@ -40,9 +43,8 @@ json_t *sketch_make(const struct machine *machine, hwloc_const_cpuset_t pool,
 {
     json_t *boxes = json_array();
     json_t *box = NULL;
-    int failures = !boxes;
 
-    for (int i = 0, last_numa = -1, last_package = -1; !failures && i < machine->core_count; i++) {
+    for (int i = 0, last_numa = -1, last_package = -1; i < machine->core_count; i++) {
         const struct core *core = &machine->cores[i];
         int cpu = hwloc_bitmap_first(core->cpus);
         hwloc_obj_t pu = hwloc_get_pu_obj_by_os_index(machine->topology, (unsigned)cpu);
@@ -54,19 +56,15 @@ json_t *sketch_make(const struct machine *machine, hwloc_const_cpuset_t pool,
             last_package = package;
             box = json_pack("{sisis[]s[]s[]}", "package", package, "numa", last_numa, "cores",
                             "gpus", "nics");
-            failures |= json_array_append_new(boxes, box);
+            (void)json_array_append_new(boxes, box);
         }
         json_t *entry = json_pack("[iii]", cpu, (int)core->cache->logical_index,
                                   owner_of(core, pool, cpus_by_rank, ranks));
-        failures |= json_array_append_new(failures ? NULL : json_object_get(box, "cores"), entry);
+        (void)json_array_append_new(json_object_get(box, "cores"), entry);
     }
     for (int i = 0; i < machine->gpu_count; i++)
-        failures |= add_name(boxes, machine->gpus[i].device, "gpus", machine->gpus[i].pci);
+        add_name(boxes, machine->gpus[i].device, "gpus", machine->gpus[i].pci);
     for (int i = 0; i < machine->nic_count; i++)
-        failures |= add_name(boxes, machine->nics[i].device, "nics", machine->nics[i].name);
-    if (failures) {
-        json_decref(boxes);
-        return NULL;
-    }
+        add_name(boxes, machine->nics[i].device, "nics", machine->nics[i].name);
     return boxes;
 }

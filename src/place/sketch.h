@@ -9,8 +9,7 @@
 /*
  * An array of the NUMA nodes that have cores, in topological order. Each has package, numa, gpus
  * (PCI addresses), nics (names) and cores, each of them [first CPU, cache, local rank]. The rank is
- * -1 for a core that the job has and no rank uses, and -2 for one outside the pool. NULL if there
- * is no memory.
+ * -1 for a core that the job has and no rank uses, and -2 for one outside the pool.
  */
 json_t *sketch_make(const struct machine *machine, hwloc_const_cpuset_t pool,
                     const hwloc_bitmap_t *cpus_by_rank, int ranks);

@@ -154,7 +154,6 @@ static int draw_row(struct text *svg, const struct node *node, const json_t *box
         rectangle(svg, MARGIN + PAD + (int)(i - first) * (BOX_WIDTH + PAD), y, BOX_WIDTH,
                   bottom - y, "#fafafa");
     text_add(svg, "%s", text_view(&contents));
-    svg->failed |= contents.failed;
     text_free(&contents);
     return bottom + PAD;
 }
@@ -177,7 +176,6 @@ static int draw_package(const struct node *node, const json_t *boxes, size_t fir
     rectangle(&picture->body, MARGIN, y, width, bottom - y, "#ececec");
     label(&picture->body, MARGIN + PAD, y + 15, "", title);
     text_add(&picture->body, "%s", text_view(&contents));
-    picture->body.failed |= contents.failed;
     picture->width = larger(picture->width, width + 2 * MARGIN);
     text_free(&contents);
     return bottom + PAD;
@@ -236,6 +234,5 @@ void svg_finish(struct picture *picture, struct text *output)
              "<rect width=\"100%%\" height=\"100%%\" fill=\"#ffffff\"/>\n%s</svg>\n",
              picture->width, picture->height, picture->width, picture->height,
              text_view(&picture->body));
-    output->failed |= picture->body.failed;
     text_free(&picture->body);
 }

@@ -24,21 +24,21 @@ static bool user_chose_mask(const struct strlist *env)
     return false;
 }
 
-static int add_variable(json_t *description, const struct strlist *env, const char *name)
+static void add_variable(json_t *description, const struct strlist *env, const char *name)
 {
     char printable[4 * ERROR_TEXT_MAX];
     const char *value = env_get(env, name);
     size_t length = 0;
 
     if (!value)
-        return 0;
+        return;
     /* Tabs and line ends count as spaces, not as something to escape. */
     char spaced[sizeof(printable)];
     for (; value[length] && length + 1 < sizeof(spaced); length++)
         spaced[length] = (char)(strchr("\t\r\n", value[length]) ? ' ' : value[length]);
     spaced[length] = '\0';
     copy_printable(printable, sizeof(printable), spaced);
-    return json_object_set_new(description, name, json_string(printable));
+    (void)json_object_set_new(description, name, json_string(printable));
 }
 
 json_t *place_describe_task(const struct strlist *env, bool slurm_task, struct error *err)
@@ -51,22 +51,19 @@ json_t *place_describe_task(const struct strlist *env, bool slurm_task, struct e
         return NULL;
     driver_list_device_files("", &files);
     json_t *description =
-        json_pack("{sssssosisbsbsb}", "cpus", cpus, "device_files",
-                  files.failed ? NULL : files.data, "amd_gpus", driver_list_amd_gpus(""),
-                  "step_gpus", slurm_task ? (int)env_number(env, "SLURM_GPUS_ON_NODE") : 0,
-                  "user_cpus", slurm_task && user_chose_mask(env), "user_memory",
-                  kernel_has_memory_policy(), "low_memlock",
+        json_pack("{sssssosisbsbsb}", "cpus", cpus, "device_files", files.data, "amd_gpus",
+                  driver_list_amd_gpus(""), "step_gpus",
+                  slurm_task ? (int)env_number(env, "SLURM_GPUS_ON_NODE") : 0, "user_cpus",
+                  slurm_task && user_chose_mask(env), "user_memory", kernel_has_memory_policy(),
+                  "low_memlock",
                   getrlimit(RLIMIT_MEMLOCK, &memlock) == 0 && memlock.rlim_max < MEMLOCK_ENOUGH);
-    if (add_variable(description, env, "CUDA_VISIBLE_DEVICES") < 0 ||
-        add_variable(description, env, "ROCR_VISIBLE_DEVICES") < 0 ||
-        add_variable(description, env, "HIP_VISIBLE_DEVICES") < 0 ||
-        add_variable(description, env, "CUDA_DEVICE_ORDER") < 0) {
-        json_decref(description);
-        description = NULL;
-    }
+    add_variable(description, env, "CUDA_VISIBLE_DEVICES");
+    add_variable(description, env, "ROCR_VISIBLE_DEVICES");
+    add_variable(description, env, "HIP_VISIBLE_DEVICES");
+    add_variable(description, env, "CUDA_DEVICE_ORDER");
     text_free(&files);
     free(cpus);
-    return allocated(description, err);
+    return description;
 }
 
 int task_unpack(const json_t *description, struct task *task, struct error *err)

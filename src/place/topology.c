@@ -7,6 +7,7 @@
 
 #include "place/place.h"
 #include "util/file.h"
+#include "util/memory.h"
 #include "util/text.h"
 
 enum { XML_MAX = 64 << 20 };
@@ -20,20 +21,19 @@ static const char *const unused_backends[] = {"cuda",      "nvml", "opencl", "rs
 #define UNUSED_PLUGINS                                                                             \
     "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_rsmi,hwloc_levelzero,hwloc_gl,hwloc_pci"
 
-int place_prepare_process(const struct place_options *options, struct error *err)
+void place_prepare_process(const struct place_options *options)
 {
     /* With any of these, hwloc would describe another machine, or a part of this one. */
     static const char *const sources[] = {"HWLOC_XMLFILE",    "HWLOC_SYNTHETIC",  "HWLOC_FSROOT",
                                           "HWLOC_CPUID_PATH", "HWLOC_COMPONENTS", "HWLOC_ALLOW",
                                           "HWLOC_THISSYSTEM"};
-    /* libxml2 brings ICU and libstdc++, which take longer to load than all the rest of a start. */
-    int failures =
-        setenv("HWLOC_PLUGINS_BLACKLIST",
-               options->topology ? UNUSED_PLUGINS : UNUSED_PLUGINS ",hwloc_xml_libxml", 1);
 
+    /* libxml2 brings ICU and libstdc++, which take longer to load than all the rest of a start. */
+    must_succeed(setenv("HWLOC_PLUGINS_BLACKLIST",
+                        options->topology ? UNUSED_PLUGINS : UNUSED_PLUGINS ",hwloc_xml_libxml",
+                        1));
     for (size_t i = 0; i < COUNT_OF(sources); i++)
-        failures |= unsetenv(sources[i]);
-    return failures ? fail_no_memory(err) : 0;
+        (void)unsetenv(sources[i]);
 }
 
 /* Drops what editors add, and what hwloc's built-in parser refuses. */
@@ -95,7 +95,7 @@ static int load_file(hwloc_topology_t topology, const char *path, struct error *
         error_set(err, err->status, "--topology: %s%s", err->text,
                   errno == EFBIG ? "; " REMAKE : "");
     else
-        result = clean_xml(&file) ? check_xml(path, file.data, err) : fail_no_memory(err);
+        result = check_xml(path, clean_xml(&file), err);
     if (result == 0 &&
         (hwloc_topology_set_xmlbuffer(topology, file.data, (int)file.length + 1) < 0 ||
          hwloc_topology_load(topology) < 0))
@@ -120,10 +120,7 @@ hwloc_topology_t topology_load(const char *file, struct error *err)
 {
     hwloc_topology_t topology = NULL;
 
-    if (hwloc_topology_init(&topology) < 0) {
-        error_no_memory(err);
-        return NULL;
-    }
+    must_succeed(hwloc_topology_init(&topology));
     /* Without the withheld CPUs, a GPU next to them would seem to be next to all the others. */
     if (hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED) < 0 ||
         hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) < 0)

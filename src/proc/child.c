@@ -80,12 +80,11 @@ void child_describe_end(int wait_status, struct text *text)
 
 void child_describe_condition(pid_t engine, struct text *text)
 {
-    struct error ignored;
     int count = 0;
-    struct process *all = process_list_descendants(&count, &ignored);
+    struct process *all = process_list_descendants(&count);
     const struct process *worst = NULL;
 
-    for (int i = 0; all && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         bool stopped = all[i].state == 'T' || all[i].state == 't';
         if ((stopped && (!worst || worst->state == 'D')) || (all[i].state == 'D' && !worst))
             worst = &all[i];

@@ -29,7 +29,7 @@ static void become_helper(int output, char *const *argv, char *const *env)
 int helper_start(const struct strlist *argv, const struct strlist *env)
 {
     int ends[2] = {-1, -1};
-    pid_t pid = argv->failed || env->failed || pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
 
     if (pid == 0) {
         become_helper(ends[1], argv->items, env->items);

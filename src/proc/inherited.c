@@ -51,7 +51,7 @@ int inherited_capture(struct inherited *inherited, struct error *err)
             return fail(err, "cannot open /dev/null: %s", strerror(errno));
     }
     strlist_add_all(&inherited->env, environ);
-    return strlist_check(&inherited->env, err);
+    return 0;
 }
 
 int inherited_check_files(const struct inherited *inherited, int ranks, struct error *err)

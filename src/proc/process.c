@@ -1,7 +1,6 @@
 #include "proc/process.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,16 +56,14 @@ bool process_find(pid_t pid, struct process *process)
     return alive;
 }
 
-struct process *process_list(int *count, struct error *err)
+struct process *process_list(int *count)
 {
     struct text bytes = {0};
     DIR *folder = opendir("/proc");
 
-    if (!folder) {
-        error_set(err, STATUS_FAILED, "cannot list /proc: %s", strerror(errno));
-        return NULL;
-    }
     *count = 0;
+    if (!folder)
+        return NULL;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         struct process process;
         long pid;
@@ -80,14 +77,14 @@ struct process *process_list(int *count, struct error *err)
 }
 
 /* For a kernel that does not list children. Every watcher of a node reads all of /proc then. */
-static struct process *filter_descendants(int *count, struct error *err)
+static struct process *filter_descendants(int *count)
 {
     int total = 0;
-    struct process *all = process_list(&total, err);
+    struct process *all = process_list(&total);
 
     /* Moves them to the front, one generation after another. */
     *count = 0;
-    for (int parent = -1; all && parent < *count; parent++) {
+    for (int parent = -1; parent < *count; parent++) {
         pid_t parent_pid = parent < 0 ? getpid() : all[parent].pid;
         for (int i = *count; i < total; i++) {
             struct process child = all[i];
@@ -135,12 +132,12 @@ static void add_children(pid_t parent, struct text *list)
         (void)closedir(threads);
 }
 
-struct process *process_list_descendants(int *count, struct error *err)
+struct process *process_list_descendants(int *count)
 {
     struct text list = {0};
 
     if (process_count_children(getpid()) < 0)
-        return filter_descendants(count, err);
+        return filter_descendants(count);
     *count = 0;
     /* The second pass finds those whose parent has died meanwhile, if the caller adopts them. */
     for (int pass = 0; pass < 2; pass++) {

@@ -5,7 +5,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "util/error.h"
 #include "util/strlist.h"
 
 struct process {
@@ -18,10 +17,10 @@ struct process {
 
 /* Whether the process is alive and visible. A zombie is not alive. */
 bool process_find(pid_t pid, struct process *process);
-/* All living processes, in an array that the caller frees. */
-struct process *process_list(int *count, struct error *err);
+/* All living processes, in an array that the caller frees. None if /proc cannot be listed. */
+struct process *process_list(int *count);
 /* The same for the caller's descendants, parents first. */
-struct process *process_list_descendants(int *count, struct error *err);
+struct process *process_list_descendants(int *count);
 /* The children of the process's main thread, at a glance that may miss some; or -1. */
 int process_count_children(pid_t pid);
 /* Whether the process's first argument, which a daemon may have rewritten, holds part. */

@@ -181,11 +181,10 @@ void signal_relay_pass_on(pid_t child, int number)
 
 void signal_relay_signal_descendants(const struct signal_relay *signal_relay, int number)
 {
-    struct error ignored;
     int count = 0;
-    struct process *all = process_list_descendants(&count, &ignored);
+    struct process *all = process_list_descendants(&count);
 
-    for (int i = 0; all && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         if (all[i].pid != signal_relay->probes[SIGNAL_PROBE_IN_GROUP].pid &&
             all[i].pid != signal_relay->probes[SIGNAL_PROBE_OUTSIDE].pid)
             (void)kill(all[i].pid, number);

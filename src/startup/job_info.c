@@ -263,8 +263,7 @@ int job_info_make(struct start *start, struct error *err)
     warn_of_job(start);
     deadline_block(&start->deadline, "the file system to show the command's Python environment",
                    FILE_ADVICE);
-    if (python_find(&start->engine.command, &start->engine.env, &python, err) < 0)
-        goto out;
+    python_find(&start->engine.command, &start->engine.env, &python);
     if (json_object_set_new(start->job_info, "hide_run_id",
                             json_boolean(lightning_would_requeue(start, &python))) < 0) {
         error_no_memory(err);

@@ -74,8 +74,8 @@ static void list_cuda_runtimes(const struct place_request *request, struct strli
 
     if (name)
         (void)command_find(name, &start->env, &command, &told_later);
-    if (python_find(&command, &start->env, &python, &told_later) == 0)
-        python_list_cuda_runtimes(&python, &start->env, paths);
+    python_find(&command, &start->env, &python);
+    python_list_cuda_runtimes(&python, &start->env, paths);
     python_free(&python);
     command_free(&command);
 }

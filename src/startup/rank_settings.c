@@ -86,8 +86,7 @@ static void list_drivers(struct strlist *list)
 }
 
 /* Loading libnccl takes time, so a file that is a copy of rank 0's is taken at its word. */
-static int list_libnccl(struct start *start, const json_t *of_rank_0, struct strlist *list,
-                        struct error *err)
+static void list_libnccl(struct start *start, const json_t *of_rank_0, struct strlist *list)
 {
     const char *file = string_in(of_rank_0, "file"), *stamp = string_in(of_rank_0, "stamp");
     struct nccl_text version = nccl_version_text(start->rank_info.nccl_version);
@@ -96,7 +95,7 @@ static int list_libnccl(struct start *start, const json_t *of_rank_0, struct str
 
     strlist_add_all(&argv, (char *[]){"rankup", NCCL_HELPER_OPTION, NULL});
     deadline_block(&start->deadline, "the file system to show libnccl", FILE_ADVICE);
-    int result = python_find(&start->engine.command, &start->engine.env, &python, err);
+    python_find(&start->engine.command, &start->engine.env, &python);
     job_info_list_libnccl(start, &python, &argv);
     for (size_t i = 2; i < argv.count; i++) {
         if (strchr(argv.items[i], '/')) {
@@ -114,7 +113,6 @@ static int list_libnccl(struct start *start, const json_t *of_rank_0, struct str
         strlist_add(list, "libnccl %s", version.text);
     strlist_free(&argv);
     python_free(&python);
-    return result;
 }
 
 int rank_settings_describe(struct start *start, struct error *err)
@@ -145,6 +143,6 @@ int rank_settings_describe(struct start *start, struct error *err)
         return -1;
     if (!start->rank_info.nccl_id)
         return 0;
-    int result = list_libnccl(start, nccl, &list, err);
-    return add_settings(start, TOPIC_LIBNCCL, &list, err) < 0 ? -1 : result;
+    list_libnccl(start, nccl, &list);
+    return add_settings(start, TOPIC_LIBNCCL, &list, err);
 }

@@ -77,9 +77,8 @@ int start_prepare(struct start *start, const struct error *fault, struct error *
     start->rank_info.hosted = start->launch->hosted;
     hold_warning(options);
     start->rank_info.per_node = launchers_per_node(options) && !options->place.bind_only;
-    if (!(start->diagnostics = allocated(json_object(), err)) ||
-        environment_preview(options, &start->inherited->env, &start->env, err) < 0)
-        return -1;
+    start->diagnostics = json_object();
+    environment_preview(options, &start->inherited->env, &start->env);
     start->node_only = options->place.bind_only && !options->explain && !fault->status;
     if (!start->node_only && !fault->status && start_keeper(start, err) < 0)
         start_fault(start, err);

@@ -58,9 +58,10 @@ int summary_explain(const struct start *start, const json_t *diagnostics, struct
     if (!start->options->explain || start->rank_info.node_rank != 0)
         return 0;
     diagnostics_list_warnings(diagnostics, start->job.host, &warnings);
-    int result = explain_render(start->options->explain, json_object_get(diagnostics, "rows"),
-                                &warnings, &output, err);
-    if (result == 0 && (fputs(text_view(&output), stdout) < 0 || fflush(stdout) != 0))
+    explain_render(start->options->explain, json_object_get(diagnostics, "rows"), &warnings,
+                   &output);
+    int result = 0;
+    if (fputs(text_view(&output), stdout) < 0 || fflush(stdout) != 0)
         result = fail(err, "cannot write the plan to stdout: %s", strerror(errno));
     strlist_free(&warnings);
     text_free(&output);

@@ -34,8 +34,7 @@ static inline const char *string_in(const json_t *object, const char *key)
 
 /* The object under key, which is added if it is absent. */
 json_t *object_in(json_t *object, const char *key);
-/* For readers: JSON holds only UTF-8, so in a string that has other bytes they are shown as \xNN.
- */
+/* For readers: JSON holds only UTF-8, so other bytes are shown as \xNN. NULL gives null. */
 json_t *string_of_any_bytes(const char *bytes);
 /* For peers: any bytes, as hex. NULL gives null. */
 json_t *hex_of_any_bytes(const char *bytes);

@@ -23,6 +23,12 @@ void *must_have(void *allocation)
     return allocation;
 }
 
+void must_succeed(int result)
+{
+    if (result < 0)
+        out_of_memory();
+}
+
 void *allocate(size_t count, size_t size)
 {
     return must_have(calloc(count ? count : 1, size));

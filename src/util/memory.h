@@ -15,6 +15,8 @@
 _Noreturn void out_of_memory(void);
 /* Passes an allocation through. */
 void *must_have(void *allocation) __attribute__((returns_nonnull));
+/* For a call that gives -1 only for want of memory. */
+void must_succeed(int result);
 /* Zeroed. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 /* Replaces *copy, which the caller frees. NULL gives NULL. */

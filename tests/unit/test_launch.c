@@ -177,7 +177,7 @@ TEST(descendants_include_those_of_any_thread)
     assert_int_equal(pthread_create(&thread, NULL, fork_two_generations, ends), 0);
     assert_int_equal(poll_one(ends[0], POLLIN, clock_now() + MINUTE, &err), 1);
     assert_int_equal(read(ends[0], &byte, 1), 1);
-    struct process *all = process_list_descendants(&count, &err);
+    struct process *all = process_list_descendants(&count);
     (void)close(ends[0]);
     assert_int_equal(pthread_join(thread, NULL), 0);
     (void)close(ends[1]);

@@ -281,7 +281,7 @@ TEST(a_picture_escapes_the_names_in_it)
     json_object_set(json_array_get(rows, 0), "sketch", json_object_get(plan, "sketch"));
     json_object_set_new(json_array_get(rows, 0), "host", json_string("<a&b>"));
     json_object_set_new(json_array_get(rows, 1), "rank", json_integer(1));
-    assert_int_equal(explain_render(EXPLAIN_SVG, rows, &warnings, &svg, &err), 0);
+    explain_render(EXPLAIN_SVG, rows, &warnings, &svg);
     assert_contains(text_view(&svg), "&#60;a&#38;b&#62; (ranks 0-1)");
     text_free(&svg);
     forget();

@@ -109,7 +109,7 @@ static void try_one_plan(const struct fixture *fixture, struct machine *machine,
     hwloc_bitmap_t pool = random_pool(machine, seed);
     json_t *tasks = json_array();
     struct error err;
-    char *list = cpu_list_format(pool, &err);
+    char *list = cpu_list_format(pool);
 
     for (int ranks = 1 + random_below(seed, RANKS_MAX); ranks > 0; ranks--)
         json_array_append_new(tasks, json_pack("{ss}", "cpus", list));
