@@ -15,6 +15,7 @@
 #include "net/port.h"
 #include "proc/process.h"
 #include "proto/consistency.h"
+#include "proto/rendezvous.h"
 #include "proto/watch.h"
 #include "util/json.h"
 #include "util/log.h"
@@ -93,12 +94,25 @@ static json_t *diagnostics_of(int node, struct error *err)
 static int rendezvous_all(struct job *job, bool ready)
 {
     for (int node = 0; node < job->nodes; node++) {
-        json_t *diagnostics = ready ? diagnostics_of(node, &job->err) : json_object();
-        if (send_message(job, &job->rendezvous[node],
-                         json_pack("{siso}", "node", node, "findings", diagnostics)) < 0)
+        const struct rendezvous_message report = {
+            RENDEZVOUS_REPORT, ready ? diagnostics_of(node, &job->err) : NULL, .report.node = node};
+        int sent = send_message(job, &job->rendezvous[node], rendezvous_pack(&report));
+        json_decref(report.diagnostics);
+        if (sent < 0)
             return -1;
     }
-    return await_all(job, job->rendezvous, ready ? "findings" : "settled", 0);
+    for (int node = 0; node < job->nodes; node++) {
+        struct rendezvous_message answer;
+        json_t *json;
+        bool answered =
+            channel_await(&job->rendezvous[node], &json, clock_now() + TIMEOUT, &job->err) > 0 &&
+            rendezvous_parse(json, &answer, &job->err) == 0 &&
+            answer.type == (ready ? RENDEZVOUS_RELEASE : RENDEZVOUS_SETTLED);
+        json_decref(json);
+        if (!answered)
+            return fail(&job->err, "node %d got no answer to its report: %s", node, job->err.text);
+    }
+    return 0;
 }
 
 static int await_order(struct job *job, int node, enum message_type type, struct message *order)
@@ -145,16 +159,22 @@ static struct message exit_of(enum blame blame, int code)
 static int start(struct job *job, pid_t task_monitor)
 {
     struct process process;
-    json_t *job_config =
-        !process_find(task_monitor, &process)
-            ? NULL
-            : json_pack("{sisis[[iI]]s[[ss]]s[]s[]s{}}", "nodes", job->nodes, "ranks",
-                        job->nodes * PER_NODE, "processes", task_monitor, (json_int_t)process.born,
-                        "routes", "127.0.0.1", "lo", "libraries", "env", "job");
 
-    if (keeper_configure(&job->keeper, job_config, clock_now() + TIMEOUT, &job->err) < 0 ||
-        connect_all(job, job->rendezvous, "roll") < 0 || rendezvous_all(job, false) < 0 ||
-        connect_all(job, job->links, "link") < 0 || rendezvous_all(job, true) < 0)
+    if (!process_find(task_monitor, &process))
+        return fail(&job->err, "cannot find the stand-in for a task");
+    const struct keeper_job keeper_job = {
+        .info = {"node00000", "127.0.0.1", .secret = "", .job = "", .step = "", .array_job = "",
+                 .array_task = "", .run_id = ""},
+        .nodes = job->nodes,
+        .ranks = job->nodes * PER_NODE,
+        .processes = json_pack("[[iI]]", task_monitor, (json_int_t)process.born),
+        .routes = {{{.interface = "lo", .number = "127.0.0.1"}}, 1},
+    };
+    int configured = keeper_configure(&job->keeper, &keeper_job, clock_now() + TIMEOUT, &job->err);
+    json_decref(keeper_job.processes);
+    if (configured < 0 || connect_all(job, job->rendezvous, "roll") < 0 ||
+        rendezvous_all(job, false) < 0 || connect_all(job, job->links, "link") < 0 ||
+        rendezvous_all(job, true) < 0)
         return -1;
     return send_for_ranks(job, 0, job->nodes * PER_NODE,
                           (struct message){MESSAGE_STARTED, .pid = 1});

@@ -4,10 +4,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "util/json.h"
 #include "util/library.h"
 #include "util/text.h"
 
@@ -98,19 +98,14 @@ static int make_id(const struct nccl *nccl, char *hex, struct error *err)
     return 0;
 }
 
-json_t *nccl_make_id(char *const *libraries)
+int nccl_make_id(char *const *libraries, struct nccl_id *id, struct error *err)
 {
-    char id[2 * sizeof(ncclUniqueId) + 1];
-    struct error problem;
     struct nccl nccl;
 
-    if (load(libraries, &nccl, &problem) < 0 || (nccl.name && make_id(&nccl, id, &problem) < 0))
-        return json_pack("{ss}", "problem", problem.text);
-    if (!nccl.name)
-        return json_object();
-    return json_pack("{sssisososs}", "id", id, "version", nccl.version, "library",
-                     string_of_any_bytes(nccl.name), "file", string_of_any_bytes(nccl.file),
-                     "stamp", nccl_stamp(nccl.file).text);
+    if (load(libraries, &nccl, err) < 0)
+        return -1;
+    *id = (struct nccl_id){.version = nccl.version, .library = nccl.name, .file = nccl.file};
+    return nccl.name ? make_id(&nccl, id->hex, err) : 0;
 }
 
 int nccl_print_version(char *const *libraries)
@@ -126,11 +121,10 @@ int nccl_print_version(char *const *libraries)
 
 #else
 
-json_t *nccl_make_id(char *const *libraries)
+int nccl_make_id(char *const *libraries, struct nccl_id *id, struct error *err)
 {
-    (void)libraries;
-    return json_pack("{ss}", "problem",
-                     "this rankup was built without NCCL's headers; configure it --with-nccl");
+    (void)libraries, (void)id;
+    return fail(err, "this rankup was built without NCCL's headers; configure it --with-nccl");
 }
 
 int nccl_print_version(char *const *libraries)

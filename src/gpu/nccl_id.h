@@ -2,15 +2,17 @@
 #ifndef RANKUP_GPU_NCCL_ID_H
 #define RANKUP_GPU_NCCL_ID_H
 
-#include <jansson.h>
-
 #include "util/error.h"
 
-/*
- * Makes an id with the first of the libraries that exists. It names a thread of this process.
- * Gives {id, version, library, file, stamp}, {problem}, or {} if no library exists.
- */
-json_t *nccl_make_id(char *const *libraries);
+struct nccl_id {
+    char hex[257];
+    int version;
+    const char *library; /* as it was asked for; NULL if none exists, and so no id */
+    const char *file;
+};
+
+/* Makes an id with the first of the libraries that exists. It names a thread of this process. */
+int nccl_make_id(char *const *libraries, struct nccl_id *id, struct error *err);
 
 /* Not for users: `rankup OPTION LIBRARY...` is the process that tells a library's version. */
 #define NCCL_HELPER_OPTION "--internal-nccl-version"

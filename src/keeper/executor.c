@@ -34,21 +34,19 @@ static int read_places(struct executor *executor, struct error *err)
 }
 
 struct executor *executor_open(const struct executor_host *host,
-                               const struct keeper_settings *settings, const json_t *job,
+                               const struct keeper_settings *settings, const struct job_info *job,
                                json_t *rows, struct error *err)
 {
     struct executor *executor = allocate(1, sizeof(*executor));
-    char *resume = NULL;
 
-    *executor = (struct executor){
-        .host = *host, .rows = json_incref(rows), .resume_marker = settings->resume_marker};
+    *executor = (struct executor){.host = *host,
+                                  .rows = json_incref(rows),
+                                  .resume_marker = settings->resume_marker,
+                                  .report = job->report,
+                                  .resume_pattern = job->resume_pattern};
     for (int i = 0; i < EXECUTOR_TASKS; i++)
         executor->tasks[i] = TASK_NONE;
-    if (read_places(executor, err) < 0 ||
-        any_bytes_of_hex(json_object_get(job, "report"), &executor->report, err) < 0 ||
-        any_bytes_of_hex(json_object_get(job, "resume_pattern"), &executor->resume_pattern, err) <
-            0 ||
-        any_bytes_of_hex(json_object_get(job, "resume"), &resume, err) < 0) {
+    if (read_places(executor, err) < 0) {
         executor_close(executor);
         return NULL;
     }
@@ -56,14 +54,12 @@ struct executor *executor_open(const struct executor_host *host,
         .options = settings->watch,
         .grace = settings->grace,
         .start_timeout = settings->start_timeout,
-        .ids = {string_in(job, "job"), string_in(job, "step"), string_in(job, "run_id"),
-                string_in(job, "array_job"), string_in(job, "array_task")},
+        .ids = {job->job, job->step, job->run_id, job->array_job, job->array_task},
         .report = executor->report,
         .resume_pattern = executor->resume_pattern,
-        .resume = resume};
+        .resume = job->resume};
     executor->control =
         control_open(&control, executor->places, (int)json_array_size(rows), instant_now());
-    free(resume);
     return executor;
 }
 
@@ -76,8 +72,6 @@ void executor_close(struct executor *executor)
     control_close(executor->control);
     json_decref(executor->rows);
     free(executor->places);
-    free(executor->report);
-    free(executor->resume_pattern);
     free(executor);
 }
 

@@ -25,18 +25,15 @@ struct executor {
     struct rank_place *places;
     json_t *rows;
     const char *resume_marker;
-    char *report, *resume_pattern;
+    const char *report, *resume_pattern;
     /* Call executor_serve when the fd of one is readable. */
     struct task tasks[EXECUTOR_TASKS];
     bool is_awaited[EXECUTOR_TASKS];
 };
 
-/*
- * job, which is borrowed, has the run's ids, and in hex report, resume and resume_pattern. rows has
- * an object for each rank, with its rank, node_rank and host.
- */
+/* job is borrowed. rows has an object for each rank, with its rank, node_rank and host. */
 struct executor *executor_open(const struct executor_host *host,
-                               const struct keeper_settings *settings, const json_t *job,
+                               const struct keeper_settings *settings, const struct job_info *job,
                                json_t *rows, struct error *err);
 void executor_handle(struct executor *executor, const struct event *event);
 /* Call it also after the above, and at control_deadline. */

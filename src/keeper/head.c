@@ -12,7 +12,6 @@
 #include "keeper/watchers.h"
 #include "net/port.h"
 #include "proto/consistency.h"
-#include "proto/routes.h"
 #include "store/store.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -29,7 +28,6 @@ struct head {
     struct task_monitor task_monitor;
     struct auth auth;
     struct rendezvous rendezvous;
-    struct routes routes;
     int route; /* the one that the root listens on */
     struct nccl_root nccl_root;
     struct kvs kvs;
@@ -149,26 +147,30 @@ static int settle_route(struct head *head, struct error *err)
 {
     const struct round_summary round = head->rendezvous.round;
 
-    if (round.last_route >= head->routes.count)
+    if (round.last_route >= head->config->job.routes.count)
         return fail(err, "a node names an address that was not offered");
     if (round.first_route != round.last_route ||
         json_object_get(head->rendezvous.diagnostics, "fault")) {
-        rendezvous_answer(&head->rendezvous, json_pack("{sisi}", "retry_from", round.last_route,
-                                                       "because_of", round.last_route_node));
+        rendezvous_answer(
+            &head->rendezvous,
+            (struct rendezvous_message){RENDEZVOUS_RETRY,
+                                        .retry = {round.last_route, round.last_route_node}});
         return 0;
     }
     if (round.last_route != head->route) {
         head->route = round.last_route;
-        if (nccl_root_start(&head->nccl_root, &head->routes.items[head->route], err) < 0)
+        if (nccl_root_start(&head->nccl_root, &head->config->job.routes.items[head->route], err) <
+            0)
             return -1;
     }
     /* The id of the best route goes to rank 0, and from there through the fence. */
-    if (head->route > 0 && !head->nccl_root.answer)
+    if (head->route > 0 && !head->nccl_root.has_answer)
         return 0;
+    const struct settled settled = {head->config->job.routes.items[head->route].number, head->route,
+                                    round.nccl_needs_interface,
+                                    head->route ? head->nccl_root.answer : (struct nccl_answer){0}};
     rendezvous_answer(&head->rendezvous,
-                      json_pack("{s{sssbsO?}}", "settled", "address",
-                                head->routes.items[head->route].number, "astray", round.astray,
-                                "nccl", head->route ? head->nccl_root.answer : NULL));
+                      (struct rendezvous_message){RENDEZVOUS_SETTLED, .settled = settled});
     head->stage = AWAITING_READY;
     return 0;
 }
@@ -182,22 +184,16 @@ static int release_job(struct head *head, struct error *err)
         return -1;
     if (settings->watch && !json_object_get(diagnostics, "fault")) {
         const struct executor_host host = {send_all, ask_to_renew, is_suspended, head};
-        head->executor =
-            executor_open(&host, settings, json_object_get(head->config->job_config, "job"),
-                          json_object_get(diagnostics, "rows"), err);
+        head->executor = executor_open(&host, settings, &head->config->job.info,
+                                       json_object_get(diagnostics, "rows"), err);
         if (!head->executor)
             return -1;
         (void)json_object_del(diagnostics, "rows");
     }
-    for (size_t i = 0; i < json_array_size(head->rendezvous.addresses); i++) {
-        const char *number =
-            json_string_value(json_array_get(json_array_get(head->rendezvous.addresses, i), 0));
-        if (number)
-            strlist_add(&head->node_addresses, "%s", number);
-    }
+    strlist_add_all(&head->node_addresses, head->rendezvous.addresses.items);
     if (open_store(head, err) < 0)
         return -1;
-    rendezvous_answer(&head->rendezvous, json_object());
+    rendezvous_answer(&head->rendezvous, (struct rendezvous_message){.type = RENDEZVOUS_RELEASE});
     if (!head->rendezvous.failed) {
         rendezvous_close(&head->rendezvous);
         head->stage = RUNNING;
@@ -213,17 +209,18 @@ static int renew(struct head *head, struct error *err)
         head->is_renewing = true;
         kvs_close(&head->kvs);
         if (kvs_open(&head->kvs, err) < 0 || open_store(head, err) < 0 ||
-            nccl_root_start(&head->nccl_root, &head->routes.items[head->route], err) < 0)
+            nccl_root_start(&head->nccl_root, &head->config->job.routes.items[head->route], err) <
+                0)
             return -1;
     }
-    const json_t *nccl = head->nccl_root.answer;
-    if (head->is_renewing && nccl) {
+    const struct nccl_answer *nccl = &head->nccl_root.answer;
+    if (head->is_renewing && head->nccl_root.has_answer) {
         head->is_renewing = false;
-        executor_handle(head->executor,
-                        &(struct event){.type = EVENT_RENEWED,
-                                        .problem = string_in(nccl, "problem"),
-                                        .renewed = {.nccl_id = string_in(nccl, "id"),
-                                                    .nccl_version = int_in(nccl, "version")}});
+        executor_handle(
+            head->executor,
+            &(struct event){.type = EVENT_RENEWED,
+                            .problem = nccl->problem,
+                            .renewed = {.nccl_id = nccl->id, .nccl_version = nccl->version}});
     }
     return 0;
 }
@@ -237,10 +234,11 @@ static int advance(struct head *head, struct error *err)
     if (rendezvous_is_complete(&head->rendezvous) &&
         (head->stage == FINDING_ROUTE ? settle_route(head, err) : release_job(head, err)) < 0)
         return -1;
-    if (to_rank->fd >= 0 && head->nccl_root.answer) {
+    if (to_rank->fd >= 0 && head->nccl_root.has_answer) {
+        const struct keeper_answer answer = {.nccl = head->nccl_root.answer};
         /* Rank 0 notices the closed channel, if it is still there to notice. */
-        (void)channel_send(to_rank, json_incref(head->nccl_root.answer), clock_now() + SEND_TIMEOUT,
-                           &gone);
+        (void)channel_send(to_rank, schema_pack(keeper_answer_fields, &answer),
+                           clock_now() + SEND_TIMEOUT, &gone);
         channel_close(to_rank);
     }
     mind_unused_store(head);
@@ -308,17 +306,12 @@ static int open_all(struct head *head, struct error *err)
 {
     struct keeper_config *config = head->config;
     const struct keeper_settings *settings = config->settings;
-    json_t *processes, *routes, *libraries, *env;
-    int nodes, ranks;
+    const json_t *processes = config->job.processes;
+    int nodes = config->job.nodes, ranks = config->job.ranks;
 
+    head->nccl_root.job = &config->job;
     if (log_queue_open(err) < 0 ||
-        message_unpack(config->job_config, err, "{sisisosososo}", "nodes", &nodes, "ranks", &ranks,
-                       "processes", &processes, "routes", &routes, "libraries", &libraries, "env",
-                       &env) < 0 ||
-        routes_unpack(routes, &head->routes, err) < 0 ||
-        message_to_strlist(libraries, &head->nccl_root.libraries, err) < 0 ||
-        message_to_strlist(env, &head->nccl_root.env, err) < 0 ||
-        nccl_root_start(&head->nccl_root, &head->routes.items[0], err) < 0)
+        nccl_root_start(&head->nccl_root, &head->config->job.routes.items[0], err) < 0)
         return -1;
     task_monitor_open(&head->task_monitor, processes);
     long watchers = settings->watch ? (long)json_array_size(processes) : 0;

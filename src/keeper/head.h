@@ -1,9 +1,6 @@
 /*
  * The life of rank 0's keeper. It holds the ports and NCCL's root, holds the nodes' rendezvous,
  * serves the key-value store and the store, and controls a watched job.
- *
- * Its brief has nodes, ranks, processes, routes (see routes_pack), libraries and env (for NCCL),
- * and job (see control_open). It answers with what nccl_make_id gives on the best route.
  */
 #ifndef RANKUP_KEEPER_HEAD_H
 #define RANKUP_KEEPER_HEAD_H

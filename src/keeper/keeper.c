@@ -39,12 +39,18 @@ static int detach(const struct keeper_config *config, const struct reservation *
 
 static int serve(struct keeper_config *config, struct error *err)
 {
-    /* Without a brief the rank has ended, which its own deadline sees to, or needs no keeper. */
-    if (channel_await(&config->to_rank, &config->job_config, NEVER, err) <= 0)
+    json_t *message;
+
+    /* Without a job the rank has ended, which its own deadline sees to, or needs no keeper. */
+    if (channel_await(&config->to_rank, &message, NEVER, err) <= 0)
         return 0;
     log_as_host();
-    int result = config->settings->head ? head_serve(config, err) : relay_serve(config, err);
-    json_decref(config->job_config);
+    int result = schema_parse(keeper_job_fields, message, &config->job, err);
+    if (result == 0)
+        result = config->settings->head ? head_serve(config, err) : relay_serve(config, err);
+    strlist_free(&config->job.nccl_libraries);
+    strlist_free(&config->job.nccl_env);
+    json_decref(message);
     return result;
 }
 
@@ -120,9 +126,10 @@ out:
     return result;
 }
 
-int keeper_configure(struct keeper *keeper, json_t *job_config, int64_t deadline, struct error *err)
+int keeper_configure(struct keeper *keeper, const struct keeper_job *job, int64_t deadline,
+                     struct error *err)
 {
-    if (channel_send(&keeper->channel, job_config, deadline, err) < 0)
+    if (channel_send(&keeper->channel, schema_pack(keeper_job_fields, job), deadline, err) < 0)
         return fail_with(err, err->status, "the keeper is gone: %s", err->text);
     return 0;
 }

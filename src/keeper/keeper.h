@@ -11,7 +11,7 @@
 #include "keeper/auth.h"
 #include "net/channel.h"
 #include "options/watch_options.h"
-#include "util/error.h"
+#include "proto/keeper_job.h"
 
 struct keeper_settings {
     bool head;
@@ -38,11 +38,8 @@ struct keeper {
 
 /* Reserves the ports and forks. Call it before any thread exists. */
 int keeper_start(struct keeper *keeper, const struct keeper_settings *settings, struct error *err);
-/*
- * Sets the keeper to work, and takes the reference to brief. The keeper answers once, on the
- * channel. head.h and relay.h describe both messages.
- */
-int keeper_configure(struct keeper *keeper, json_t *job_config, int64_t deadline,
+/* Sets the keeper to work. It sends one keeper_answer on the channel. */
+int keeper_configure(struct keeper *keeper, const struct keeper_job *job, int64_t deadline,
                      struct error *err);
 
 #endif

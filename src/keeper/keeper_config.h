@@ -6,7 +6,7 @@
 
 struct keeper_config {
     const struct keeper_settings *settings;
-    json_t *job_config; /* "processes" holds [pid, born] for each rank of the node */
+    struct keeper_job job;
     struct channel to_rank;
     int watchers_listener; /* -1 unless the job is watched */
 

@@ -6,11 +6,26 @@
 #include "gpu/nccl_id.h"
 #include "util/clock.h"
 
-static void stop(struct nccl_root *nccl_root)
+void nccl_root_close(struct nccl_root *nccl_root)
 {
     task_cancel(&nccl_root->task);
-    json_decref(nccl_root->answer);
-    nccl_root->answer = NULL;
+    json_decref(nccl_root->storage);
+    nccl_root->storage = NULL;
+    nccl_root->has_answer = false;
+    nccl_root->answer = (struct nccl_answer){0};
+}
+
+static json_t *make_id(char *const *libraries)
+{
+    struct nccl_id id;
+    struct error err;
+
+    if (nccl_make_id(libraries, &id, &err) < 0)
+        return schema_pack(nccl_answer_fields, &(struct nccl_answer){.problem = err.text});
+    const struct nccl_text stamp = nccl_stamp(id.file);
+    const struct nccl_answer answer = {
+        id.library ? id.hex : NULL, id.version, id.library, id.file, stamp.text, NULL};
+    return schema_pack(nccl_answer_fields, &answer);
 }
 
 /* The child stays, as its thread is what the id names. */
@@ -18,9 +33,9 @@ static int become_root(void *argument, int output_fd)
 {
     const struct nccl_root *nccl_root = argument;
 
-    environ = nccl_root->env.items;
+    environ = nccl_root->job->nccl_env.items;
     if (prctl(PR_SET_NAME, "rankup-nccl") == 0 &&
-        json_dumpfd(nccl_make_id(nccl_root->libraries.items), output_fd, JSON_COMPACT) == 0 &&
+        json_dumpfd(make_id(nccl_root->job->nccl_libraries.items), output_fd, JSON_COMPACT) == 0 &&
         close(output_fd) == 0)
         sleep_until(NEVER);
     return STATUS_FAILED;
@@ -28,21 +43,23 @@ static int become_root(void *argument, int output_fd)
 
 int nccl_root_start(struct nccl_root *nccl_root, const struct address *address, struct error *err)
 {
-    stop(nccl_root);
-    if (!nccl_root->libraries.count || address->hidden_from_nccl)
-        return allocated(nccl_root->answer = json_object(), err) ? 0 : -1;
-    env_set(&nccl_root->env, "NCCL_SOCKET_FAMILY",
-            address_is_ipv6(address->number) ? "AF_INET6" : "AF_INET");
-    env_set(&nccl_root->env, "NCCL_SOCKET_IFNAME", NULL);
-    strlist_add(&nccl_root->env, "NCCL_SOCKET_IFNAME==%s", address->interface);
+    struct strlist *env = &nccl_root->job->nccl_env;
+
+    nccl_root_close(nccl_root);
+    nccl_root->has_answer = !nccl_root->job->nccl_libraries.count || address->hidden_from_nccl;
+    if (nccl_root->has_answer)
+        return 0;
+    env_set(env, "NCCL_SOCKET_FAMILY", address_is_ipv6(address->number) ? "AF_INET6" : "AF_INET");
+    env_set(env, "NCCL_SOCKET_IFNAME", NULL);
+    strlist_add(env, "NCCL_SOCKET_IFNAME==%s", address->interface);
     /*
      * NCCL starts CUDA for each line that it logs, and empties the log file when it opens it. These
      * are set, since nccl.conf would fill in any that is not.
      */
-    env_set(&nccl_root->env, "NCCL_DEBUG", "VERSION");
-    env_set(&nccl_root->env, "NCCL_DEBUG_LEVELS", "VERSION");
-    env_set(&nccl_root->env, "NCCL_DEBUG_FILE", "");
-    if (strlist_check(&nccl_root->env, err) < 0)
+    env_set(env, "NCCL_DEBUG", "VERSION");
+    env_set(env, "NCCL_DEBUG_LEVELS", "VERSION");
+    env_set(env, "NCCL_DEBUG_FILE", "");
+    if (strlist_check(env, err) < 0)
         return -1;
     if (task_start(&nccl_root->task, become_root, nccl_root, err) < 0)
         return fail(err, "cannot start NCCL's root: %s", err->text);
@@ -51,16 +68,12 @@ int nccl_root_start(struct nccl_root *nccl_root, const struct address *address, 
 
 void nccl_root_serve(struct nccl_root *nccl_root)
 {
+    struct error cut_short;
+
     if (!task_read(&nccl_root->task))
         return;
-    nccl_root->answer = json_loads(text_view(&nccl_root->task.output), 0, NULL);
-    if (!nccl_root->answer)
-        nccl_root->answer = json_pack("{ss}", "problem", "the process that loaded libnccl died");
-}
-
-void nccl_root_close(struct nccl_root *nccl_root)
-{
-    stop(nccl_root);
-    strlist_free(&nccl_root->libraries);
-    strlist_free(&nccl_root->env);
+    nccl_root->has_answer = true;
+    nccl_root->storage = json_loads(text_view(&nccl_root->task.output), 0, NULL);
+    if (schema_parse(nccl_answer_fields, nccl_root->storage, &nccl_root->answer, &cut_short) < 0)
+        nccl_root->answer = (struct nccl_answer){.problem = "the process that loaded libnccl died"};
 }

@@ -9,13 +9,14 @@
 
 #include "net/address.h"
 #include "proc/task.h"
-#include "util/strlist.h"
+#include "proto/keeper_job.h"
 
 struct nccl_root {
-    struct strlist libraries; /* to try in turn; with none, no id is made */
-    struct strlist env;
-    struct task task; /* its fd is open until the answer has come */
-    json_t *answer;   /* see nccl_make_id; NULL until then */
+    struct keeper_job *job; /* borrowed; its nccl_env gets edited */
+    struct task task;       /* its fd is open until the answer has come */
+    bool has_answer;
+    struct nccl_answer answer;
+    json_t *storage;
 };
 
 #define NCCL_ROOT_CLOSED ((struct nccl_root){.task.fd = -1})

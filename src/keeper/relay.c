@@ -5,7 +5,6 @@
 #include "net/port.h"
 #include "store/forwarder.h"
 #include "util/clock.h"
-#include "util/json.h"
 
 enum { LINK_TIMEOUT = 32 * SECOND, SEND_TIMEOUT = SECOND };
 
@@ -53,21 +52,18 @@ static int open_forwarder(struct relay *relay, struct error *err)
 
 static int open_all(struct relay *relay, const struct keeper_config *config, struct error *err)
 {
-    json_t *processes;
-    const char *secret;
-    int node, port;
+    const struct job_info *info = &config->job.info;
 
-    if (message_unpack(config->job_config, err, "{sisosssisssi}", "node", &node, "processes",
-                       &processes, "address", &relay->address, "port", &port, "secret", &secret,
-                       "master_port", &relay->master_port) < 0 ||
-        open_forwarder(relay, err) < 0)
+    relay->address = info->master_addr;
+    relay->master_port = info->master_port;
+    if (open_forwarder(relay, err) < 0)
         return -1;
-    task_monitor_open(&relay->task_monitor, processes);
+    task_monitor_open(&relay->task_monitor, config->job.processes);
     if (!relay->settings->watch)
         return 0;
-    if (watchers_open(&relay->watchers, config->watchers_listener, secret, err) < 0)
+    if (watchers_open(&relay->watchers, config->watchers_listener, info->secret, err) < 0)
         return -1;
-    return open_link(relay, port, secret, node, err);
+    return open_link(relay, info->keeper_port, info->secret, config->job.node, err);
 }
 
 static void pass_up(void *context, const struct message *message)
@@ -127,12 +123,13 @@ int relay_serve(struct keeper_config *config, struct error *err)
                           .link = channel_on(-1),
                           .watchers = WATCHERS_CLOSED};
     bool ready = open_all(&relay, config, err) == 0;
-    json_t *answer =
-        ready ? json_object() : json_pack("{sssi}", "problem", err->text, "status", err->status);
+    const struct keeper_answer answer = {.status = ready ? 0 : err->status,
+                                         .problem = ready ? NULL : err->text};
     int result = 0;
 
     /* The rank notices the closed channel, if it is still there to notice. */
-    (void)channel_send(&config->to_rank, answer, clock_now() + SEND_TIMEOUT, err);
+    (void)channel_send(&config->to_rank, schema_pack(keeper_answer_fields, &answer),
+                       clock_now() + SEND_TIMEOUT, err);
     channel_close(&config->to_rank);
     /* A watcher's end may show on the task monitor before it shows on its line. */
     while (ready && result == 0 &&

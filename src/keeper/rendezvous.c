@@ -16,13 +16,11 @@ int rendezvous_open(struct rendezvous *rendezvous, int nodes, struct error *err)
         .has_reported = calloc((size_t)nodes, sizeof(bool)),
         .round = new_round,
         .diagnostics = json_object(),
-        .addresses = json_array(),
         .lost = -1,
     };
     if (conns_open(&rendezvous->conns, err) < 0)
         return -1;
-    return rendezvous->by_node && rendezvous->has_reported && rendezvous->diagnostics &&
-                   rendezvous->addresses
+    return rendezvous->by_node && rendezvous->has_reported && rendezvous->diagnostics
                ? 0
                : fail_no_memory(err);
 }
@@ -33,45 +31,46 @@ void rendezvous_close(struct rendezvous *rendezvous)
     free(rendezvous->by_node);
     free(rendezvous->has_reported);
     json_decref(rendezvous->diagnostics);
-    json_decref(rendezvous->addresses);
+    strlist_free(&rendezvous->addresses);
     *rendezvous = RENDEZVOUS_CLOSED;
+}
+
+/* Takes the reference to nodes. */
+static void send_nodes(struct conn *conn, enum rendezvous_type type, json_t *nodes)
+{
+    conn_send(conn, rendezvous_pack(&(struct rendezvous_message){type, .nodes = nodes}));
+    json_decref(nodes);
 }
 
 static json_t *list_missing(const struct rendezvous *rendezvous)
 {
     json_t *missing = json_array();
 
-    for (int node = 0; missing && node < rendezvous->nodes; node++) {
-        if (!rendezvous->has_reported[node] &&
-            json_array_append_new(missing, json_integer(node)) < 0) {
-            json_decref(missing);
-            missing = NULL;
-        }
+    for (int node = 0; node < rendezvous->nodes; node++) {
+        if (!rendezvous->has_reported[node])
+            (void)json_array_append_new(missing, json_integer(node));
     }
-    return json_pack("{so}", "missing", missing);
+    return missing;
 }
 
-static bool handle_report(struct rendezvous *rendezvous, struct conn *conn, const json_t *message)
+static bool handle_report(struct rendezvous *rendezvous, struct conn *conn,
+                          const struct rendezvous_message *message)
 {
     struct round_summary *round = &rendezvous->round;
+    int node = message->report.node, route = message->report.route;
     struct error ignored;
-    json_t *diagnostics;
-    int node, route = 0, astray = false;
 
-    if (message_unpack(message, &ignored, "{sisos?is?b}", "node", &node, "findings", &diagnostics,
-                       "route", &route, "astray", &astray) < 0 ||
-        node < 0 || node >= rendezvous->nodes || route < 0 || route >= ROUTES_MAX ||
-        rendezvous->has_reported[node] ||
+    if (node >= rendezvous->nodes || rendezvous->has_reported[node] ||
         rendezvous->by_node[node] != (conn->number < 0 ? NULL : conn) ||
-        diagnostics_merge(rendezvous->diagnostics, diagnostics, &ignored) < 0)
+        diagnostics_merge(rendezvous->diagnostics, message->diagnostics, &ignored) < 0)
         return false;
-    /* Only the first report has any. */
-    (void)json_array_extend(rendezvous->addresses, json_object_get(message, "addresses"));
+    for (int i = 0; i < message->report.addresses.count; i++)
+        strlist_add(&rendezvous->addresses, "%s", message->report.addresses.items[i].number);
     conn->number = node;
     rendezvous->by_node[node] = conn;
     rendezvous->has_reported[node] = true;
     round->reported++;
-    round->astray |= astray;
+    round->nccl_needs_interface |= message->report.nccl_needs_interface;
     round->first_route = route < round->first_route ? route : round->first_route;
     if (route > round->last_route) {
         round->last_route = route;
@@ -80,15 +79,19 @@ static bool handle_report(struct rendezvous *rendezvous, struct conn *conn, cons
     return true;
 }
 
-static bool handle_message(void *context, struct conn *conn, json_t *message)
+static bool handle_message(void *context, struct conn *conn, json_t *json)
 {
     struct rendezvous *rendezvous = context;
+    struct rendezvous_message message;
+    struct error malformed;
 
-    if (!json_object_get(message, "ask"))
-        return handle_report(rendezvous, conn, message);
+    if (rendezvous_parse(json, &message, &malformed) < 0)
+        return false;
+    if (message.type != RENDEZVOUS_ASK)
+        return message.type == RENDEZVOUS_REPORT && handle_report(rendezvous, conn, &message);
     /* Otherwise the question has crossed the end of its round. */
     if (conn->number >= 0 && rendezvous->has_reported[conn->number])
-        conn_send(conn, list_missing(rendezvous));
+        send_nodes(conn, RENDEZVOUS_MISSING, list_missing(rendezvous));
     return true;
 }
 
@@ -110,7 +113,7 @@ int rendezvous_serve(struct rendezvous *rendezvous, struct error *err)
                     err) < 0)
         return -1;
     if (rendezvous->lost >= 0 && rendezvous->by_node[0] && !rendezvous->failed) {
-        conn_send(rendezvous->by_node[0], json_pack("{s[i]}", "lost", rendezvous->lost));
+        send_nodes(rendezvous->by_node[0], RENDEZVOUS_LOST, json_pack("[i]", rendezvous->lost));
         rendezvous->failed = true;
     }
     return 0;
@@ -122,16 +125,14 @@ bool rendezvous_is_complete(const struct rendezvous *rendezvous)
            rendezvous->lost < 0 && !rendezvous->failed;
 }
 
-void rendezvous_answer(struct rendezvous *rendezvous, json_t *answer)
+void rendezvous_answer(struct rendezvous *rendezvous, struct rendezvous_message answer)
 {
     /* After a fault the others stay on the line, in silence, until node 0 has ended the job. */
     rendezvous->failed = json_object_get(rendezvous->diagnostics, "fault") != NULL;
     for (int node = 0; node < (rendezvous->failed ? 1 : rendezvous->nodes); node++) {
-        json_t *diagnostics = node ? json_object() : json_incref(rendezvous->diagnostics);
-        bool whole = json_object_set_new(answer, "findings", diagnostics) == 0;
-        conn_send(rendezvous->by_node[node], whole ? json_incref(answer) : NULL);
+        answer.diagnostics = node ? NULL : rendezvous->diagnostics;
+        conn_send(rendezvous->by_node[node], rendezvous_pack(&answer));
     }
-    json_decref(answer);
     memset(rendezvous->has_reported, false, (size_t)rendezvous->nodes);
     rendezvous->round = new_round;
 }

@@ -9,7 +9,6 @@
 
 #include "util/clock.h"
 #include "util/file.h"
-#include "util/json.h"
 #include "util/text.h"
 
 struct channel channel_on(int fd)
@@ -126,29 +125,4 @@ int message_unpack(const json_t *message, struct error *err, const char *format,
         return fail(err, "a peer's message makes no sense (%s); use one rankup on all nodes",
                     problem.text);
     return 0;
-}
-
-json_t *message_from_strlist(const struct strlist *list)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; array && i < list->count; i++) {
-        if (json_array_append_new(array, hex_of_any_bytes(list->items[i])) < 0) {
-            json_decref(array);
-            array = NULL;
-        }
-    }
-    return array;
-}
-
-int message_to_strlist(const json_t *array, struct strlist *list, struct error *err)
-{
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        char *string = hex_decode_string(json_string_value(json_array_get(array, i)), err);
-        if (!string)
-            return -1;
-        strlist_add(list, "%s", string);
-        free(string);
-    }
-    return strlist_check(list, err);
 }

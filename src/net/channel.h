@@ -32,8 +32,5 @@ int channel_send(struct channel *channel, json_t *message, int64_t deadline, str
 
 /* Like json_unpack, with the failure put in the user's terms. */
 int message_unpack(const json_t *message, struct error *err, const char *format, ...);
-/* Strings of any bytes, which JSON cannot hold, travel as an array of hex. */
-json_t *message_from_strlist(const struct strlist *list);
-int message_to_strlist(const json_t *array, struct strlist *list, struct error *err);
 
 #endif

@@ -1,8 +1,12 @@
 libprograms_a_SOURCES += \
 	src/proto/consistency.c src/proto/consistency.h \
+	src/proto/contact.c src/proto/contact.h \
 	src/proto/diagnostics.c src/proto/diagnostics.h \
+	src/proto/job_info.c src/proto/job_info.h \
+	src/proto/keeper_job.c src/proto/keeper_job.h \
 	src/proto/job.h \
 	src/proto/rank_info.h \
+	src/proto/rendezvous.c src/proto/rendezvous.h \
 	src/proto/routes.c src/proto/routes.h \
 	src/proto/schema.c src/proto/schema.h \
 	src/proto/watch.c src/proto/watch.h

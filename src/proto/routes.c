@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "net/channel.h"
 #include "util/json.h"
 #include "util/text.h"
 
@@ -10,33 +9,31 @@ json_t *routes_pack(const struct routes *routes)
 {
     json_t *array = json_array();
 
-    for (int i = 0; array && i < routes->count; i++) {
-        const struct address *route = &routes->items[i];
-        if (json_array_append_new(array, json_pack("[sob]", route->number,
-                                                   string_of_any_bytes(route->interface),
-                                                   route->hidden_from_nccl)) < 0) {
-            json_decref(array);
-            array = NULL;
-        }
-    }
+    for (const struct address *route = routes->items; route < routes->items + routes->count;
+         route++)
+        (void)json_array_append_new(array, json_pack("[sob]", route->number,
+                                                     string_of_any_bytes(route->interface),
+                                                     route->hidden_from_nccl));
     return array;
 }
 
-int routes_unpack(const json_t *array, struct routes *routes, struct error *err)
+bool routes_parse(json_t *array, struct routes *routes)
 {
-    for (routes->count = 0; routes->count < ROUTES_MAX; routes->count++) {
-        const json_t *entry = json_array_get(array, (size_t)routes->count);
-        struct address *route = &routes->items[routes->count];
+    if (json_array_size(array) > ROUTES_MAX)
+        return false;
+    routes->count = (int)json_array_size(array);
+    for (int i = 0; i < routes->count; i++) {
+        struct address *route = &routes->items[i];
         const char *number, *interface;
-        if (!entry && routes->count)
-            break;
-        if (message_unpack(entry, err, "[ss]", &number, &interface) < 0)
-            return -1;
-        *route = (struct address){.hidden_from_nccl = json_is_true(json_array_get(entry, 2))};
+        int hidden;
+        if (json_unpack(json_array_get(array, (size_t)i), "[ssb]", &number, &interface, &hidden) <
+            0)
+            return false;
+        *route = (struct address){.hidden_from_nccl = hidden};
         (void)format_into(route->number, sizeof(route->number), "%s", number);
         (void)format_into(route->interface, sizeof(route->interface), "%s", interface);
     }
-    return 0;
+    return true;
 }
 
 int routes_find(const struct routes *routes, const char *number)

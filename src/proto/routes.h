@@ -1,4 +1,4 @@
-/* The addresses that rank 0 offers the job, best first. */
+/* Some of a node's addresses, best first. Rank 0's are the routes that a job can take. */
 #ifndef RANKUP_PROTO_ROUTES_H
 #define RANKUP_PROTO_ROUTES_H
 
@@ -13,8 +13,7 @@ struct routes {
 
 /* [[number, interface, hidden_from_nccl]...] */
 json_t *routes_pack(const struct routes *routes);
-/* Fails unless there is at least one. */
-int routes_unpack(const json_t *array, struct routes *routes, struct error *err);
+bool routes_parse(json_t *array, struct routes *routes);
 /* The position of a numeric address, or -1. */
 int routes_find(const struct routes *routes, const char *number);
 

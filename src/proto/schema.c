@@ -1,13 +1,24 @@
 #include "proto/schema.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "util/json.h"
 #include "util/text.h"
 
-/* NULL for a field that is left out. */
-static json_t *pack_field(enum field_type type, const void *member)
+static json_t *pack_list(const struct strlist *list)
 {
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < list->count; i++)
+        (void)json_array_append_new(array, hex_of_any_bytes(list->items[i]));
+    return array;
+}
+
+/* NULL for a field that is left out. */
+static json_t *pack_field(const struct field *field, const void *member)
+{
+    enum field_type type = field->type;
     const char *string =
         type == FIELD_TEXT || type == FIELD_BYTES ? *(const char *const *)member : NULL;
 
@@ -22,6 +33,12 @@ static json_t *pack_field(enum field_type type, const void *member)
         return string ? string_of_any_bytes(string) : NULL;
     case FIELD_BYTES:
         return string ? hex_of_any_bytes(string) : NULL;
+    case FIELD_LIST:
+        return pack_list(member);
+    case FIELD_ROUTES:
+        return ((const struct routes *)member)->count ? routes_pack(member) : NULL;
+    case FIELD_STRUCT:
+        return schema_pack(field->fields, member);
     default:
         return json_incref(*(json_t *const *)member);
     }
@@ -32,7 +49,7 @@ json_t *schema_pack(const struct field *fields, const void *value)
     json_t *object = json_object();
 
     for (const struct field *field = fields; field->key; field++) {
-        json_t *packed = pack_field(field->type, (const char *)value + field->offset);
+        json_t *packed = pack_field(field, (const char *)value + field->offset);
         if (packed)
             (void)json_object_set_new_nocheck(object, field->key, packed);
     }
@@ -50,7 +67,19 @@ static bool decode_bytes(json_t *hex)
     return decoded;
 }
 
-static bool parse_field(const struct field *field, json_t *json, void *member)
+static bool parse_list(json_t *array, struct strlist *list)
+{
+    *list = (struct strlist){0};
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        json_t *item = json_array_get(array, i);
+        if (!json_is_string(item) || !decode_bytes(item))
+            return false;
+        strlist_add(list, "%s", json_string_value(item));
+    }
+    return true;
+}
+
+static bool parse_field(const struct field *field, json_t *json, void *member, struct error *err)
 {
     json_int_t number = json_integer_value(json);
     bool in_range = json_is_integer(json) && number >= field->min && number <= field->max;
@@ -70,7 +99,13 @@ static bool parse_field(const struct field *field, json_t *json, void *member)
         if (json && (!json_is_string(json) || (field->type == FIELD_BYTES && !decode_bytes(json))))
             return false;
         *(const char **)member = json_string_value(json);
-        return true;
+        return json || field->min < 1;
+    case FIELD_LIST:
+        return parse_list(json, member);
+    case FIELD_ROUTES:
+        return routes_parse(json, member);
+    case FIELD_STRUCT:
+        return schema_parse(field->fields, json, member, err) == 0;
     default:
         *(json_t **)member = json;
         return true;
@@ -80,8 +115,28 @@ static bool parse_field(const struct field *field, json_t *json, void *member)
 int schema_parse(const struct field *fields, json_t *object, void *value, struct error *err)
 {
     for (const struct field *field = fields; field->key; field++) {
-        if (!parse_field(field, json_object_get(object, field->key), (char *)value + field->offset))
+        if (!parse_field(field, json_object_get(object, field->key), (char *)value + field->offset,
+                         err))
             return fail(err, "a message has no valid %s; use one rankup on all nodes", field->key);
     }
     return 0;
+}
+
+json_t *schema_pack_typed(const struct message_schema *schema, const void *value)
+{
+    json_t *object = schema_pack(schema->fields, value);
+
+    (void)json_object_set_new_nocheck(object, "type", json_string_nocheck(schema->name));
+    return object;
+}
+
+int schema_type_of(const struct message_schema *table, const json_t *object, struct error *err)
+{
+    const char *name = string_in(object, "type");
+
+    for (int type = 0; name && table[type].name; type++) {
+        if (strcmp(name, table[type].name) == 0)
+            return type;
+    }
+    return fail(err, "a message is of no known type; use one rankup on all nodes");
 }

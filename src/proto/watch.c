@@ -2,10 +2,8 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "proto/schema.h"
-#include "util/json.h"
 #include "util/memory.h"
 
 #define OF(member) FIELD(struct message, member)
@@ -16,23 +14,18 @@
     OF(owner.words.of_stderr), OF(owner.words.of_stdout), OF(owner.words.log_folder),              \
         OF(owner.words.stderr_age), OF(owner.words.stderr_is_stale)
 /* NOLINTEND(bugprone-macro-parentheses) */
-#define FIELDS(...) ((const struct field[]){__VA_ARGS__, {0}})
 
-static const struct field no_fields[] = {{0}};
 static const struct field envelope[] = {RANGE(rank, 0, INT_MAX), RANGE(attempt, 0, INT_MAX), {0}};
 
 /* clang-format off */
-static const struct {
-    const char *name;
-    const struct field *body;
-} types[MESSAGE_TYPES] = {
+static const struct message_schema types[MESSAGE_TYPES + 1] = {
     [MESSAGE_HELLO] = {"hello", FIELDS(PATH(folder))},
     [MESSAGE_STARTED] = {"started", FIELDS(OF(pid))},
     [MESSAGE_EXITED] = {"exited", FIELDS(
         RANGE(exit.blame, 0, BLAME_NONE), RANGE(exit.code, 0, 255), RANGE(exit.signal, 0, NSIG - 1),
         OF(exit.memory), OF(exit.age), OF(exit.what), OF(exit.detail), OF(exit.has_words),
         OF(exit.late), OF(exit.aborted), OF(exit.waited), OF(exit.of_command), WORDS_OF(exit))},
-    [MESSAGE_SLOW_TO_DIE] = {"slow_to_die", no_fields},
+    [MESSAGE_SLOW_TO_DIE] = {"slow_to_die", NO_FIELDS},
     [MESSAGE_CLEARED] = {"cleared", FIELDS(OF(stuck))},
     [MESSAGE_SIGNALLED] = {"signalled", FIELDS(RANGE(signal, 1, NSIG - 1))},
     [MESSAGE_LIVENESS] = {"liveness", FIELDS(
@@ -40,12 +33,12 @@ static const struct {
         OF(liveness.timed_out), OF(liveness.detail), OF(liveness.condition), OF(liveness.stack),
         WORDS_OF(liveness))},
     [MESSAGE_WARNING] = {"warning", FIELDS(OF(text))},
-    [MESSAGE_LEAVING] = {"leaving", no_fields},
-    [MESSAGE_RANK_LOST] = {"rank_lost", no_fields},
-    [MESSAGE_RECEIPT] = {"receipt", no_fields},
+    [MESSAGE_LEAVING] = {"leaving", NO_FIELDS},
+    [MESSAGE_RANK_LOST] = {"rank_lost", NO_FIELDS},
+    [MESSAGE_RECEIPT] = {"receipt", NO_FIELDS},
     [MESSAGE_PROBE] = {"probe", FIELDS(OF(probe.serial), OF(probe.examine))},
     [MESSAGE_FORWARD_SIGNAL] = {"forward_signal", FIELDS(RANGE(signal, 1, NSIG - 1))},
-    [MESSAGE_STOP] = {"stop", no_fields},
+    [MESSAGE_STOP] = {"stop", NO_FIELDS},
     [MESSAGE_RESTART] = {"restart", FIELDS(
         OF(restart.nccl_id), OF(restart.nccl_version), PATH(restart.resume))},
     [MESSAGE_DONE] = {"done", FIELDS(RANGE(done.status, 0, 255), RANGE(done.signal, 0, NSIG - 1))},
@@ -57,22 +50,19 @@ json_t *message_pack(const struct message *message)
 {
     return json_pack("{sssisiso}", "type", types[message->type].name, "rank", message->rank,
                      "attempt", message->attempt, "body",
-                     schema_pack(types[message->type].body, message));
+                     schema_pack(types[message->type].fields, message));
 }
 
 int message_parse(json_t *json, struct message *message, struct error *err)
 {
-    const char *name = string_in(json, "type");
+    int type = schema_type_of(types, json, err);
 
-    for (int type = 0; name && type < MESSAGE_TYPES; type++) {
-        if (strcmp(name, types[type].name) != 0)
-            continue;
-        *message = (struct message){.type = type, .storage = json};
-        if (schema_parse(envelope, json, message, err) < 0)
-            return -1;
-        return schema_parse(types[type].body, json_object_get(json, "body"), message, err);
-    }
-    return fail(err, "a message is of no known type; use one rankup on all nodes");
+    if (type < 0)
+        return -1;
+    *message = (struct message){.type = type, .storage = json};
+    if (schema_parse(envelope, json, message, err) < 0)
+        return -1;
+    return schema_parse(types[type].fields, json_object_get(json, "body"), message, err);
 }
 
 struct message *message_keep(const struct message *message)

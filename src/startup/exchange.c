@@ -63,9 +63,13 @@ static int put(struct start *start, enum record key, const json_t *record, struc
 static int fence(struct start *start, bool collect, const struct pending *pending,
                  struct error *err)
 {
+    bool has_record = collect && start->job.rank == 0;
+    json_t *record = has_record ? schema_pack(job_info_fields, &start->job_info) : NULL;
     /* Every rank puts something: Slurm picks its algorithm by whether a node has data. */
-    if ((collect && put(start, RECORD_FENCED, start->job_info, err) < 0) ||
-        job_fence_start(&start->job, collect, err) < 0)
+    int result = collect ? put(start, RECORD_FENCED, record, err) : 0;
+
+    json_decref(record);
+    if (result < 0 || job_fence_start(&start->job, collect, err) < 0)
         return -1;
     return await(start, pending, err);
 }
@@ -146,12 +150,20 @@ static int check_in(struct start *start, struct error *err)
     bool leads = start->node_group.leads;
 
     if (leads && ((start->rank_info.node_rank != 0 && fetch_contact(start, err) < 0) ||
-                  !(start->settled = network_settle(start, err))))
+                  network_settle(start, err) < 0))
         return -1;
-    if (leads)
-        return node_group_announce(&start->node_group, start->settled, err);
-    start->settled = node_group_receive(&start->node_group, err);
-    return start->settled ? 0 : -1;
+    struct rendezvous_message message = {RENDEZVOUS_SETTLED, .settled = start->settled};
+    if (leads) {
+        json_t *news = rendezvous_pack(&message);
+        int result = node_group_announce(&start->node_group, news, err);
+        json_decref(news);
+        return result;
+    }
+    if (!(start->settled_storage = node_group_receive(&start->node_group, err)) ||
+        rendezvous_parse(start->settled_storage, &message, err) < 0)
+        return -1;
+    start->settled = message.settled;
+    return 0;
 }
 
 static int read_job_info(struct start *start, struct error *err)
@@ -159,14 +171,17 @@ static int read_job_info(struct start *start, struct error *err)
     if (start->job.rank != 0) {
         deadline_block(&start->deadline, "the PMIx server to give rank 0's record", PMIX_ADVICE);
         char *record = job_get(&start->job, 0, RECORD_FENCED, err);
-        start->job_info = record ? json_loads(record, 0, NULL) : NULL;
+        start->job_info_storage = record ? json_loads(record, 0, NULL) : NULL;
         free(record);
     }
-    if (!start->job_info)
+    if (start->job.rank != 0 && !start->job_info_storage)
         return fail_with(
             err, STATUS_DEADLINE,
             "the PMIx fence ended without rank 0's record; look for its error above. If it lives, "
             "Slurm has lost the record, as 22.05 does with PMIxDirectConn=false; tell the admin");
+    if (start->job.rank != 0 &&
+        schema_parse(job_info_fields, start->job_info_storage, &start->job_info, err) < 0)
+        return -1;
     return job_info_amend(start, err);
 }
 
@@ -183,11 +198,18 @@ static json_t *report_ready(const json_t *messages, void *context, struct error 
 {
     struct start *start = context;
     json_t *node = diagnostics_merge_all(messages, err);
-    json_t *answer =
-        node ? rendezvous_round(start, json_pack("{so}", "findings", node), err) : NULL;
-    json_t *verdict = json_incref(json_object_get(answer, "findings"));
+    struct rendezvous_message answer;
+    json_t *storage = node ? rendezvous_round(start,
+                                              (struct rendezvous_message){.type = RENDEZVOUS_REPORT,
+                                                                          .diagnostics = node},
+                                              &answer, err)
+                           : NULL;
+    json_t *verdict = !storage             ? NULL
+                      : answer.diagnostics ? json_incref(answer.diagnostics)
+                                           : json_object();
 
-    json_decref(answer);
+    json_decref(node);
+    json_decref(storage);
     if (verdict &&
         (diagnostics_check(verdict, err) < 0 || summary_explain(start, verdict, err) < 0)) {
         json_decref(verdict);

@@ -9,54 +9,64 @@
 #include "engine/option_notes.h"
 #include "engine/placeholders.h"
 #include "engine/resume.h"
-#include "proto/routes.h"
+#include "proto/contact.h"
 #include "report/report_file.h"
 #include "startup/start.h"
 #include "util/json.h"
 #include "util/number.h"
 
-static json_t *draft_job_info(const struct start *start, struct error *err)
+static int draft_job_info(struct start *start, const struct contact *contact, struct error *err)
 {
-    const struct job_ids ids = launch_job_ids(&start->inherited->env);
+    static struct job_ids ids;
     int64_t seed = start->options->seed;
     char token[9], entropy[9];
-    struct routes routes;
 
     /* A requeued job has the same job and step ids again. */
-    if (random_hex(token, sizeof(token), err) < 0 ||
-        random_hex(entropy, sizeof(entropy), err) < 0 ||
-        routes_unpack(json_object_get(start->contact, "routes"), &routes, err) < 0)
-        return NULL;
+    if (random_hex(token, sizeof(token), err) < 0 || random_hex(entropy, sizeof(entropy), err) < 0)
+        return -1;
+    ids = launch_job_ids(&start->inherited->env);
     seed = seed == SEED_RANDOM ? strtoll(entropy, NULL, 16) : seed;
-    json_t *run_id = ids.array_job[0] ? json_sprintf("%s-%s-%s_%s", ids.both, token, ids.array_job,
-                                                     ids.array_task)
-                                      : json_sprintf("%s-%s", ids.both, token);
-    return allocated(
-        json_pack("{sssssisisssssssssssosbsbso}", "host", start->job.host, "address",
-                  routes.items[0].number, "port", start->keeper.master_port, "keeper_port",
-                  start->keeper.control_port, "secret", start->keeper.secret, "job", ids.job,
-                  "step", ids.step, "array_job", ids.array_job, "array_task", ids.array_task,
-                  "run_id", run_id, "hide_run_id", false, "watched", options_watch(start->options),
-                  "seed", seed < 0 ? json_null() : json_sprintf("%lld", (long long)seed)),
-        err);
+    start->seed = seed < 0 ? NULL : json_sprintf("%lld", (long long)seed);
+    start->run_id = ids.array_job[0] ? json_sprintf("%s-%s-%s_%s", ids.both, token, ids.array_job,
+                                                    ids.array_task)
+                                     : json_sprintf("%s-%s", ids.both, token);
+    start->job_info = (struct job_info){.master_host = start->job.host,
+                                        .master_addr = contact->routes.items[0].number,
+                                        .master_port = start->keeper.master_port,
+                                        .keeper_port = start->keeper.control_port,
+                                        .secret = start->keeper.secret,
+                                        .job = ids.job,
+                                        .step = ids.step,
+                                        .array_job = ids.array_job,
+                                        .array_task = ids.array_task,
+                                        .run_id = json_string_value(start->run_id),
+                                        .watched = options_watch(start->options),
+                                        .seed = json_string_value(start->seed)};
+    return 0;
 }
 
 static int read_rank_info(struct start *start, struct error *err)
 {
     struct rank_info *rank_info = &start->rank_info;
-    const json_t *nccl = json_object_get(start->job_info, "nccl");
+    const struct job_info *info = &start->job_info;
     struct address own;
 
-    if (message_unpack(start->job_info, err, "{sssisisssssssssbs?b}", "address",
-                       &rank_info->master_addr, "port", &rank_info->master_port, "keeper_port",
-                       &rank_info->keeper_port, "secret", &rank_info->secret, "job",
-                       &rank_info->job, "step", &rank_info->step, "run_id", &rank_info->run_id,
-                       "hide_run_id", &rank_info->hide_run_id, "astray",
-                       &rank_info->nccl_astray) < 0 ||
-        any_bytes_of_hex(json_object_get(start->job_info, "resume"), &start->resume, err) < 0 ||
-        any_bytes_of_hex(json_object_get(start->job_info, "report"), &start->report, err) < 0 ||
-        address_toward(rank_info->master_addr, &own, err) < 0)
+    if (address_toward(info->master_addr, &own, err) < 0)
         return -1;
+    rank_info->nccl_astray = start->settled.nccl_needs_interface;
+    rank_info->master_addr = info->master_addr;
+    rank_info->master_host = info->master_host;
+    rank_info->master_port = info->master_port;
+    rank_info->keeper_port = info->keeper_port;
+    rank_info->secret = info->secret;
+    rank_info->job = info->job;
+    rank_info->step = info->step;
+    rank_info->array_job = info->array_job;
+    rank_info->array_task = info->array_task;
+    rank_info->run_id = info->run_id;
+    rank_info->hide_run_id = info->hide_run_id;
+    rank_info->seed = info->seed;
+    rank_info->resume = info->resume;
     (void)format_into(start->interface, sizeof(start->interface), "%s", own.interface);
     rank_info->interface = start->interface;
     rank_info->hidden_from_nccl = own.hidden_from_nccl && rank_info->nodes > 1;
@@ -64,13 +74,8 @@ static int read_rank_info(struct start *start, struct error *err)
     /* A site's choice in nccl.conf stands. */
     if (rank_info->nccl_astray && env_get(network_nccl_settings(start), "NCCL_SOCKET_IFNAME"))
         rank_info->nccl_astray = false;
-    rank_info->nccl_id = string_in(nccl, "id");
-    rank_info->nccl_version = int_in(nccl, "version");
-    rank_info->master_host = string_in(start->job_info, "host");
-    rank_info->array_job = string_in(start->job_info, "array_job");
-    rank_info->array_task = string_in(start->job_info, "array_task");
-    rank_info->seed = string_in(start->job_info, "seed");
-    rank_info->resume = start->resume;
+    rank_info->nccl_id = info->nccl.id;
+    rank_info->nccl_version = info->nccl.version;
     return 0;
 }
 
@@ -102,14 +107,10 @@ static int accept_offer(struct start *start, struct error *err)
                    FILE_ADVICE);
     bool ready = engine_prepare(&start->engine, &start->rank_info, options, &start->inherited->env,
                                 err) == 0 &&
-                 (!start->resume || resume_check(start->resume, options->resume_marker, err) == 0);
+                 (!start->job_info.resume ||
+                  resume_check(start->job_info.resume, options->resume_marker, err) == 0);
     deadline_unblock(&start->deadline);
     return ready ? check_store(start, err) : -1;
-}
-
-static int set_bytes(json_t *object, const char *key, const char *bytes, struct error *err)
-{
-    return json_object_set_new(object, key, hex_of_any_bytes(bytes)) < 0 ? fail_no_memory(err) : 0;
 }
 
 /* A report that is left from an earlier run must not pass for this one's. */
@@ -122,9 +123,9 @@ static int begin_report(struct start *start, struct error *err)
     if (!options_watch(start->options) || !start->options->watch.report)
         return 0;
     deadline_block(&start->deadline, "the file system to take the report", FILE_ADVICE);
-    if (placeholders_expand_one(rank_info, start->options->watch.report, &start->report, err) < 0 ||
-        set_bytes(start->job_info, "report", start->report, err) < 0)
+    if (placeholders_expand_one(rank_info, start->options->watch.report, &start->report, err) < 0)
         return -1;
+    start->job_info.report = start->report;
     return report_begin(start->report, &ids, err);
 }
 
@@ -136,10 +137,9 @@ static int pick_checkpoint(struct start *start, struct error *err)
     deadline_block(&start->deadline, "the file system to list the checkpoints", FILE_ADVICE);
     bool picked =
         placeholders_expand_one(&start->rank_info, options->resume, &pattern, err) == 0 &&
-        (!pattern || resume_pick(pattern, options->resume_marker, &start->resume, err) == 0) &&
-        set_bytes(start->job_info, "resume_pattern", pattern, err) == 0 &&
-        set_bytes(start->job_info, "resume", start->resume, err) == 0;
-    free(pattern);
+        (!pattern || resume_pick(pattern, options->resume_marker, &start->resume, err) == 0);
+    start->job_info.resume_pattern = start->resume_pattern = pattern;
+    start->job_info.resume = start->resume;
     if (picked && options->resume && !start->resume &&
         env_number(&start->inherited->env, "SLURM_RESTART_COUNT") > 0)
         start_warn(start, "the job was requeued, but nothing matches --resume, so it starts from "
@@ -177,32 +177,15 @@ void job_info_list_libnccl(const struct start *start, const struct python *pytho
         strlist_add(libraries, "%s", options->nccl);
 }
 
-static json_t *ask_for_nccl_id(struct start *start, const struct python *python, struct error *err)
-{
-    struct strlist libraries = {0};
-    json_t *answer = NULL;
-
-    job_info_list_libnccl(start, python, &libraries);
-    if (strlist_check(&libraries, err) == 0)
-        answer = start_ask_keeper(
-            start,
-            json_pack("{sisisOsOsososO}", "nodes", start->rank_info.nodes, "ranks", start->job.size,
-                      "processes", json_object_get(start->plan, "processes"), "routes",
-                      json_object_get(start->contact, "routes"), "libraries",
-                      message_from_strlist(&libraries), "env",
-                      message_from_strlist(&start->engine.env), "job", start->job_info),
-            "the keeper to load libnccl and make an id", "--nccl off does without one", err);
-    strlist_free(&libraries);
-    return answer;
-}
-
-static int take_nccl_answer(struct start *start, json_t *answer, struct error *err)
+static int take_nccl_answer(struct start *start, const struct nccl_answer *answer,
+                            struct error *err)
 {
     const struct options *options = start->options;
-    const char *problem = json_string_value(json_object_get(answer, "problem"));
+    const char *problem = answer->problem;
 
-    if (json_object_get(answer, "id"))
-        return json_object_set(start->job_info, "nccl", answer) < 0 ? fail_no_memory(err) : 0;
+    start->job_info.nccl = *answer;
+    if (answer->id)
+        return 0;
     if (nccl_is(options, "off") || (nccl_is(options, "auto") && !problem))
         return 0;
     if (nccl_is(options, "auto")) {
@@ -251,12 +234,15 @@ static void warn_of_job(struct start *start)
 
 int job_info_make(struct start *start, struct error *err)
 {
+    static struct contact contact;
+    struct keeper_job job = {0};
+    struct keeper_answer answer;
     struct python python = {0};
-    json_t *answer = NULL;
     int result = -1;
 
     /* The engine is drafted first, since NCCL is to be loaded in its environment. */
-    if (!(start->job_info = draft_job_info(start, err)) || read_rank_info(start, err) < 0 ||
+    if (contact_parse(start->contact, start->job.host, &contact, err) < 0 ||
+        draft_job_info(start, &contact, err) < 0 || read_rank_info(start, err) < 0 ||
         begin_report(start, err) < 0 || pick_checkpoint(start, err) < 0 ||
         accept_offer(start, err) < 0)
         return -1;
@@ -264,32 +250,28 @@ int job_info_make(struct start *start, struct error *err)
     deadline_block(&start->deadline, "the file system to show the command's Python environment",
                    FILE_ADVICE);
     python_find(&start->engine.command, &start->engine.env, &python);
-    if (json_object_set_new(start->job_info, "hide_run_id",
-                            json_boolean(lightning_would_requeue(start, &python))) < 0) {
-        error_no_memory(err);
-        goto out;
-    }
-    if ((answer = ask_for_nccl_id(start, &python, err)))
-        result = take_nccl_answer(start, answer, err);
-out:
-    json_decref(answer);
+    start->job_info.hide_run_id = lightning_would_requeue(start, &python);
+    job.routes = contact.routes;
+    job.nccl_env = start->engine.env;
+    job_info_list_libnccl(start, &python, &job.nccl_libraries);
+    if (start_ask_keeper(start, &job, "the keeper to load libnccl and make an id",
+                         "--nccl off does without one", &answer, err) == 0)
+        result = take_nccl_answer(start, &answer.nccl, err);
+    strlist_free(&job.nccl_libraries);
     python_free(&python);
     return result;
 }
 
 int job_info_amend(struct start *start, struct error *err)
 {
-    json_t *new_id = json_object_get(start->settled, "nccl");
     /* The first id's root was on the best address, and is gone if the nodes settled on another. */
-    bool renewed = json_is_object(new_id) && json_object_get(start->job_info, "nccl");
+    bool renewed = start->settled.route > 0 && start->job_info.nccl.id;
 
-    if (json_object_set(start->job_info, "address", json_object_get(start->settled, "address")) <
-            0 ||
-        json_object_set(start->job_info, "astray", json_object_get(start->settled, "astray")) < 0 ||
-        (renewed && json_object_set(start->job_info, "nccl", new_id) < 0))
-        return fail_no_memory(err);
+    start->job_info.master_addr = start->settled.address;
+    if (renewed)
+        start->job_info.nccl = start->settled.nccl;
     if (renewed && start->job.rank == 0 &&
-        (read_rank_info(start, err) < 0 || take_nccl_answer(start, new_id, err) < 0))
+        (read_rank_info(start, err) < 0 || take_nccl_answer(start, &start->settled.nccl, err) < 0))
         return -1;
     return accept_offer(start, err);
 }

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "engine/nccl_conf.h"
+#include "proto/contact.h"
 #include "proto/diagnostics.h"
 #include "startup/route.h"
 #include "startup/start.h"
-#include "util/json.h"
 #include "util/log.h"
 
 #define ROUTE_ADVICE                                                                               \
@@ -78,10 +78,9 @@ int network_list_routes(struct start *start, struct error *err)
         return -1;
     const struct address *of_nccl = nccl_choice(start, &own);
     start->contact =
-        json_pack("{sisosisiss}", "version", EXCHANGE_VERSION, "routes", routes_pack(&routes),
-                  "nccl_route", of_nccl ? routes_find(&routes, of_nccl->number) : -1, "port",
-                  start->keeper.control_port, "secret", start->keeper.secret);
-    return allocated(start->contact, err) ? 0 : -1;
+        contact_pack(&(struct contact){routes, of_nccl ? routes_find(&routes, of_nccl->number) : -1,
+                                       start->keeper.control_port, start->keeper.secret});
+    return 0;
 }
 
 static void check_nccl_setting(struct start *start, const struct addresses *own)
@@ -130,21 +129,18 @@ static void check_gloo_setting(struct start *start, const struct addresses *own)
 
 static int read_contact(struct start *start, struct search *search, struct error *err)
 {
-    json_t *routes;
+    struct contact contact;
 
-    if (number_in(start->contact, "version") != EXCHANGE_VERSION) {
+    if (contact_parse(start->contact, start->layout.hosts.items[0], &contact, err) < 0) {
         rendezvous_take_turn(start);
-        return fail(err,
-                    "rankup on this node speaks exchange version %d, and that on %s version %ld; "
-                    "use one rankup on all nodes",
-                    EXCHANGE_VERSION, start->layout.hosts.items[0],
-                    (long)number_in(start->contact, "version"));
-    }
-    if (message_unpack(start->contact, err, "{sosisiss}", "routes", &routes, "nccl_route",
-                       &search->nccl_route, "port", &search->port, "secret", &search->secret) < 0 ||
-        routes_unpack(routes, &search->routes, err) < 0)
         return -1;
-    if (strlen(search->secret) != SECRET_LENGTH || search->nccl_route >= search->routes.count)
+    }
+    search->routes = contact.routes;
+    search->nccl_route = contact.nccl_route;
+    search->port = contact.port;
+    search->secret = contact.secret;
+    if (!search->routes.count || strlen(search->secret) != SECRET_LENGTH ||
+        search->nccl_route >= search->routes.count)
         return fail(err, "rank 0's record makes no sense; use one rankup on all nodes");
     return 0;
 }
@@ -181,11 +177,12 @@ static int fail_to_reach(struct start *start, const struct search *search, struc
 
 /* For a node that reaches the keeper, but not where the others do. */
 static json_t *diagnostics_of_no_common_route(const struct start *start,
-                                              const struct search *search, const json_t *answer,
+                                              const struct search *search,
+                                              const struct rendezvous_message *answer,
                                               struct error *err)
 {
-    int from = (int)number_in(answer, "retry_from");
-    size_t other = (size_t)number_in(answer, "because_of");
+    int from = (int)earlier(answer->retry.from_route, search->routes.count);
+    size_t other = (size_t)answer->retry.because_of;
     json_t *diagnostics = allocated(json_object(), err);
     struct text tried = {0}, better = {0};
     struct error fault;
@@ -210,26 +207,27 @@ static json_t *diagnostics_of_no_common_route(const struct start *start,
 }
 
 /* The store admits a node at any of its addresses. */
-static json_t *list_own_addresses(const struct start *start, const struct addresses *own)
+static struct routes list_own_addresses(const struct start *start, const struct addresses *own)
 {
     struct routes usable = {.count = 0};
     struct error none;
 
     if (start->options->store == STORE_RANKUP)
         usable.count = addresses_choose(own, &(struct address_wish){0}, usable.items, &none);
-    return routes_pack(&usable);
+    usable.count = usable.count < 0 ? 0 : usable.count;
+    return usable;
 }
 
 /* One round of the rendezvous, after that answer of the keeper's. */
 static json_t *propose(struct start *start, struct search *search, const struct addresses *own,
-                       const json_t *answer, struct error *err)
+                       bool first, struct rendezvous_message *answer, struct error *err)
 {
-    int from = (int)earlier(later(number_in(answer, "retry_from"), 0), search->routes.count);
+    int from = (int)earlier(first ? 0 : answer->retry.from_route, search->routes.count);
     int route = route_find(search, from, err);
 
-    if (route == -1 || (route == ROUTE_NONE && !answer && fail_to_reach(start, search, err) < 0))
+    if (route == -1 || (route == ROUTE_NONE && first && fail_to_reach(start, search, err) < 0))
         return NULL;
-    if (!answer) {
+    if (first) {
         start->to_keeper = search->probes[route].channel;
         search->probes[route].channel = channel_on(-1);
         (void)format_into(start->keeper_name, sizeof(start->keeper_name),
@@ -239,15 +237,17 @@ static json_t *propose(struct start *start, struct search *search, const struct 
     bool astray =
         start->rank_info.nodes > 1 &&
         (search->nccl_route < 0 || search->probes[search->nccl_route].state != PROBE_PROVEN);
-    json_t *diagnostics = route == ROUTE_NONE
-                              ? diagnostics_of_no_common_route(start, search, answer, err)
-                              : json_object();
-    return rendezvous_round(start,
-                            json_pack("{sosisbso}", "findings", diagnostics, "route",
-                                      route == ROUTE_NONE ? 0 : route, "astray", astray,
-                                      "addresses",
-                                      answer ? json_array() : list_own_addresses(start, own)),
-                            err);
+    json_t *diagnostics =
+        route == ROUTE_NONE ? diagnostics_of_no_common_route(start, search, answer, err) : NULL;
+    const struct rendezvous_message report = {
+        RENDEZVOUS_REPORT, diagnostics,
+        .report = {.route = route == ROUTE_NONE ? 0 : route,
+                   .nccl_needs_interface = astray,
+                   .addresses =
+                       first ? list_own_addresses(start, own) : (struct routes){.count = 0}}};
+    json_t *storage = rendezvous_round(start, report, answer, err);
+    json_decref(diagnostics);
+    return storage;
 }
 
 /* is_first is of this node's end. Where it is not, the better addresses may never have been meant.
@@ -314,14 +314,15 @@ static void note_own_end(struct start *start, const struct addresses *own,
     start_warn_all(start, &notes);
 }
 
-json_t *network_settle(struct start *start, struct error *err)
+int network_settle(struct start *start, struct error *err)
 {
     struct search search = {.node_group = &start->node_group, .node = start->rank_info.node_rank};
     struct addresses own;
-    json_t *answer = NULL, *settled = NULL;
+    struct rendezvous_message answer;
+    const char *master = NULL;
 
     if (read_contact(start, &search, err) < 0 || addresses_list(&own, err) < 0)
-        return NULL;
+        return -1;
     check_nccl_setting(start, &own);
     check_gloo_setting(start, &own);
     if (start->rank_info.nodes == 1 ||
@@ -330,15 +331,17 @@ json_t *network_settle(struct start *start, struct error *err)
         search.nccl_route = -1;
     route_begin(&search, &own);
     /* Each round rules out at least one route. */
-    for (int round = 0; round <= ROUTES_MAX && !settled; round++) {
-        json_t *next = propose(start, &search, &own, answer, err);
-        json_decref(answer);
-        if (!(answer = next) || diagnostics_check(json_object_get(answer, "findings"), err) < 0)
+    for (int round = 0; round <= ROUTES_MAX && !master; round++) {
+        json_decref(start->settled_storage);
+        start->settled_storage = propose(start, &search, &own, round == 0, &answer, err);
+        if (!start->settled_storage || diagnostics_check(answer.diagnostics, err) < 0)
             break;
-        settled = json_incref(json_object_get(answer, "settled"));
+        if (answer.type == RENDEZVOUS_SETTLED) {
+            start->settled = answer.settled;
+            master = answer.settled.address;
+        }
         error_set(err, STATUS_FAILED, "the nodes do not settle on an address; use --interface");
     }
-    const char *master = string_in(settled, "address");
     struct address end;
     struct error told_later;
     if (master && address_toward(master, &end, &told_later) == 0) {
@@ -347,7 +350,6 @@ json_t *network_settle(struct start *start, struct error *err)
         if (start->rank_info.nodes > 1)
             note_own_end(start, &own, &end);
     }
-    json_decref(answer);
     route_end(&search);
-    return settled;
+    return master ? 0 : -1;
 }

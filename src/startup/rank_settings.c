@@ -86,9 +86,9 @@ static void list_drivers(struct strlist *list)
 }
 
 /* Loading libnccl takes time, so a file that is a copy of rank 0's is taken at its word. */
-static void list_libnccl(struct start *start, const json_t *of_rank_0, struct strlist *list)
+static void list_libnccl(struct start *start, struct strlist *list)
 {
-    const char *file = string_in(of_rank_0, "file"), *stamp = string_in(of_rank_0, "stamp");
+    const char *file = start->job_info.nccl.file, *stamp = start->job_info.nccl.stamp;
     struct nccl_text version = nccl_version_text(start->rank_info.nccl_version);
     struct strlist argv = {0};
     struct python python;
@@ -117,7 +117,6 @@ static void list_libnccl(struct start *start, const json_t *of_rank_0, struct st
 
 int rank_settings_describe(struct start *start, struct error *err)
 {
-    const json_t *nccl = json_object_get(start->job_info, "nccl");
     struct strlist list = {0};
 
     if (start->job.size == 1)
@@ -143,6 +142,6 @@ int rank_settings_describe(struct start *start, struct error *err)
         return -1;
     if (!start->rank_info.nccl_id)
         return 0;
-    list_libnccl(start, nccl, &list);
+    list_libnccl(start, &list);
     return add_settings(start, TOPIC_LIBNCCL, &list, err);
 }

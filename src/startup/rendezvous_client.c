@@ -1,4 +1,4 @@
-/* A node's side of the rendezvous; keeper/rendezvous.h has the protocol. */
+/* A node's side of the rendezvous; proto/rendezvous.h has the protocol. */
 #include "startup/start.h"
 
 enum { TURN_LENGTH = 200, TURNS = 10, ANSWER_TIMEOUT = SECOND };
@@ -16,30 +16,35 @@ static int lost_keeper(const struct start *start, struct error *err)
 }
 
 /* Gives 1 with a message, 0 at until, or -1. */
-static int handle_message(struct start *start, int64_t until, json_t **message, struct error *err)
+static int handle_message(struct start *start, int64_t until, json_t **storage,
+                          struct rendezvous_message *message, struct error *err)
 {
     int got;
 
-    while ((got = channel_read(&start->to_keeper, message, err)) == 0) {
+    while ((got = channel_read(&start->to_keeper, storage, err)) == 0) {
         int ready = node_group_wait(&start->node_group, start->to_keeper.fd, POLLIN, until, err);
         if (ready <= 0)
             return ready;
     }
-    return got > 0 ? 1 : lost_keeper(start, err);
+    return got > 0 && rendezvous_parse(*storage, message, err) == 0 ? 1 : lost_keeper(start, err);
 }
 
-static int send_message(struct start *start, json_t *message, struct error *err)
+static int send_message(struct start *start, const struct rendezvous_message *message,
+                        struct error *err)
 {
     int64_t give_up = deadline_begin(&start->deadline, SLACK_NODE);
 
-    return channel_send(&start->to_keeper, message, give_up, err) < 0 ? lost_keeper(start, err) : 0;
+    return channel_send(&start->to_keeper, rendezvous_pack(message), give_up, err) < 0
+               ? lost_keeper(start, err)
+               : 0;
 }
 
 /* Handles any message but the end of a round. Gives -1 if the wait is over. */
-static int handle_news(struct start *start, const json_t *message, bool expired, struct error *err)
+static int handle_news(struct start *start, const struct rendezvous_message *message, bool expired,
+                       struct error *err)
 {
-    const json_t *lost = json_object_get(message, "lost");
-    const json_t *named = lost ? lost : json_object_get(message, "missing");
+    bool lost = message->type == RENDEZVOUS_LOST;
+    const json_t *named = lost || message->type == RENDEZVOUS_MISSING ? message->nodes : NULL;
     struct text nodes = {0};
     int result = 0;
 
@@ -69,38 +74,36 @@ int rendezvous_wait(struct start *start, int fd, int64_t until, struct error *er
     struct pollfd fds[] = {{.fd = fd, .events = POLLIN},
                            {.fd = start->to_keeper.fd, .events = POLLIN}};
     int ready = node_group_poll(&start->node_group, fds, COUNT_OF(fds), until, err);
-    json_t *message = NULL;
+    struct rendezvous_message message;
+    json_t *storage = NULL;
 
     if (ready > 0 && fds[1].revents &&
-        (handle_message(start, 0, &message, err) < 0 ||
-         (message && handle_news(start, message, false, err) < 0)))
+        (handle_message(start, 0, &storage, &message, err) < 0 ||
+         (storage && handle_news(start, &message, false, err) < 0)))
         ready = -1;
-    json_decref(message);
+    json_decref(storage);
     return ready;
 }
 
-json_t *rendezvous_round(struct start *start, json_t *report, struct error *err)
+json_t *rendezvous_round(struct start *start, struct rendezvous_message report,
+                         struct rendezvous_message *answer, struct error *err)
 {
     struct deadline *deadline = &start->deadline;
     bool speaks = start->rank_info.node_rank == 0;
     bool expired = false;
 
-    if (json_object_set_new(report, "node", json_integer(start->rank_info.node_rank)) < 0) {
-        json_decref(report);
-        error_no_memory(err);
-        return NULL;
-    }
-    if (send_message(start, report, err) < 0)
+    report.report.node = start->rank_info.node_rank;
+    if (send_message(start, &report, err) < 0)
         return NULL;
     for (int64_t give_up = deadline_begin(deadline, speaks ? SLACK_JOB : SLACK_BYSTANDER);;) {
-        json_t *message = NULL;
+        json_t *storage = NULL;
         int64_t until = speaks && !expired ? earlier(give_up, deadline->next_notice) : give_up;
-        int got = handle_message(start, until, &message, err);
-        if (json_object_get(message, "findings"))
-            return message;
+        int got = handle_message(start, until, &storage, answer, err);
+        if (got > 0 && answer->type >= RENDEZVOUS_RETRY)
+            return storage;
         if (got > 0)
-            got = handle_news(start, message, expired, err) < 0 ? -1 : 1;
-        json_decref(message);
+            got = handle_news(start, answer, expired, err) < 0 ? -1 : 1;
+        json_decref(storage);
         if (got < 0)
             return NULL;
         if (got > 0)
@@ -113,7 +116,7 @@ json_t *rendezvous_round(struct start *start, json_t *report, struct error *err)
         if (expired)
             give_up = clock_now() + ANSWER_TIMEOUT;
         if ((expired || deadline_notice_due(deadline)) &&
-            send_message(start, json_pack("{sb}", "ask", true), err) < 0)
+            send_message(start, &(struct rendezvous_message){.type = RENDEZVOUS_ASK}, err) < 0)
             return NULL;
     }
 }

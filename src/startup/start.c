@@ -85,32 +85,35 @@ int start_prepare(struct start *start, const struct error *fault, struct error *
     return 0;
 }
 
-json_t *start_ask_keeper(struct start *start, json_t *job_config, const char *awaited,
-                         const char *advice, struct error *err)
+int start_ask_keeper(struct start *start, struct keeper_job *job, const char *awaited,
+                     const char *advice, struct keeper_answer *answer, struct error *err)
 {
     struct channel *channel = &start->keeper.channel;
     int64_t give_up = deadline_begin(&start->deadline, SLACK_NODE);
-    json_t *answer;
     int got;
 
-    if (keeper_configure(&start->keeper, job_config, give_up, err) < 0)
-        return NULL;
-    while ((got = channel_read(channel, &answer, err)) == 0) {
-        if (clock_now() >= give_up) {
-            (void)deadline_give_up(&start->deadline, awaited, advice, err);
-            return NULL;
-        }
+    job->info = start->job_info;
+    job->node = start->rank_info.node_rank;
+    job->nodes = start->rank_info.nodes;
+    job->ranks = start->job.size;
+    job->processes = json_object_get(start->plan, "processes");
+    if (keeper_configure(&start->keeper, job, give_up, err) < 0)
+        return -1;
+    while ((got = channel_read(channel, &start->answer_storage, err)) == 0) {
+        if (clock_now() >= give_up)
+            return deadline_give_up(&start->deadline, awaited, advice, err);
         if (deadline_notice_due(&start->deadline))
             deadline_notice(&start->deadline, awaited);
         if (node_group_wait(&start->node_group, channel->fd, POLLIN,
                             earlier(give_up, start->deadline.next_notice), err) < 0)
-            return NULL;
+            return -1;
     }
-    if (got < 0)
-        error_set(err, STATUS_FAILED,
-                  "the keeper died; look for its error above, or for an out-of-memory kill");
     channel_close(channel);
-    return answer;
+    if (got < 0)
+        return fail(err, "the keeper died; look for its error above, or for an out-of-memory kill");
+    if (schema_parse(keeper_answer_fields, start->answer_storage, answer, err) < 0)
+        return -1;
+    return answer->problem ? fail_with(err, answer->status, "%s", answer->problem) : 0;
 }
 
 int start_check_rank_0(const struct start *start, struct error *err)

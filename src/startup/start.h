@@ -12,6 +12,7 @@
 #include "options/options.h"
 #include "proc/inherited.h"
 #include "proto/rank_info.h"
+#include "proto/rendezvous.h"
 #include "startup/deadline.h"
 #include "startup/node_group.h"
 #include "watcher/watcher.h"
@@ -39,13 +40,13 @@ struct start {
     char keeper_name[HOST_MAX + 128]; /* for messages */
     json_t *plan;                     /* the leader's answer to the first round */
     json_t *contact;                  /* how to reach the keeper; rank 0 and the leaders have it */
-    json_t *job_info;                 /* rank 0's record in the fence */
-    json_t *settled; /* the address that all nodes reach, and what follows from it */
+    struct job_info job_info;
+    struct settled settled;
+    json_t *job_info_storage, *settled_storage, *answer_storage, *run_id, *seed;
     char interface[32];
     struct strlist nccl_settings; /* see network_nccl_settings */
     bool has_nccl_settings;
-    char *resume;
-    char *report;
+    char *resume, *resume_pattern, *report; /* rank 0's */
     struct rank_info rank_info;
     struct engine engine;
     bool binding_refused; /* and warned of */
@@ -73,9 +74,8 @@ int start_check_rank_0(const struct start *start, struct error *err);
 void start_warn(struct start *start, const char *warning);
 void start_warn_all(struct start *start, struct strlist *warnings);
 
-/* Briefs this rank's keeper, and gives its answer. Takes the reference to brief. */
-json_t *start_ask_keeper(struct start *start, json_t *job_config, const char *awaited,
-                         const char *advice, struct error *err);
+int start_ask_keeper(struct start *start, struct keeper_job *job, const char *awaited,
+                     const char *advice, struct keeper_answer *answer, struct error *err);
 
 /* node.c: meets the node's ranks, and sets plan and the facts that come from it. */
 int node_meet(struct start *start, struct error *err);
@@ -86,8 +86,8 @@ void node_try_binding(struct start *start);
 int network_list_routes(struct start *start, struct error *err);
 /* What the engine's NCCL will see, with nccl.conf. The files are read at the first call. */
 const struct strlist *network_nccl_settings(struct start *start);
-/* A leader connects to the keeper, and gives what the nodes settle on. */
-json_t *network_settle(struct start *start, struct error *err);
+/* A leader connects to the keeper, and sets settled. */
+int network_settle(struct start *start, struct error *err);
 
 /* job_info.c: rank 0 has the keeper make the NCCL id, and sets offer. */
 int job_info_make(struct start *start, struct error *err);
@@ -112,10 +112,9 @@ void watched_report_failure(const struct start *start, const char *reason,
 /* exchange.c: step 3. Ends when every rank of the job is ready to start its engine. */
 int exchange_run(struct start *start, struct error *err);
 
-/* rendezvous_client.c: a leader's part. Takes the reference to its report, and gives the keeper's
- * answer.
- */
-json_t *rendezvous_round(struct start *start, json_t *report, struct error *err);
+/* rendezvous_client.c: a leader's part. Sends its report, and gives the answer's storage. */
+json_t *rendezvous_round(struct start *start, struct rendezvous_message report,
+                         struct rendezvous_message *answer, struct error *err);
 /* Like node_group_wait, but also fails as soon as the keeper or another node is lost. */
 int rendezvous_wait(struct start *start, int fd, int64_t until, struct error *err);
 /* For a failure that many leaders may see: lets the lowest node speak first. */

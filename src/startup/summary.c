@@ -71,7 +71,7 @@ int summary_explain(const struct start *start, const json_t *diagnostics, struct
 static void log_healthy(const struct start *start)
 {
     const struct rank_info *rank_info = &start->rank_info;
-    const json_t *library = json_object_get(json_object_get(start->job_info, "nccl"), "library");
+    const char *library = start->job_info.nccl.library;
     int fewest = int_in(start->plan, "fewest"), most = int_in(start->plan, "most");
     struct text rest = {0}, spread = {0};
 
@@ -80,7 +80,7 @@ static void log_healthy(const struct start *start)
     else
         text_add(&rest, "no NCCL id");
     if (library && start->options->verbosity == VERBOSITY_VERBOSE)
-        text_add(&rest, " from %s", json_string_value(library));
+        text_add(&rest, " from %s", library);
     if (rank_info->seed)
         text_add(&rest, "; seed %s", rank_info->seed);
     if (start->options->resume)

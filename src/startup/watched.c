@@ -16,20 +16,10 @@ enum { REPORT_TIMEOUT = 3 * SECOND };
 
 static int configure_relay(struct start *start, struct error *err)
 {
-    const struct rank_info *rank_info = &start->rank_info;
-    json_t *job_config = json_pack("{sisOsssisssi}", "node", rank_info->node_rank, "processes",
-                                   json_object_get(start->plan, "processes"), "address",
-                                   rank_info->master_addr, "port", rank_info->keeper_port, "secret",
-                                   rank_info->secret, "master_port", rank_info->master_port);
-    json_t *answer = start_ask_keeper(start, job_config, "this node's keeper to link up",
-                                      "check the network to rank 0's node", err);
-    int result = answer ? 0 : -1;
+    struct keeper_answer answer;
 
-    if (string_in(answer, "problem"))
-        result =
-            fail_with(err, (int)number_in(answer, "status"), "%s", string_in(answer, "problem"));
-    json_decref(answer);
-    return result;
+    return start_ask_keeper(start, &(struct keeper_job){0}, "this node's keeper to link up",
+                            "check the network to rank 0's node", &answer, err);
 }
 
 static json_t *describe_rank(const struct start *start)
@@ -51,8 +41,7 @@ int watched_connect(struct start *start, struct error *err)
                       number_in(start->plan, "keeper_owner") == start->job.local_rank;
 
     /* The comparison of the options will name a rank that disagrees. */
-    if (watched != flag_in(start->job_info, "watched") ||
-        (watched && !(keeper_name && *keeper_name)))
+    if (watched != start->job_info.watched || (watched && !(keeper_name && *keeper_name)))
         return 0;
     if (owns_relay && configure_relay(start, err) < 0)
         return -1;
@@ -142,9 +131,9 @@ static void write_early_failure(void *argument)
                                     .array_task = ids.array_task,
                                     .run_id = ids.both,
                                     .master_addr = ""};
-    const struct rank_info *rank_info = start->report ? &start->rank_info : &early;
+    const struct rank_info *rank_info = start->job_info.report ? &start->rank_info : &early;
     const struct early_failure early_failure = {{rank_info->job, rank_info->step,
-                                                 start->report ? rank_info->run_id : NULL,
+                                                 start->job_info.report ? rank_info->run_id : NULL,
                                                  rank_info->array_job, rank_info->array_task},
                                                 work->reason,
                                                 work->rank,
@@ -153,9 +142,9 @@ static void write_early_failure(void *argument)
     char *path = NULL;
     struct error err;
 
-    if ((!start->report &&
+    if ((!start->job_info.report &&
          placeholders_expand_one(&early, start->options->watch.report, &path, &err) < 0) ||
-        report_early_failure(path ? path : start->report, &early_failure, &err) < 0) {
+        report_early_failure(path ? path : start->job_info.report, &early_failure, &err) < 0) {
         /* The failure to report may be the very failure. */
         if (strcmp(err.text, work->error.text) != 0)
             log_message("warning: %s", err.text);
@@ -194,7 +183,7 @@ void watched_report_failure(const struct start *start, const char *reason,
 static void report_lost_head(const struct start *start, struct watcher_end *end)
 {
     const struct rank_info *rank_info = &start->rank_info;
-    const char *host = string_in(start->job_info, "host");
+    const char *host = start->job_info.master_host;
     bool speaks = rank_info->node_rank == (end->cut_off ? 1 : 0);
 
     if (rank_info->local_rank != 0 ||
@@ -235,7 +224,7 @@ int watched_run(struct start *start, int *ended_by)
     if (end.lost.status && end.gave_0 && start->rank_info.node_rank > 0) {
         if (start->rank_info.local_rank == 0)
             log_message("warning: lost the keeper on %s (%s), after this rank had ended with 0",
-                        string_in(start->job_info, "host"), end.lost.text);
+                        start->job_info.master_host, end.lost.text);
         return 0;
     }
     if (end.lost.status)

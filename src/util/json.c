@@ -38,13 +38,3 @@ json_t *hex_of_any_bytes(const char *bytes)
     free(hex);
     return string;
 }
-
-int any_bytes_of_hex(const json_t *hex, char **bytes, struct error *err)
-{
-    free(*bytes);
-    *bytes = NULL;
-    if (!hex || json_is_null(hex))
-        return 0;
-    *bytes = hex_decode_string(json_string_value(hex), err);
-    return *bytes ? 0 : -1;
-}

@@ -38,7 +38,5 @@ json_t *object_in(json_t *object, const char *key);
 json_t *string_of_any_bytes(const char *bytes);
 /* For peers: any bytes, as hex. NULL gives null. */
 json_t *hex_of_any_bytes(const char *bytes);
-/* Replaces *bytes, which the caller frees, with what hex_of_any_bytes was given. */
-int any_bytes_of_hex(const json_t *hex, char **bytes, struct error *err);
 
 #endif

@@ -227,9 +227,9 @@ odd_one() {
 
 @test "the node whose rankup speaks another version is named" {
     # The one file that holds the nodes' handshake, with another number.
-    sed 's/EXCHANGE_VERSION/99/' "$ROOT/src/startup/network.c" >network.c
+    sed 's/EXCHANGE_VERSION/99/' "$ROOT/src/proto/contact.c" >contact.c
     # shellcheck disable=SC2046 # lists of flags
-    cc -D_GNU_SOURCE -I"$ROOT/src" $(pkg-config --cflags pmix) -o other network.c "$RANKUP_BUILD/src/shim/main.o" \
+    cc -D_GNU_SOURCE -I"$ROOT/src" $(pkg-config --cflags pmix) -o other contact.c "$RANKUP_BUILD/src/cmd/main.o" \
         "$RANKUP_BUILD/libprograms.a" $(pkg-config --libs pmix hwloc jansson) -pthread
     odd_one 2 "exec ./other echo ran"
     assert_refused 125 "n3 rank 2: rankup on this node speaks exchange version 99, and that on n1 version"

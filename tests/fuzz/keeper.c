@@ -102,7 +102,7 @@ static void finish_round(struct keeper *keeper)
     if (diagnostics_check(diagnostics, &err) == 0 && json_object_get(diagnostics, "rows"))
         open_control(keeper, json_object_get(diagnostics, "rows"));
     (void)json_object_del(diagnostics, "rows");
-    rendezvous_answer(&keeper->rendezvous, json_object());
+    rendezvous_answer(&keeper->rendezvous, (struct rendezvous_message){.type = RENDEZVOUS_RELEASE});
 }
 
 static bool is_readable(int fd)

@@ -40,8 +40,9 @@ def script(*lines):
     return "\n".join(to + json.dumps(message) for to, message in lines).encode()
 
 
-def report(node, **findings):
-    return f"r{node}", {"node": node, "route": 0, "astray": False, "findings": findings}
+def report(node, **diagnostics):
+    fields = {"report.node": node, "report.route": 0, "diagnostics": diagnostics}
+    return f"r{node}", {"type": "report"} | fields
 
 
 def exit_of(rank, blame):
@@ -68,7 +69,7 @@ def keeper_seeds():
     started = [("w0", {"rank": rank, "started": 9}) for rank in range(3)]
     cleared = [("w1", {"rank": rank, "clear": False}) for rank in range(3)]
     for first, second in zip(findings_of(0), findings_of(1), strict=True):
-        yield script(report(0, **first), ("r0", {"ask": True}), report(1, **second), *started)
+        yield script(report(0, **first), ("r0", {"type": "ask"}), report(1, **second), *started)
     for blame in range(7):
         attempt = [*started, exit_of(0, blame), exit_of(1, 4), exit_of(2, 6), *cleared]
         yield script(*attempt, *attempt)

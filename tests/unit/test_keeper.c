@@ -85,8 +85,9 @@ static void expect(struct channel *channel, const char *part)
         assert_int_equal(kvs_serve(&kvs, &err), 0);
         if (rendezvous_is_complete(&rendezvous))
             rendezvous_answer(&rendezvous,
-                              json_pack("{s[ii]}", "routes", rendezvous.round.first_route,
-                                        rendezvous.round.last_route));
+                              (struct rendezvous_message){RENDEZVOUS_RETRY,
+                                                          .retry = {rendezvous.round.first_route,
+                                                                    rendezvous.round.last_route}});
     }
     assert_int_equal(got, part ? 1 : -1);
     char *text = json_dumps(message, JSON_COMPACT);
@@ -106,18 +107,18 @@ static struct channel call_as(const char *role)
     return channel;
 }
 
-TEST(the_roll_names_the_missing_and_then_releases_all)
+TEST(the_rendezvous_names_the_missing_and_then_releases_all)
 {
     open_keeper(2);
     struct channel first = call_as("roll"), second = call_as("roll");
     for (int round = 0; round < 2; round++) {
-        send_text(&first, "{'node':0,'findings':{},'route':3}");
-        send_text(&first, "{'ask':true}");
-        expect(&first, "\"missing\":[1]");
-        send_text(&second,
-                  "{'node':1,'route':1,'findings':{'warnings':{'w':{'host':'b','hosts':1}}}}");
+        send_text(&first, "{'type':'report','report.node':0,'report.route':3}");
+        send_text(&first, "{'type':'ask'}");
+        expect(&first, "{\"nodes\":[1],\"type\":\"missing\"}");
+        send_text(&second, "{'type':'report','report.node':1,'report.route':1,"
+                           "'diagnostics':{'warnings':{'w':{'host':'b','hosts':1}}}}");
         expect(&first, "\"warnings\"");
-        expect(&second, "{\"routes\":[1,3],\"findings\":{}}");
+        expect(&second, "{\"retry.from_route\":1,\"retry.because_of\":3,\"type\":\"retry\"}");
     }
     channel_close(&first);
     channel_close(&second);
@@ -137,12 +138,12 @@ TEST(strangers_learn_nothing_and_delay_nobody)
         assert_int_equal(auth_serve(&auth, admit, NULL, &err), 0);
     }
     struct channel second = call_as("roll");
-    send_text(&first, "{'node':0,'findings':{}}");
-    send_text(&second, "{'node':1,'findings':{}}");
-    expect(&second, "findings");
-    expect(&first, "findings");
+    send_text(&first, "{'type':'report','report.node':0,'report.route':0}");
+    send_text(&second, "{'type':'report','report.node':1,'report.route':0}");
+    expect(&second, "retry");
+    expect(&first, "retry");
     channel_close(&second);
-    expect(&first, "\"lost\":[1]");
+    expect(&first, "{\"nodes\":[1],\"type\":\"lost\"}");
     for (size_t i = 0; i < COUNT_OF(silent); i++)
         channel_close(&silent[i]);
     channel_close(&first);
@@ -241,7 +242,7 @@ TEST(diagnostics_fold_equal_news)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_roll_names_the_missing_and_then_releases_all),
+        cmocka_unit_test(the_rendezvous_names_the_missing_and_then_releases_all),
         cmocka_unit_test(strangers_learn_nothing_and_delay_nobody),
         cmocka_unit_test(the_board_answers_when_a_key_comes_and_counts),
         cmocka_unit_test(the_odd_one_out_is_named_even_if_it_is_rank_0),

@@ -1,0 +1,17 @@
+#include "proto/job_info.h"
+
+/* clang-format off */
+#define OF(member) FIELD(struct nccl_answer, member)
+const struct field nccl_answer_fields[] = {
+    OF(id), OF(version), OF(library), OF(file), OF(stamp), OF(problem), {0}};
+
+#undef OF
+#define OF(member) FIELD(struct job_info, member)
+#define NEEDED(member) FIELD_NEEDED(struct job_info, member)
+#define PATH(member) FIELD_PATH(struct job_info, member)
+const struct field job_info_fields[] = {
+    NEEDED(master_host), NEEDED(master_addr), OF(master_port), OF(keeper_port), NEEDED(secret),
+    NEEDED(job), NEEDED(step), NEEDED(array_job), NEEDED(array_task), NEEDED(run_id),
+    OF(hide_run_id), OF(watched), FIELD_NESTED(struct job_info, nccl, nccl_answer_fields),
+    OF(seed), PATH(report), PATH(resume_pattern), PATH(resume), {0}};
+/* clang-format on */
