@@ -10,41 +10,40 @@
 /* Ranks that are stuck give up at the deadline, and need a moment to say so. */
 enum { REPORT_SLACK = 3 * SECOND };
 
-json_t *check_run_ask(struct check_run *check_run, struct round round, struct error *err)
+json_t *check_run_ask(struct check_run *run, struct round round, struct error *err)
 {
-    round.context = check_run;
-    round.deadline = later(check_run->deadline, clock_now()) + REPORT_SLACK;
-    if (collective_begin_round(&check_run->collective, err) == 0)
-        return collective_finish_round(&check_run->collective, &round, err);
+    round.context = run;
+    round.deadline = later(run->deadline, clock_now()) + REPORT_SLACK;
+    if (collective_begin_round(&run->collective, err) == 0)
+        return collective_finish_round(&run->collective, &round, err);
     json_decref(round.report);
     return NULL;
 }
 
-int check_run_agree(struct check_run *check_run, struct round round, struct error *err)
+int check_run_agree(struct check_run *run, struct round round, struct error *err)
 {
-    json_t *verdict = check_run_ask(check_run, round, err);
+    json_t *verdict = check_run_ask(run, round, err);
     int result = verdict ? 0 : -1;
 
     json_decref(verdict);
     return result;
 }
 
-int check_run_warn(const struct check_run *check_run, const struct text *warnings,
-                   struct error *err)
+int check_run_warn(const struct check_run *run, const struct text *warnings, struct error *err)
 {
-    if (warnings->length && check_run->strict)
+    if (warnings->length && run->strict)
         return fail(err, "--strict makes this warning an error:\n%s", text_view(warnings));
     if (warnings->length)
         log_message("warning: the check finds:\n%s", text_view(warnings));
     return 0;
 }
 
-json_t *check_run_show(const struct check_run *check_run, struct text *table, struct error *err)
+json_t *check_run_show(const struct check_run *run, struct text *table, struct error *err)
 {
-    bool shown = check_run->quiet || (fputs(text_view(table), stdout) >= 0 && fflush(stdout) == 0);
+    bool shown = run->quiet || (fputs(text_view(table), stdout) >= 0 && fflush(stdout) == 0);
 
     if (!shown)
         error_set(err, STATUS_FAILED, "cannot write to stdout: %s", strerror(errno));
     text_free(table);
-    return shown ? allocated(json_object(), err) : NULL;
+    return shown ? json_object() : NULL;
 }

@@ -30,13 +30,12 @@ struct check_run {
 };
 
 /* Fills in the round's context and deadline, and gives the verdict. */
-json_t *check_run_ask(struct check_run *check_run, struct round round, struct error *err);
+json_t *check_run_ask(struct check_run *run, struct round round, struct error *err);
 /* The same, where the verdict says nothing more than that the job may go on. */
-int check_run_agree(struct check_run *check_run, struct round round, struct error *err);
-/* For a judge: says the warnings, if there are any, or under --strict fails with them. */
-int check_run_warn(const struct check_run *check_run, const struct text *warnings,
-                   struct error *err);
-/* Prints measurements on stdout, unless --quiet. Frees them, and gives a judge's empty verdict. */
-json_t *check_run_show(const struct check_run *check_run, struct text *table, struct error *err);
+int check_run_agree(struct check_run *run, struct round round, struct error *err);
+/* For rank 0: prints the warnings, if there are any, or under --strict fails with them. */
+int check_run_warn(const struct check_run *run, const struct text *warnings, struct error *err);
+/* Prints measurements on stdout, unless --quiet. Frees them, and gives an empty verdict. */
+json_t *check_run_show(const struct check_run *run, struct text *table, struct error *err);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/collective.h"
+#include "util/memory.h"
 
 struct member {
     const char *host;
@@ -24,47 +25,29 @@ struct figure {
     double speed;
 };
 
-/* Notes by rank, for collective_list_notes. A rank keeps its first. */
-struct notes {
-    json_t *by_rank;
-    bool failed;
-};
-
-static struct notes notes_for(size_t ranks)
+/* Notes by rank, for collective_list_notes. */
+static json_t *notes_for(size_t ranks)
 {
-    struct notes notes = {.by_rank = json_array()};
+    json_t *notes = json_array();
 
     for (size_t rank = 0; rank < ranks; rank++)
-        notes.failed |= json_array_append_new(notes.by_rank, json_null()) < 0;
+        (void)json_array_append_new(notes, json_null());
     return notes;
 }
 
-/* Takes the reference to text. */
-static void note(struct notes *notes, size_t rank, json_t *text)
+/* A rank keeps its first note. Takes the reference to text, which may be NULL. */
+static void note(json_t *notes, size_t rank, json_t *text)
 {
-    if (json_is_null(json_array_get(notes->by_rank, rank)))
-        notes->failed |= json_array_set_new(notes->by_rank, rank, text) < 0;
-    else
-        json_decref(text);
+    if (text && json_is_null(json_array_get(notes, rank)))
+        (void)json_array_set(notes, rank, text);
+    json_decref(text);
 }
 
 /* Frees the notes. */
-static void list_notes(const json_t *hosts, struct notes *notes, struct text *lines)
+static void list_notes(const json_t *hosts, json_t *notes, struct text *lines)
 {
-    (void)collective_list_notes(hosts, notes->by_rank, lines);
-    lines->failed |= notes->failed;
-    json_decref(notes->by_rank);
-}
-
-/* Frees the notes. */
-static int fail_if_noted(const json_t *hosts, struct notes *notes, struct error *err)
-{
-    struct text lines = {0};
-
-    list_notes(hosts, notes, &lines);
-    int result = lines.length || lines.failed ? fail(err, "%s", text_view(&lines)) : 0;
-    text_free(&lines);
-    return result;
+    (void)collective_list_notes(hosts, notes, lines);
+    json_decref(notes);
 }
 
 static int read_members(const json_t *hosts, const json_t *reports, struct member *members,
@@ -108,53 +91,60 @@ static json_t *fault_among_neighbours(const struct member *members, size_t count
     return NULL;
 }
 
-static void note_faults(const struct member *members, size_t count, int most_gpus,
-                        struct notes *faults)
+/* NULL if the rank has none. */
+static json_t *find_fault(const struct member *members, size_t count, int most_gpus, size_t rank)
 {
-    for (size_t rank = 0; rank < count; rank++) {
-        const struct member *own = &members[rank];
-        json_t *fault;
-        if (own->world_size != members[0].world_size || own->nodes != members[0].nodes)
-            fault =
-                json_sprintf("WORLD_SIZE and GROUP_WORLD_SIZE are %d and %d, but %d and %d for "
-                             "rank 0" LEAVE_THEM,
-                             own->world_size, own->nodes, members[0].world_size, members[0].nodes);
-        else if (own->gpus == 0 && most_gpus > 0)
-            fault = json_string("no GPU, unlike other ranks; check nvidia-smi there, and the "
-                                "job's --gpus-per-node");
-        else
-            fault = fault_among_neighbours(members, count, rank);
-        if (fault)
-            note(faults, rank, fault);
-    }
+    const struct member *own = &members[rank];
+
+    if (own->world_size != members[0].world_size || own->nodes != members[0].nodes)
+        return json_sprintf("WORLD_SIZE and GROUP_WORLD_SIZE are %d and %d, but %d and %d for "
+                            "rank 0" LEAVE_THEM,
+                            own->world_size, own->nodes, members[0].world_size, members[0].nodes);
+    if (own->gpus == 0 && most_gpus > 0)
+        return json_string("no GPU, unlike other ranks; check nvidia-smi there, and the "
+                           "job's --gpus-per-node");
+    return fault_among_neighbours(members, count, rank);
+}
+
+static int refuse_faults(const json_t *hosts, const struct member *members, size_t count,
+                         int most_gpus, struct error *err)
+{
+    json_t *faults = notes_for(count);
+    struct text lines = {0};
+
+    for (size_t rank = 0; rank < count; rank++)
+        note(faults, rank, find_fault(members, count, most_gpus, rank));
+    list_notes(hosts, faults, &lines);
+    int result = lines.length ? fail(err, "%s", lines.data) : 0;
+    text_free(&lines);
+    return result;
 }
 
 static void warn(const json_t *hosts, const struct member *members, size_t count, int most_gpus,
                  struct text *warnings)
 {
-    struct notes unbound = notes_for(count), short_of_gpus = notes_for(count);
+    json_t *unbound = notes_for(count), *short_of_gpus = notes_for(count);
 
     for (size_t rank = 0; rank < count; rank++) {
         const struct member *own = &members[rank];
-        if (own->unbound)
-            note(&unbound, rank, json_string(own->unbound));
+        note(unbound, rank, json_string(own->unbound));
         if (own->gpus < most_gpus)
-            note(&short_of_gpus, rank,
+            note(short_of_gpus, rank,
                  json_sprintf("%d GPU%s, where other ranks have %d; check nvidia-smi there",
                               own->gpus, plural(own->gpus), most_gpus));
     }
-    list_notes(hosts, &unbound, warnings);
-    list_notes(hosts, &short_of_gpus, warnings);
+    list_notes(hosts, unbound, warnings);
+    list_notes(hosts, short_of_gpus, warnings);
 }
 
 int evaluate_identities(const json_t *hosts, const json_t *reports, struct shape *shape,
                         struct text *warnings, struct error *err)
 {
     size_t count = json_array_size(reports);
-    struct member *members = allocated(calloc(count, sizeof(*members)), err);
+    struct member *members = allocate(count, sizeof(*members));
     int most_gpus = 0, result = -1;
 
-    if (!members || read_members(hosts, reports, members, count, err) < 0)
+    if (read_members(hosts, reports, members, count, err) < 0)
         goto out;
     *shape = (struct shape){.alike = true};
     for (size_t rank = 0; rank < count; rank++) {
@@ -167,9 +157,7 @@ int evaluate_identities(const json_t *hosts, const json_t *reports, struct shape
             own->local_size == members[0].local_size && strcmp(own->model, members[0].model) == 0;
     }
     shape->has_gpus = most_gpus > 0;
-    struct notes faults = notes_for(count);
-    note_faults(members, count, most_gpus, &faults);
-    if ((result = fail_if_noted(hosts, &faults, err)) == 0)
+    if ((result = refuse_faults(hosts, members, count, most_gpus, err)) == 0)
         warn(hosts, members, count, most_gpus, warnings);
 out:
     free(members);
@@ -212,7 +200,7 @@ int evaluate_speeds(const json_t *hosts, const json_t *reports, const char *advi
 
     if (!figures)
         return -1;
-    struct notes slow = notes_for(json_array_size(reports));
+    json_t *slow = notes_for(json_array_size(reports));
     qsort(figures, count, sizeof(*figures), by_kind_and_speed);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && strcmp(figures[end].kind, figures[first].kind) == 0)
@@ -220,13 +208,13 @@ int evaluate_speeds(const json_t *hosts, const json_t *reports, const char *advi
         /* Of two in the middle, the faster: one of a pair can be slow too. */
         double median = figures[first + (end - first) / 2].speed;
         for (size_t i = first; i < end && 100 * figures[i].speed < SLOW_PERCENT * median; i++)
-            note(&slow, figures[i].rank,
+            note(slow, figures[i].rank,
                  json_sprintf("%s at %.3g GB/s, where its peers reach %.3g; %s", figures[i].what,
                               figures[i].speed, median, advice));
     }
     free(figures);
-    list_notes(hosts, &slow, warnings);
-    return warnings->failed ? fail_no_memory(err) : 0;
+    list_notes(hosts, slow, warnings);
+    return 0;
 }
 
 bool evaluate_probes_distance(int distance)

@@ -5,6 +5,6 @@
 #include "check/check_run.h"
 
 /* Sets shape and model. A mistake fails it. */
-int check_run_hosts(struct check_run *check_run, const struct error *mistake, struct error *err);
+int check_run_hosts(struct check_run *run, const struct error *mistake, struct error *err);
 
 #endif

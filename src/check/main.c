@@ -28,7 +28,7 @@ static const char help[] =
     "Exit status: 0 if the job is sound; 124 if a rank is missing, stuck or cannot be reached;\n"
     "125 for any other fault.\n";
 
-static struct check_run check_run = {.nccl = "auto"};
+static struct check_run run = {.nccl = "auto"};
 
 /* Whether **at is the option, as NAME VALUE or NAME=VALUE. *value is NULL if that is missing. */
 static bool takes_value(char *const **at, const char *name, const char **value)
@@ -56,7 +56,7 @@ static int parse_options(char *const *at, const char **answer, struct error *err
     const char *timeout = "4m";
     int64_t milliseconds;
 
-    check_run.deadline = clock_now() + MINUTE; /* for telling the others of a mistake */
+    run.deadline = clock_now() + MINUTE; /* for telling the others of a mistake */
     for (; *at; at++) {
         const char *word = *at, *value = word;
         if (is(word, "-h", "--help"))
@@ -64,13 +64,13 @@ static int parse_options(char *const *at, const char **answer, struct error *err
         else if (is(word, NULL, "--version"))
             *answer = "rankup-check " PACKAGE_VERSION "\n";
         else if (is(word, NULL, "--strict"))
-            check_run.strict = true;
+            run.strict = true;
         else if (is(word, "-q", "--quiet"))
-            check_run.quiet = true;
+            run.quiet = true;
         else if (takes_value(&at, "--nccl", &value))
-            check_run.nccl = value;
+            run.nccl = value;
         else if (takes_value(&at, "--for", &value))
-            check_run.program = value;
+            run.program = value;
         else if (takes_value(&at, "--timeout", &value))
             timeout = value;
         else
@@ -80,17 +80,17 @@ static int parse_options(char *const *at, const char **answer, struct error *err
     }
     if (!parse_duration(timeout, &milliseconds) || milliseconds == 0)
         return fail(err, "--timeout takes a duration such as 90s or 5m, not '%s'", timeout);
-    check_run.deadline = clock_now() + milliseconds;
+    run.deadline = clock_now() + milliseconds;
     return 0;
 }
 
 static void announce(const struct error *reason)
 {
-    const struct kvs_client *kvs = &check_run.collective.kvs;
+    const struct kvs_client *kvs = &run.collective.kvs;
     char claim[128];
     struct error ignored;
 
-    /* A lost keeper is told once a node. The claim is held until the process ends. */
+    /* A lost keeper is reported once a node. The claim is held until the process ends. */
     (void)format_into(claim, sizeof(claim), "check %s %d", kvs->address, kvs->port);
     if (local_claim(claim, &ignored) < 0 && errno == EADDRINUSE)
         sleep_until(clock_now() + SECOND);
@@ -100,20 +100,20 @@ static void announce(const struct error *reason)
 
 static bool uses_gpus(void)
 {
-    return check_run.shape.has_gpus && strcasecmp(check_run.nccl, "off") != 0;
+    return run.shape.has_gpus && strcasecmp(run.nccl, "off") != 0;
 }
 
 static void log_passed(void)
 {
-    const struct rankup_job *job = &check_run.identity.job;
+    const struct rankup_job *job = &run.identity.job;
     char about_nccl[96];
 
     if (uses_gpus())
         (void)format_into(about_nccl, sizeof(about_nccl), ", GPUs, and an all-reduce with NCCL %s",
-                          nccl_format_version(check_run.toolkit.nccl.version).text);
+                          nccl_format_version(run.toolkit.nccl.version).text);
     else
         (void)format_into(about_nccl, sizeof(about_nccl), ". NCCL was not run: %s",
-                          check_run.shape.has_gpus ? "--nccl is off" : "no rank has a GPU");
+                          run.shape.has_gpus ? "--nccl is off" : "no rank has a GPU");
     log_message("the check of %d rank%s on %d node%s passed: identity, binding, reachability%s",
                 job->world_size, plural(job->world_size), job->nodes, plural(job->nodes),
                 about_nccl);
@@ -121,15 +121,13 @@ static void log_passed(void)
 
 static int join(struct error *err)
 {
-    if (strlist_check(&check_run.env, err) < 0)
-        return -1;
-    if (!env_get(&check_run.env, "RANKUP_LOCAL_RANK"))
+    if (!env_get(&run.env, "RANKUP_LOCAL_RANK"))
         return fail(err, "rankup-check needs the variables of one of rankup's workers; run "
                          "'rankup --check'");
-    if (identity_read(&check_run.identity, &check_run.env, err) < 0 ||
-        collective_open(&check_run.collective, &check_run.identity, "check", err) < 0)
+    if (identity_read(&run.identity, &run.env, err) < 0 ||
+        collective_open(&run.collective, &run.identity, "check", err) < 0)
         return -1;
-    check_run.collective.announce = announce;
+    run.collective.announce = announce;
     return 0;
 }
 
@@ -149,25 +147,24 @@ static int print(const char *answer)
     return complain(&err);
 }
 
-static int run(char *const *words)
+static int check(char *const *words)
 {
     struct error mistake = {0}, err;
     const char *answer = NULL;
     char host[256] = "";
 
-    strlist_add_all(&check_run.env, environ);
-    log_as(gethostname(host, sizeof(host) - 1) == 0 ? host : "?",
-           env_number(&check_run.env, "RANK"));
+    strlist_add_all(&run.env, environ);
+    log_as(gethostname(host, sizeof(host) - 1) == 0 ? host : "?", env_number(&run.env, "RANK"));
     (void)parse_options(words, &answer, &mistake);
     if (answer)
         return print(answer);
     if (join(&err) < 0)
         return complain(mistake.status ? &mistake : &err);
-    /* The first round carries a mistake, so that it is told once for the job. */
-    if (check_run_hosts(&check_run, &mistake, &err) < 0 ||
-        (uses_gpus() && check_run_gpus(&check_run, &err) < 0))
+    /* The first round carries a mistake, so that it is printed once for the job. */
+    if (check_run_hosts(&run, &mistake, &err) < 0 ||
+        (uses_gpus() && check_run_gpus(&run, &err) < 0))
         return err.status;
-    if (check_run.identity.job.rank == 0)
+    if (run.identity.job.rank == 0)
         log_passed();
     return 0;
 }
@@ -178,5 +175,5 @@ int main(int argc, char **argv)
     /* NCCL logs to stdout, and never flushes it. */
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     /* No exit handlers: a thread may be stuck inside CUDA, holding its locks. */
-    _exit(argc > 0 ? run(argv + 1) : STATUS_FAILED);
+    _exit(argc > 0 ? check(argv + 1) : STATUS_FAILED);
 }

@@ -17,7 +17,7 @@ static const size_t message_sizes[] = {1 << 10, 32 << 10, MIB, 16L * MIB, LARGES
 
 /* What a stage's thread works on and measures. */
 struct work {
-    struct check_run *check_run;
+    struct check_run *run;
     const struct gpu *gpu;
     int group;
     struct timing timings[COUNT_OF(message_sizes)];
@@ -26,31 +26,32 @@ struct work {
 /* A stage that compares speeds. */
 struct comparison {
     /* Adds the rank's figures, the same ones each time. It fails on all ranks or on none. */
-    int (*measure)(struct check_run *check_run, json_t *figures, struct error *err);
+    int (*measure)(struct check_run *run, json_t *figures, struct error *err);
     const char *advice;
 };
 
-static void attempt(int (*call)(void *, struct error *), struct work *work, const char *stuck,
-                    struct error *problem)
+static void run_bounded(int (*call)(void *, struct error *), struct work *work, const char *stuck,
+                        struct error *problem)
 {
     struct bounded bounded = {.call = call, .state = work, .size = sizeof(*work), .stuck = stuck};
 
     if (!problem->status)
-        (void)bounded_run(&bounded, work->check_run->deadline, problem);
+        (void)bounded_run(&bounded, work->run->deadline, problem);
 }
 
-static int meet(struct check_run *check_run, const char *purpose, const struct error *problem,
-                struct error *err)
+/* Ends a stage on all ranks together. */
+static int barrier(struct check_run *run, const char *purpose, const struct error *problem,
+                   struct error *err)
 {
     struct round round = {.purpose = purpose, .report = json_object(), .problem = problem};
 
-    return check_run_agree(check_run, round, err);
+    return check_run_agree(run, round, err);
 }
 
 /* Loads the libraries that the program would, as the keeper finds them. */
 static int load(void *state, struct error *err)
 {
-    struct check_run *run = ((struct work *)state)->check_run;
+    struct check_run *run = ((struct work *)state)->run;
     struct strlist nccl = {0}, runtimes = {0};
     struct command command = {0};
     struct python python = {0};
@@ -74,40 +75,41 @@ static int load(void *state, struct error *err)
 
 static int prepare(void *state, struct error *err)
 {
-    struct check_run *check_run = ((struct work *)state)->check_run;
+    struct check_run *run = ((struct work *)state)->run;
 
-    for (int i = 0; i < check_run->identity.job.device_count; i++) {
-        check_run->gpus[i] = (struct gpu){.toolkit = &check_run->toolkit,
-                                          .device = check_run->identity.devices[i],
-                                          .pci = check_run->identity.pci[i]};
-        if (gpu_prepare(&check_run->gpus[i], err) < 0)
+    for (int i = 0; i < run->identity.job.device_count; i++) {
+        run->gpus[i] = (struct gpu){.toolkit = &run->toolkit,
+                                    .device = run->identity.devices[i],
+                                    .pci = run->identity.pci[i]};
+        if (gpu_prepare(&run->gpus[i], err) < 0)
             return -1;
     }
     return 0;
 }
 
-static int check_start(struct check_run *check_run, struct error *err)
+static int check_start(struct check_run *run, struct error *err)
 {
-    struct work work = {.check_run = check_run};
+    struct work work = {.run = run};
     struct error problem = {0};
 
-    attempt(load, &work, "stuck loading NVIDIA's libraries; check the mounts there", &problem);
-    attempt(prepare, &work, "stuck starting CUDA; check nvidia-smi and the kernel log there",
-            &problem);
-    return meet(check_run, "back from starting CUDA", &problem, err);
+    run_bounded(load, &work, "stuck loading NVIDIA's libraries; check the mounts there", &problem);
+    run_bounded(prepare, &work, "stuck starting CUDA; check nvidia-smi and the kernel log there",
+                &problem);
+    return barrier(run, "back from starting CUDA", &problem, err);
 }
 
-static void add_figure(json_t *figures, const char *what, const char *kind, double speed,
-                       struct error *problem)
+static void add_figure(json_t *figures, const char *what, const char *kind, double speed)
 {
-    json_t *figure = json_pack("{sssssf}", "what", what, "kind", kind, "speed", speed);
-
-    if (json_array_append_new(figures, figure) < 0 && !problem->status)
-        error_no_memory(problem);
+    (void)json_array_append_new(figures,
+                                json_pack("{sssssf}", "what", what, "kind", kind, "speed", speed));
 }
 
-static json_t *show_figures(const struct collective *collective, const json_t *reports,
-                            const struct check_run *check_run, struct error *err)
+static double speed_of(const json_t *figure)
+{
+    return json_number_value(json_object_get(figure, "speed"));
+}
+
+static json_t *show_figures(const struct check_run *run, const json_t *reports, struct error *err)
 {
     struct text table = {0};
 
@@ -116,27 +118,25 @@ static json_t *show_figures(const struct collective *collective, const json_t *r
         for (size_t i = 0; i < json_array_size(figures); i++) {
             const json_t *figure = json_array_get(figures, i);
             text_add(&table, "rank %zu on %s: %s at %.3g GB/s\n", rank,
-                     json_string_value(json_array_get(collective->hosts, rank)),
-                     json_string_value(json_object_get(figure, "what")),
-                     json_number_value(json_object_get(figure, "speed")));
+                     json_string_value(json_array_get(run->collective.hosts, rank)),
+                     string_in(figure, "what"), speed_of(figure));
         }
     }
-    return check_run_show(check_run, &table, err);
+    return check_run_show(run, &table, err);
 }
 
 static json_t *evaluate_figures(const struct collective *collective, const json_t *reports,
                                 void *context, struct error *err)
 {
-    const struct check_run *check_run = context;
+    const struct check_run *run = context;
     struct text slow = {0};
     json_t *verdict = NULL;
 
-    if (evaluate_speeds(collective->hosts, reports, check_run->comparison->advice, &slow, err) < 0)
+    if (evaluate_speeds(collective->hosts, reports, run->comparison->advice, &slow, err) < 0)
         goto out;
-    if (slow.length && !check_run->again) {
-        verdict = allocated(json_pack("{sb}", "again", true), err);
-    } else if ((verdict = show_figures(collective, reports, check_run, err)) &&
-               check_run_warn(check_run, &slow, err) < 0) {
+    if (slow.length && !run->again) {
+        verdict = json_pack("{sb}", "again", true);
+    } else if ((verdict = show_figures(run, reports, err)) && check_run_warn(run, &slow, err) < 0) {
         json_decref(verdict);
         verdict = NULL;
     }
@@ -146,42 +146,38 @@ out:
 }
 
 /* Measures, and gives the verdict on the better of each figure and its earlier one in best. */
-static json_t *measure_and_evaluate(struct check_run *check_run, json_t *best, struct error *err)
+static json_t *measure_and_evaluate(struct check_run *run, json_t *best, struct error *err)
 {
-    struct error problem = {0};
-    struct round round = {
-        .purpose = "with its measurements", .problem = &problem, .evaluate = evaluate_figures};
+    struct round round = {.purpose = "with its measurements", .evaluate = evaluate_figures};
     json_t *figures = json_array();
-    int result = check_run->comparison->measure(check_run, figures, err);
+    int result = run->comparison->measure(run, figures, err);
 
     for (size_t i = 0; i < json_array_size(figures); i++) {
         json_t *figure = json_array_get(figures, i), *earlier = json_array_get(best, i);
-        bool better = json_number_value(json_object_get(figure, "speed")) >
-                      json_number_value(json_object_get(earlier, "speed"));
-        if (earlier ? better && json_array_set(best, i, figure) < 0
-                    : json_array_append(best, figure) < 0)
-            error_no_memory(&problem);
+        if (!earlier)
+            (void)json_array_append(best, figure);
+        else if (speed_of(figure) > speed_of(earlier))
+            (void)json_array_set(best, i, figure);
     }
     json_decref(figures);
     if (result < 0)
         return NULL;
     round.report = json_incref(best);
-    return check_run_ask(check_run, round, err);
+    return check_run_ask(run, round, err);
 }
 
-static int compare(struct check_run *check_run, const struct comparison *comparison,
-                   struct error *err)
+static int compare(struct check_run *run, const struct comparison *comparison, struct error *err)
 {
     json_t *best = json_array();
     int result;
 
-    check_run->comparison = comparison;
+    run->comparison = comparison;
     do {
-        json_t *verdict = measure_and_evaluate(check_run, best, err);
+        json_t *verdict = measure_and_evaluate(run, best, err);
         result = verdict ? 0 : -1;
-        check_run->again = flag_in(verdict, "again");
+        run->again = flag_in(verdict, "again");
         json_decref(verdict);
-    } while (check_run->again);
+    } while (run->again);
     json_decref(best);
     return result;
 }
@@ -192,74 +188,72 @@ static int time_copies(void *state, struct error *err)
 
     if (gpu_select(work->gpu, err) < 0)
         return -1;
-    return gpu_time_copies(work->gpu, work->check_run->again ? COPY_TRIALS_AGAIN : COPY_TRIALS,
+    return gpu_time_copies(work->gpu, work->run->again ? COPY_TRIALS_AGAIN : COPY_TRIALS,
                            &work->timings[0], &work->timings[1], err);
 }
 
-static void measure_copies(struct check_run *check_run, json_t *figures, struct error *problem)
+static void measure_copies(struct check_run *run, json_t *figures, struct error *problem)
 {
     static const char *const directions[] = {"from", "to"};
 
-    for (int i = 0; i < check_run->identity.job.device_count; i++) {
-        const struct gpu *gpu = &check_run->gpus[i];
-        struct work work = {.check_run = check_run, .gpu = gpu};
-        attempt(time_copies, &work, "stuck copying to a GPU; check the kernel log there", problem);
+    for (int i = 0; i < run->identity.job.device_count; i++) {
+        const struct gpu *gpu = &run->gpus[i];
+        struct work work = {.run = run, .gpu = gpu};
+        run_bounded(time_copies, &work, "stuck copying to a GPU; check the kernel log there",
+                    problem);
         for (size_t way = 0; way < COUNT_OF(directions); way++) {
             char what[128], kind[64];
             (void)format_into(what, sizeof(what), "GPU %d%s%s%s copies %s the host", gpu->device,
                               gpu->pci[0] ? " (" : "", gpu->pci, gpu->pci[0] ? ")" : "",
                               directions[way]);
-            (void)format_into(kind, sizeof(kind), "%s %s", directions[way], check_run->model);
-            add_figure(figures, what, kind, work.timings[way].speed, problem);
+            (void)format_into(kind, sizeof(kind), "%s %s", directions[way], run->model);
+            add_figure(figures, what, kind, work.timings[way].speed);
         }
     }
 }
 
 /* A node's ranks take turns, since GPUs may share a link to the host. */
-static int measure_copies_in_turn(struct check_run *check_run, json_t *figures, struct error *err)
+static int measure_copies_in_turn(struct check_run *run, json_t *figures, struct error *err)
 {
     struct error problem = {0};
 
-    for (int turn = 0; turn < check_run->shape.most_local_ranks; turn++) {
-        if (turn == check_run->identity.job.local_rank)
-            measure_copies(check_run, figures, &problem);
-        if (meet(check_run, "back from copying", &problem, err) < 0)
+    for (int turn = 0; turn < run->shape.most_local_ranks; turn++) {
+        if (turn == run->identity.job.local_rank)
+            measure_copies(run, figures, &problem);
+        if (barrier(run, "back from copying", &problem, err) < 0)
             return -1;
     }
     return 0;
 }
 
 /* It never uses the keeper's id, which is the engine's. */
-static int check_communicator(struct check_run *check_run, struct error *err)
+static int check_communicator(struct check_run *run, struct error *err)
 {
-    struct request request = {.nccl = check_run->toolkit.nccl,
-                              .cuda = check_run->toolkit.cuda,
-                              .deadline = check_run->deadline,
-                              .init_limit = check_run->deadline - clock_now()};
+    struct request request = {.nccl = run->toolkit.nccl,
+                              .cuda = run->toolkit.cuda,
+                              .deadline = run->deadline,
+                              .init_limit = run->deadline - clock_now()};
     struct error problem = {0};
     bool alone;
 
-    if (communicator_open(&check_run->collective, &request, &check_run->comm, &alone, &problem) <
-            0 &&
-        !alone) {
+    if (communicator_open(&run->collective, &request, &run->comm, &alone, &problem) < 0 && !alone) {
         *err = problem;
         return -1;
     }
-    return meet(check_run, "back from starting NCCL", &problem, err);
+    return barrier(run, "back from starting NCCL", &problem, err);
 }
 
 static int time_group(void *state, struct error *err)
 {
     struct work *work = state;
-    const struct check_run *check_run = work->check_run;
-    const struct toolkit *toolkit = &check_run->toolkit;
+    const struct check_run *run = work->run;
+    const struct toolkit *toolkit = &run->toolkit;
     struct ncclComm *part = NULL;
 
     if (gpu_select(work->gpu, err) < 0 ||
-        nccl_check(
-            &toolkit->nccl, "ncclCommSplit",
-            toolkit->split(check_run->comm, work->group, check_run->identity.job.rank, &part, NULL),
-            err) < 0)
+        nccl_check(&toolkit->nccl, "ncclCommSplit",
+                   toolkit->split(run->comm, work->group, run->identity.job.rank, &part, NULL),
+                   err) < 0)
         return -1;
     if (work->group == NO_GROUP)
         return 0;
@@ -269,41 +263,40 @@ static int time_group(void *state, struct error *err)
     return nccl_check(&toolkit->nccl, "ncclCommDestroy", toolkit->destroy(part), err);
 }
 
-static int measure_node(struct check_run *check_run, json_t *figures, struct error *err)
+static int measure_node(struct check_run *run, json_t *figures, struct error *err)
 {
-    const struct rankup_job *job = &check_run->identity.job;
-    struct work work = {.check_run = check_run, .gpu = check_run->gpus, .group = job->node_rank};
+    const struct rankup_job *job = &run->identity.job;
+    struct work work = {.run = run, .gpu = run->gpus, .group = job->node_rank};
     struct error problem = {0};
     char kind[64];
 
-    attempt(time_group, &work, "stuck in an all-reduce within the node; check its kernel log",
-            &problem);
-    (void)format_into(kind, sizeof(kind), "%d %s", job->local_world_size, check_run->model);
+    run_bounded(time_group, &work, "stuck in an all-reduce within the node; check its kernel log",
+                &problem);
+    (void)format_into(kind, sizeof(kind), "%d %s", job->local_world_size, run->model);
     if (job->local_rank == 0 && job->local_world_size > 1)
-        add_figure(figures, "the node all-reduces among its own GPUs", kind, work.timings[0].speed,
-                   &problem);
-    return meet(check_run, "back from an all-reduce within the node", &problem, err);
+        add_figure(figures, "the node all-reduces among its own GPUs", kind, work.timings[0].speed);
+    return barrier(run, "back from an all-reduce within the node", &problem, err);
 }
 
 /* A slow node slows both its pairs, and each of its neighbours has a good one left. */
-static int measure_pairs(struct check_run *check_run, json_t *figures, struct error *err)
+static int measure_pairs(struct check_run *run, json_t *figures, struct error *err)
 {
-    const struct rankup_job *job = &check_run->identity.job;
+    const struct rankup_job *job = &run->identity.job;
     struct error problem = {0};
     double best = 0;
 
     for (int pass = 0; pass < PAIR_PASSES; pass++) {
-        struct work work = {.check_run = check_run,
-                            .gpu = check_run->gpus,
+        struct work work = {.run = run,
+                            .gpu = run->gpus,
                             .group = evaluate_pair_of(job->node_rank, job->nodes, pass)};
-        attempt(time_group, &work, "stuck in an all-reduce of two nodes; check ibstat on both",
-                &problem);
+        run_bounded(time_group, &work, "stuck in an all-reduce of two nodes; check ibstat on both",
+                    &problem);
         if (work.timings[0].speed > best)
             best = work.timings[0].speed;
         if (pass == PAIR_PASSES - 1 && job->local_rank == 0)
-            add_figure(figures, "the node all-reduces with the better of two other nodes", "", best,
-                       &problem);
-        if (meet(check_run, "back from an all-reduce of two nodes", &problem, err) < 0)
+            add_figure(figures, "the node all-reduces with the better of two other nodes", "",
+                       best);
+        if (barrier(run, "back from an all-reduce of two nodes", &problem, err) < 0)
             return -1;
     }
     return 0;
@@ -313,29 +306,26 @@ static int verify_job(void *state, struct error *err)
 {
     const struct work *work = state;
 
-    return gpu_select(work->gpu, err) < 0 ? -1
-                                          : gpu_verify_sums(work->gpu, work->check_run->comm, err);
+    return gpu_select(work->gpu, err) < 0 ? -1 : gpu_verify_sums(work->gpu, work->run->comm, err);
 }
 
 static int time_job(void *state, struct error *err)
 {
     struct work *work = state;
-    const struct check_run *check_run = work->check_run;
+    const struct check_run *run = work->run;
 
     if (gpu_select(work->gpu, err) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(message_sizes); i++) {
-        if (gpu_time_all_reduce(work->gpu, check_run->comm, message_sizes[i], &work->timings[i],
-                                err))
+        if (gpu_time_all_reduce(work->gpu, run->comm, message_sizes[i], &work->timings[i], err))
             return -1;
     }
-    return nccl_check(&check_run->toolkit.nccl, "ncclCommDestroy",
-                      check_run->toolkit.destroy(check_run->comm), err);
+    return nccl_check(&run->toolkit.nccl, "ncclCommDestroy", run->toolkit.destroy(run->comm), err);
 }
 
 /* A report has a pair of seconds and GB/s for each size. */
-static json_t *show_bandwidth(const struct collective *collective, const json_t *reports,
-                              void *check_run, struct error *err)
+static json_t *show_bandwidth(const struct collective *collective, const json_t *reports, void *run,
+                              struct error *err)
 {
     struct text table = {0};
 
@@ -354,32 +344,30 @@ static json_t *show_bandwidth(const struct collective *collective, const json_t 
         text_add(&table, "%12zu %14.1f %10.2f\n", message_sizes[i], slowest.seconds * 1e6,
                  slowest.speed);
     }
-    return check_run_show(check_run, &table, err);
+    return check_run_show(run, &table, err);
 }
 
-static int check_job(struct check_run *check_run, struct error *err)
+static int check_job(struct check_run *run, struct error *err)
 {
     static const char stuck[] = "stuck in an all-reduce of all ranks; run with NCCL_DEBUG=INFO";
-    struct work work = {.check_run = check_run, .gpu = check_run->gpus};
+    struct work work = {.run = run, .gpu = run->gpus};
     struct error problem = {0};
     struct round round = {.purpose = "back from an all-reduce of all ranks",
                           .problem = &problem,
                           .evaluate = show_bandwidth};
 
-    attempt(verify_job, &work, stuck, &problem);
-    if (meet(check_run, round.purpose, &problem, err) < 0)
+    run_bounded(verify_job, &work, stuck, &problem);
+    if (barrier(run, round.purpose, &problem, err) < 0)
         return -1;
-    attempt(time_job, &work, stuck, &problem);
+    run_bounded(time_job, &work, stuck, &problem);
     round.report = json_array();
-    for (size_t i = 0; !problem.status && i < COUNT_OF(message_sizes); i++) {
-        json_t *pair = json_pack("[ff]", work.timings[i].seconds, work.timings[i].speed);
-        if (json_array_append_new(round.report, pair) < 0)
-            error_no_memory(&problem);
-    }
-    return check_run_agree(check_run, round, err);
+    for (size_t i = 0; !problem.status && i < COUNT_OF(message_sizes); i++)
+        (void)json_array_append_new(
+            round.report, json_pack("[ff]", work.timings[i].seconds, work.timings[i].speed));
+    return check_run_agree(run, round, err);
 }
 
-int check_run_gpus(struct check_run *check_run, struct error *err)
+int check_run_gpus(struct check_run *run, struct error *err)
 {
     static const struct comparison copies = {
         measure_copies_in_turn, "check its PCIe link with nvidia-smi -q, or --exclude the node"};
@@ -387,17 +375,17 @@ int check_run_gpus(struct check_run *check_run, struct error *err)
         measure_node, "check nvidia-smi nvlink -s there, or --exclude the node"};
     static const struct comparison pairs = {measure_pairs,
                                             "check ibstat there, or --exclude the node"};
-    int nodes = check_run->identity.job.nodes;
+    int nodes = run->identity.job.nodes;
 
-    if (check_start(check_run, err) < 0 || compare(check_run, &copies, err) < 0 ||
-        check_communicator(check_run, err) < 0)
+    if (check_start(run, err) < 0 || compare(run, &copies, err) < 0 ||
+        check_communicator(run, err) < 0)
         return -1;
     /* By now all ranks are known to have one version of NCCL. */
-    bool in_parts = check_run->toolkit.split != NULL;
-    if (in_parts && nodes > 1 && check_run->shape.most_local_ranks > 1 &&
-        compare(check_run, &each_node, err) < 0)
+    bool in_parts = run->toolkit.split != NULL;
+    if (in_parts && nodes > 1 && run->shape.most_local_ranks > 1 &&
+        compare(run, &each_node, err) < 0)
         return -1;
-    if (in_parts && nodes > 2 && check_run->shape.alike && compare(check_run, &pairs, err) < 0)
+    if (in_parts && nodes > 2 && run->shape.alike && compare(run, &pairs, err) < 0)
         return -1;
-    return check_job(check_run, err);
+    return check_job(run, err);
 }

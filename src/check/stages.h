@@ -5,6 +5,6 @@
 #include "check/check_run.h"
 
 /* Copies, sums and bandwidth. */
-int check_run_gpus(struct check_run *check_run, struct error *err);
+int check_run_gpus(struct check_run *run, struct error *err);
 
 #endif

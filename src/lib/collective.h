@@ -1,6 +1,6 @@
 /*
- * Agreement among a job's ranks, in rounds: each reports, rank 0 judges, and all get one verdict.
- * The key-value store counts each rank's rounds, so that a later program never sees an earlier
+ * Agreement among a job's ranks, in rounds: each reports, rank 0 evaluates, and all get one
+ * verdict. The keeper counts each rank's rounds, so that a later program never sees an earlier
  * one's keys.
  */
 #ifndef RANKUP_LIB_COLLECTIVE_H
@@ -14,7 +14,7 @@ struct collective {
     const struct identity *identity;
     const char *scope; /* keeps apart the rounds of different uses */
     /*
-     * If set, it is called with a failed round's reason: on one rank, before the others hear. The
+     * If set, it is called with a failed round's reason: on one rank, before the others get it. The
      * loss of the keeper is announced by each rank that meets it.
      */
     void (*announce)(const struct error *reason);

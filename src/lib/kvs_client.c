@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/dial.h"
+#include "net/port.h"
 #include "util/clock.h"
 #include "util/number.h"
 #include "util/text.h"
@@ -35,8 +35,8 @@ void kvs_client_close(struct kvs_client *kvs)
 }
 
 /* Takes the reference to request. */
-static json_t *converse(struct kvs_client *kvs, json_t *request, int64_t deadline,
-                        struct error *err)
+static json_t *send_and_await(struct kvs_client *kvs, json_t *request, int64_t deadline,
+                              struct error *err)
 {
     json_t *answer = NULL;
 
@@ -56,11 +56,11 @@ static json_t *converse(struct kvs_client *kvs, json_t *request, int64_t deadlin
 
 static int greet(struct kvs_client *kvs, int64_t deadline, struct error *err)
 {
-    kvs->channel = channel_on(dial_begin(kvs->address, kvs->port, err));
-    if (kvs->channel.fd < 0 || dial_finish(kvs->channel.fd, deadline, err) < 0)
+    kvs->channel = channel_on(port_connect(kvs->address, kvs->port, err));
+    if (kvs->channel.fd < 0 || port_await_connected(kvs->channel.fd, deadline, err) < 0)
         return -1;
     json_t *hello = json_pack("{ss#ss}", "secret", kvs->secret, SECRET_HALF, "role", "board");
-    json_t *answer = converse(kvs, hello, deadline, err);
+    json_t *answer = send_and_await(kvs, hello, deadline, err);
     if (!answer)
         return -1;
     const char *proof = json_string_value(json_object_get(answer, "secret"));
@@ -76,7 +76,7 @@ static json_t *ask(struct kvs_client *kvs, json_t *request, int64_t deadline, st
 
     kvs->lost = true;
     if (kvs->channel.fd >= 0 || greet(kvs, deadline, err) == 0)
-        answer = converse(kvs, json_incref(request), deadline, err);
+        answer = send_and_await(kvs, json_incref(request), deadline, err);
     json_decref(request);
     const char *refusal = json_string_value(json_object_get(answer, "error"));
     if (refusal) {

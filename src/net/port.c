@@ -197,3 +197,12 @@ int port_connected(int fd, struct error *err)
         cause = errno;
     return cause ? fail_with(err, STATUS_DEADLINE, "%s", strerror(cause)) : 0;
 }
+
+int port_await_connected(int fd, int64_t deadline, struct error *err)
+{
+    int ready = poll_one(fd, POLLOUT, deadline, err);
+
+    if (ready <= 0)
+        return ready ? -1 : fail_with(err, STATUS_DEADLINE, "no answer");
+    return port_connected(fd, err);
+}

@@ -27,6 +27,8 @@ int port_listen(int *port, struct error *err);
 /* Starts to connect to a numeric address. Poll the socket for POLLOUT, then call port_connected. */
 int port_connect(const char *address, int port, struct error *err);
 int port_connected(int fd, struct error *err);
+/* Does both. */
+int port_await_connected(int fd, int64_t deadline, struct error *err);
 /* Serves on a socket that holds a port. */
 int port_serve(int fd, struct error *err);
 /* Small messages leave at once. */

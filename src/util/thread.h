@@ -14,8 +14,11 @@ struct thread {
     void *argument;
 };
 
-/* The new thread has every signal blocked. */
-int thread_start(struct thread *thread, void (*run)(void *), void *argument, struct error *err);
+/* The new thread has every signal blocked. A size of 0 gives it the usual stack. */
+int thread_start_with_stack(struct thread *thread, size_t stack_bytes, void (*run)(void *),
+                            void *argument, struct error *err);
+#define thread_start(thread, run, argument, err)                                                   \
+    thread_start_with_stack(thread, 0, run, argument, err)
 /* Call it once done is readable. */
 void thread_finish(struct thread *thread);
 
