@@ -1,7 +1,6 @@
 #include "check/gpu.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "util/library.h"
 #include "util/text.h"
@@ -19,21 +18,17 @@ enum {
 static void *load_first(const struct strlist *paths, const char *name, const char **path,
                         struct error *err)
 {
-    for (size_t i = 0; i < paths->count; i++) {
-        *path = paths->items[i];
-        void *library = dlopen(*path, RTLD_LAZY | RTLD_LOCAL);
-        if (library)
-            return library;
-        if (strchr(*path, '/') && access(*path, F_OK) == 0) {
-            error_set(err, STATUS_FAILED, "cannot load %s", dlerror());
-            return NULL;
-        }
-    }
-    error_set(err, STATUS_FAILED,
-              "no %s is found; add its folder to LD_LIBRARY_PATH, or leave the GPUs unchecked "
-              "with --nccl off",
-              paths->count == 1 ? paths->items[0] : name);
-    return NULL;
+    struct library library;
+
+    if (library_load_first(paths->items, &library, err) < 0)
+        return NULL;
+    *path = library.path;
+    if (!library.handle)
+        error_set(err, STATUS_FAILED,
+                  "no %s is found; add its folder to LD_LIBRARY_PATH, or leave the GPUs unchecked "
+                  "with --nccl off",
+                  paths->count == 1 ? paths->items[0] : name);
+    return library.handle;
 }
 
 static int load_runtime(struct toolkit *toolkit, const struct strlist *paths, struct error *err)

@@ -110,7 +110,7 @@ static void log_passed(void)
 
     if (uses_gpus())
         (void)format_into(about_nccl, sizeof(about_nccl), ", GPUs, and an all-reduce with NCCL %s",
-                          nccl_format_version(run.toolkit.nccl.version).text);
+                          nccl_version_text(run.toolkit.nccl.version).text);
     else
         (void)format_into(about_nccl, sizeof(about_nccl), ". NCCL was not run: %s",
                           run.shape.has_gpus ? "--nccl is off" : "no rank has a GPU");

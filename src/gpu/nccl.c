@@ -30,21 +30,28 @@ int nccl_bind_loaded(struct nccl *nccl, struct error *err)
     return nccl_bind(nccl, library, err);
 }
 
+void nccl_explain(const struct nccl *nccl, int result, struct error *err)
+{
+    const char *detail = nccl->last_error ? nccl->last_error(NULL) : NULL;
+    bool detailed = detail && detail[0];
+
+    error_set(err, STATUS_FAILED, "%s%s%s", nccl->error_string(result), detailed ? ": " : "",
+              detailed ? detail : "");
+}
+
 int nccl_check(const struct nccl *nccl, const char *call, int result, struct error *err)
 {
     if (result == 0)
         return 0;
-    const char *detail = nccl->last_error ? nccl->last_error(NULL) : NULL;
-    bool detailed = detail && detail[0];
-    return fail(err, "%s failed: %s%s%s", call, nccl->error_string(result), detailed ? ": " : "",
-                detailed ? detail : "");
+    nccl_explain(nccl, result, err);
+    return fail(err, "%s failed: %s", call, err->text);
 }
 
-struct version_text nccl_format_version(int version)
+struct nccl_text nccl_version_text(int version)
 {
     /* The code gained a digit with release 2.9. */
     int major = version < 10000 ? 1000 : 10000;
-    struct version_text out;
+    struct nccl_text out;
 
     (void)format_into(out.text, sizeof(out.text), "%d.%d.%d", version / major,
                       version % major / 100, version % 100);

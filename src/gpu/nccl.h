@@ -8,7 +8,7 @@
 #include "rankup.h"
 #include "util/error.h"
 
-struct nccl_id {
+struct nccl_unique_id {
     char bytes[RANKUP_NCCL_ID_BYTES];
 };
 
@@ -16,24 +16,27 @@ struct nccl_id {
 struct nccl {
     int version;
     const char *(*error_string)(int result);
-    int (*get_unique_id)(struct nccl_id *id);
-    int (*init_rank)(struct ncclComm **comm, int ranks, struct nccl_id id, int rank);
+    int (*get_unique_id)(struct nccl_unique_id *id);
+    int (*init_rank)(struct ncclComm **comm, int ranks, struct nccl_unique_id id, int rank);
     /* These are NULL in old releases. */
     const char *(*last_error)(struct ncclComm *comm);
     int (*init_rank_scalable)(struct ncclComm **comm, int ranks, int rank, int id_count,
-                              struct nccl_id *ids, void *config);
+                              struct nccl_unique_id *ids, void *config);
 };
 
-struct version_text {
-    char text[40];
+struct nccl_text {
+    char text[48];
 };
 
 /* library is a handle of dlopen's, or RTLD_DEFAULT. */
 int nccl_bind(struct nccl *nccl, void *library, struct error *err);
 /* Binds the libnccl that the process has loaded, and loads none. */
 int nccl_bind_loaded(struct nccl *nccl, struct error *err);
+/* The words for a result that is no success, with any detail. */
+void nccl_explain(const struct nccl *nccl, int result, struct error *err);
 /* Gives 0 if result is a success. */
 int nccl_check(const struct nccl *nccl, const char *call, int result, struct error *err);
-struct version_text nccl_format_version(int version);
+/* "2.28.9" */
+struct nccl_text nccl_version_text(int version);
 
 #endif

@@ -2,10 +2,10 @@
 #ifndef RANKUP_GPU_NCCL_ID_H
 #define RANKUP_GPU_NCCL_ID_H
 
-#include "util/error.h"
+#include "gpu/nccl.h"
 
 struct nccl_id {
-    char hex[257];
+    char hex[2 * sizeof(struct nccl_unique_id) + 1];
     int version;
     const char *library; /* as it was asked for; NULL if none exists, and so no id */
     const char *file;
@@ -18,12 +18,6 @@ int nccl_make_id(char *const *libraries, struct nccl_id *id, struct error *err);
 #define NCCL_HELPER_OPTION "--internal-nccl-version"
 int nccl_print_version(char *const *libraries);
 
-struct nccl_text {
-    char text[48];
-};
-
-/* "2.28.9" */
-struct nccl_text nccl_version_text(long version);
 /* Equal for two paths only if they are copies of one file. Empty if there is none. */
 struct nccl_text nccl_stamp(const char *path);
 

@@ -79,7 +79,7 @@ static void draft_request(struct request *request, unsigned timeout_seconds, boo
 }
 
 /* Gives an id if comm is NULL. */
-static int serve(struct nccl_id *id, struct ncclComm **comm, unsigned timeout_seconds,
+static int serve(struct nccl_unique_id *id, struct ncclComm **comm, unsigned timeout_seconds,
                  struct error *err)
 {
     const struct identity *identity = own_identity(err);

@@ -21,8 +21,8 @@ struct call {
     char pci[PCI_TEXT_MAX];
     int rank;
     int world_size;
-    struct nccl_id id;
-    struct nccl_id *ids; /* freed only if the call returns */
+    struct nccl_unique_id id;
+    struct nccl_unique_id *ids; /* freed only if the call returns */
     int id_count;
     bool scalable;
     struct ncclComm *comm;
@@ -99,7 +99,7 @@ static bool is_id(const char *hex)
     return hex && strlen(hex) == ID_DIGITS && strspn(hex, "0123456789abcdef") == ID_DIGITS;
 }
 
-static int decode_id(const char *hex, struct nccl_id *id, struct error *err)
+static int decode_id(const char *hex, struct nccl_unique_id *id, struct error *err)
 {
     if (!is_id(hex))
         return fail(err, "an NCCL id is not %d hex digits; use one rankup on all nodes", ID_DIGITS);
@@ -143,7 +143,7 @@ static int refuse_mixed_versions(const struct collective *collective, const json
     for (size_t rank = 0; rank < json_array_size(reports); rank++) {
         json_t *version = json_object_get(json_array_get(reports, rank), "version");
         json_t *note =
-            json_sprintf("NCCL %s", nccl_format_version((int)json_integer_value(version)).text);
+            json_sprintf("NCCL %s", nccl_version_text((int)json_integer_value(version)).text);
         lines.failed |= json_array_append_new(notes, note) < 0;
     }
     if (collective_list_notes(collective->hosts, notes, &lines) > 1 || lines.failed)
@@ -183,7 +183,7 @@ static json_t *collect_ids(const struct collective *collective, const json_t *re
 
 /* Fills ids, which has room for call->id_count. A problem fails the round on all ranks. */
 static int agree(struct collective *collective, const struct request *request, struct call *call,
-                 struct error *problem, struct nccl_id *ids, struct error *err)
+                 struct error *problem, struct nccl_unique_id *ids, struct error *err)
 {
     struct round round = {.purpose = "for an NCCL id",
                           .problem = problem,
@@ -207,7 +207,7 @@ static int agree(struct collective *collective, const struct request *request, s
 }
 
 int communicator_agree_on_id(struct collective *collective, const struct request *request,
-                             struct nccl_id *id, struct error *err)
+                             struct nccl_unique_id *id, struct error *err)
 {
     struct call call = call_for(collective, request);
     struct error problem = request->problem;

@@ -18,7 +18,7 @@ struct request {
 };
 
 int communicator_agree_on_id(struct collective *collective, const struct request *request,
-                             struct nccl_id *id, struct error *err);
+                             struct nccl_unique_id *id, struct error *err);
 /*
  * Selects the rank's first GPU in the calling thread. The ranks fail together until NCCL is called;
  * *alone tells whether a failure came later, and may be this rank's only.

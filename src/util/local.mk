@@ -3,7 +3,7 @@ libprograms_a_SOURCES += \
 	src/util/error.c src/util/error.h \
 	src/util/file.c src/util/file.h \
 	src/util/json.c src/util/json.h \
-	src/util/library.h \
+	src/util/library.c src/util/library.h \
 	src/util/log.c src/util/log.h \
 	src/util/memory.c src/util/memory.h \
 	src/util/number.c src/util/number.h \

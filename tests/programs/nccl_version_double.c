@@ -2,6 +2,7 @@
 int ncclGetVersion(int *version);
 int ncclGetUniqueId(void *id);
 const char *ncclGetErrorString(int result);
+int ncclCommInitRank(void);
 
 int ncclGetVersion(int *version)
 {
@@ -12,6 +13,11 @@ int ncclGetVersion(int *version)
 int ncclGetUniqueId(void *id)
 {
     (void)id;
+    return 1;
+}
+
+int ncclCommInitRank(void)
+{
     return 1;
 }
 

@@ -80,8 +80,8 @@ TEST(pci_addresses_are_compared_as_numbers)
 
 TEST(versions_read_as_nvidia_writes_them)
 {
-    assert_string_equal(nccl_format_version(22809).text, "2.28.9");
-    assert_string_equal(nccl_format_version(2708).text, "2.7.8");
+    assert_string_equal(nccl_version_text(22809).text, "2.28.9");
+    assert_string_equal(nccl_version_text(2708).text, "2.7.8");
 }
 
 TEST(each_root_is_the_first_of_an_even_block)
