@@ -3,7 +3,8 @@
 
 SUITES+=(engine)
 COMMANDS+=("pack-gpu               build build/gpu, which test-gpu needs, to carry to a GPU"
-    "test-gpu               run the tests that need a GPU; it installs and builds nothing")
+    "test-gpu [TEST]...     run the tests that need a GPU; it installs and builds nothing"
+    "rehearse-gpu [TEST]... run the same without a GPU, on gloo and on test doubles")
 
 # The first folder in which the toolkit or NVIDIA's wheels have that library.
 find_nvidia_library() {
@@ -38,9 +39,21 @@ command_pack-gpu() {
     du -sh "$BUILD/gpu"
 }
 
+# run_gpu_tests OUTPUT ARGUMENT...
+run_gpu_tests() {
+    python3 "$ROOT/tests/gpu/run.py" --pack "$BUILD/gpu" --output "$BUILD/$1" "${@:2}"
+}
+
 command_test-gpu() {
     [[ ! -x $VENV/bin/python ]] || PATH=$VENV/bin:$PATH
-    exec "$ROOT/tests/gpu/run" "$BUILD/gpu"
+    run_gpu_tests gpu-results "$@"
+}
+
+command_rehearse-gpu() {
+    need_torch
+    prepare test-programs
+    pack_for_gpu
+    run_gpu_tests gpu-rehearsal --rehearse "$BUILD/main" "$@"
 }
 
 suite_engine() {
@@ -58,5 +71,6 @@ suite_engine() {
         env BATS_TEST_TIMEOUT=300 bats --tap --timing "$tests/network.bats"
     record python "$VENV/layers/engine/bin/python" -m pytest -q -p no:cacheprovider \
         "$ROOT/contrib/python/tests"
-    record gpu "$ROOT/tests/gpu/run" --or-skip "$BUILD/gpu"
+    record gpu-rehearsal run_gpu_tests gpu-rehearsal --rehearse "$BUILD/main"
+    record gpu run_gpu_tests gpu-results --or-skip
 }

@@ -49,15 +49,15 @@ assert ctypes.CDLL("librankup.so.0").rankup_nccl_comm(ctypes.byref(comm), 60, No
     assert_has "$(<meeting/calls.1)" $'cudaDeviceGetPCIBusId 1\nncclCommInitRank 1 of 2 on 1, id by rankup.0'
 }
 
-@test "the GPU tests' build is small and whole, and those of them that the doubles can run pass" {
+@test "the GPU tests' build is small and whole, and runs where it is carried" {
     cp -r "$RANKUP_BUILD/../gpu" moved
     (($(du -sm moved | cut -f1) < 32))
     run ! grep -vE "$PWD/moved/|lib(c|m|dl|rt|pthread)\.so|ld-linux|vdso" \
         <(LD_LIBRARY_PATH=$PWD/moved/lib ldd moved/bin/rankup)
-    use_doubles
     # As on a machine without PMIx.
     launch unshare --map-root-user --mount sh -c 'mount -t tmpfs tmpfs "$1" && shift && exec "$@"' sh \
-        "$(pkg-config --variable=libdir pmix)" "$ROOT/tests/gpu/run" --rehearse "$DOUBLES" moved
+        "$(pkg-config --variable=libdir pmix)" python "$ROOT/tests/gpu/run.py" --pack moved \
+        --output results --rehearse "$RANKUP_BUILD" two_ranks check
     assert_status 0
-    assert_equal "$(grep -c '^ok ' <<<"$output")" 5
+    assert_equal "$(grep -c '^ok ' <<<"$output")" 2
 }
