@@ -2,7 +2,7 @@
 # The store's tests and benchmark, and the fuzzers. Sourced by ./dev.
 
 SUITES+=(store fuzz)
-COMMANDS+=("fuzz [SECONDS]         fuzz the store's and the keeper's parsers, each for 60 s"
+COMMANDS+=("fuzz [SECONDS]         fuzz the store's, the keeper's and the watchers' messages, each for 60 s"
     "bench-store [OPTION]...  compare the store's CPU time with that of PyTorch's")
 
 readonly OLDEST_TORCH=$BUILD/conda/oldest-torch DEBIAN_TORCH=$VENV/layers/debian-torch
@@ -80,7 +80,9 @@ run_fuzzers() {
     for source in "$ROOT"/tests/fuzz/*.c; do
         target=$(basename "$source" .c) log=$BUILD/fuzz/$target.log
         [[ ! -d $ROOT/tests/fuzz/findings/$target ]] || cp "$ROOT/tests/fuzz/findings/$target"/* "$1/$target"
-        if "$BUILD/fuzz/$target" -artifact_prefix="$BUILD/fuzz/$target-" -timeout=60 -close_fd_mask=2 \
+        # A keeper reads all processes for what a dead watcher has left, and so gets to see none.
+        if unshare --map-root-user --pid --fork --kill-child --mount-proc "$BUILD/fuzz/$target" \
+            -artifact_prefix="$BUILD/fuzz/$target-" -timeout=60 -close_fd_mask=2 \
             "${@:2}" "$1/$target" >"$log" 2>&1; then
             echo "ok - fuzzing the $target: $(tail -n 1 "$log")"
         else
