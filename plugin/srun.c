@@ -64,7 +64,7 @@ static char *const *find_option(const struct srun *srun, const char *name, size_
 /* --cpu-bind=verbose chooses no masks. */
 bool srun_has_cpu_bind(const struct srun *srun)
 {
-    static const char *const only_talk[] = {"", "q", "quiet", "v", "verbose"};
+    static const char *const only_verbosity[] = {"", "q", "quiet", "v", "verbose"};
     char *const *option = find_option(srun, "--cpu-bind", strlen("--cpu-b"));
     const char *value = env_get(&srun->env, "SLURM_CPU_BIND");
 
@@ -72,8 +72,8 @@ bool srun_has_cpu_bind(const struct srun *srun)
         option = find_option(srun, "--cpu_bind", strlen("--cpu_"));
     if (option)
         value = strchr(*option, '=') ? strchr(*option, '=') + 1 : option[1];
-    for (size_t i = 0; value && i < COUNT_OF(only_talk); i++) {
-        if (strcasecmp(value, only_talk[i]) == 0)
+    for (size_t i = 0; value && i < COUNT_OF(only_verbosity); i++) {
+        if (strcasecmp(value, only_verbosity[i]) == 0)
             return false;
     }
     return value != NULL;

@@ -11,28 +11,28 @@
 #include "util/clock.h"
 
 /* What sbatch and salloc leave for the commands of their job: "off", or "on" and the options. */
-#define JOB_WISH "SLURM_RANKUP_JOB"
+#define JOB_CHOICE "SLURM_RANKUP_JOB"
 /* Slurm's own way to the same end. It cannot tell the job's options from the step's. */
 #define INHERITED_OPTION(name) "SLURM_SPANK__SLURM_SPANK_OPTION_rankup_" name
 
 /* Slurm drops a variable of 128 KiB. */
 enum { OPTIONS_MAX = 64 * 1024, SLURM_FENCE_TIMEOUT = 5 * MINUTE };
 
-enum wish { WISH_NONE, WISH_ON, WISH_OFF };
+enum choice { CHOICE_NONE, CHOICE_ON, CHOICE_OFF };
 
 /* Slurm's callbacks carry no context. */
 static struct {
     bool in_srun;
     struct srun srun;
-    enum wish wish;
-    bool inherited; /* the wish is still that of the surrounding job */
+    enum choice choice;
+    bool inherited; /* the choice is still that of the surrounding job */
     struct text options;
     struct error fault;
 } self;
 
 void submit_begin(bool in_srun)
 {
-    const char *job = getenv(JOB_WISH);
+    const char *job = getenv(JOB_CHOICE);
 
     self.in_srun = in_srun;
     unsetenv(INHERITED_OPTION("rankup"));
@@ -42,8 +42,8 @@ void submit_begin(bool in_srun)
     if (!job)
         return;
     self.inherited = true;
-    self.wish = starts_with(job, "on") ? WISH_ON : WISH_OFF;
-    if (self.wish == WISH_ON)
+    self.choice = starts_with(job, "on") ? CHOICE_ON : CHOICE_OFF;
+    if (self.choice == CHOICE_ON)
         text_add(&self.options, "%s", job + strlen("on"));
 }
 
@@ -53,7 +53,7 @@ void submit_turn_on(const char *options)
     if (self.inherited && !self.in_srun)
         text_free(&self.options);
     self.inherited = false;
-    self.wish = WISH_ON;
+    self.choice = CHOICE_ON;
     if (options)
         text_add(&self.options, " %s", options);
 }
@@ -61,13 +61,13 @@ void submit_turn_on(const char *options)
 void submit_turn_off(void)
 {
     self.inherited = false;
-    self.wish = WISH_OFF;
+    self.choice = CHOICE_OFF;
     text_free(&self.options);
 }
 
 bool submit_is_on(void)
 {
-    return self.wish == WISH_ON;
+    return self.choice == CHOICE_ON;
 }
 
 /* A NULL value unsets. */
@@ -139,13 +139,13 @@ static int imply_srun_options(const struct options *options, struct error *err)
 
 static int notify_job(struct error *err)
 {
-    struct text wish = {0};
+    struct text choice = {0};
 
-    if (self.wish == WISH_NONE)
+    if (self.choice == CHOICE_NONE)
         return 0;
-    text_add(&wish, "%s%s", self.wish == WISH_ON ? "on" : "off", text_view(&self.options));
-    int result = wish.failed ? fail_no_memory(err) : put(JOB_WISH, wish.data, err);
-    text_free(&wish);
+    text_add(&choice, "%s%s", self.choice == CHOICE_ON ? "on" : "off", text_view(&self.options));
+    int result = choice.failed ? fail_no_memory(err) : put(JOB_CHOICE, choice.data, err);
+    text_free(&choice);
     return result;
 }
 
@@ -154,7 +154,7 @@ static int notify_step(struct error *err)
 {
     bool multi_prog = srun_has_multi_prog(&self.srun);
     bool bindable =
-        self.wish == WISH_NONE && !self.fault.status && !multi_prog && !srun_uses_container();
+        self.choice == CHOICE_NONE && !self.fault.status && !multi_prog && !srun_uses_container();
 
     if (submit_is_on() && multi_prog && !CAN_PREPEND)
         return fail(err, "--rankup with --multi-prog needs Slurm 23.11; use --no-rankup "

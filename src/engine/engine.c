@@ -8,14 +8,14 @@
 #include "engine/placeholders.h"
 #include "proc/child.h"
 
-int engine_prepare(struct engine *engine, const struct rank_info *rank_info,
+int engine_prepare(struct engine *engine, const struct rank_info *info,
                    const struct options *options, const struct strlist *inherited,
                    struct error *err)
 {
     struct error absent;
 
     engine_free(engine);
-    if (environment_list_edits(rank_info, options, inherited, &engine->edits, err) < 0)
+    if (environment_list_edits(info, options, inherited, &engine->edits, err) < 0)
         return -1;
     strlist_add_all(&engine->env, inherited->items);
     for (size_t i = 0; i < engine->edits.count; i++)
@@ -23,7 +23,7 @@ int engine_prepare(struct engine *engine, const struct rank_info *rank_info,
     /* --bind-only knows too little for placeholders, and promises to change nothing. */
     if (options->place.bind_only)
         strlist_add_all(&engine->argv, options->command);
-    else if (placeholders_expand(rank_info, options->command, true, &engine->argv, err) < 0)
+    else if (placeholders_expand(info, options->command, true, &engine->argv, err) < 0)
         return -1;
     if (!options->command[0])
         return 0;

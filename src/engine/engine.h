@@ -15,7 +15,7 @@ struct engine {
 };
 
 /* Replaces what engine held. Under --explain, the program need not exist. */
-int engine_prepare(struct engine *engine, const struct rank_info *rank_info,
+int engine_prepare(struct engine *engine, const struct rank_info *info,
                    const struct options *options, const struct strlist *inherited,
                    struct error *err);
 /* Returns only on failure. */

@@ -76,34 +76,32 @@ static void pose_as_mpirun(struct editor *editor)
 }
 
 /* A launcher sets the workers' own variables, and would take these for its own identity. */
-static void set_worker_identity(struct editor *editor, const struct rank_info *rank_info,
+static void set_worker_identity(struct editor *editor, const struct rank_info *info,
                                 const struct options *options)
 {
-    bool narrowed = options->place.visible == VISIBLE_OWN ||
-                    json_is_true(json_object_get(rank_info->placement, "mig"));
-    bool own_gpu_only = narrowed && rank_info_device(rank_info, 0) >= 0;
+    bool narrowed = options->place.visible == VISIBLE_OWN || flag_in(info->placement, "mig");
+    bool own_gpu_only = narrowed && rank_info_device(info, 0) >= 0;
     const struct {
         const char *name;
         int value;
     } numbers[] = {
-        {"RANK", rank_info->rank},
-        {"WORLD_SIZE", rank_info->world_size},
-        {"LOCAL_RANK", own_gpu_only ? 0 : rank_info->local_rank},
-        {"LOCAL_WORLD_SIZE", rank_info->local_world_size},
-        {"LOCAL_SIZE", rank_info->local_world_size},
-        {"ROLE_RANK", rank_info->rank},
-        {"ROLE_WORLD_SIZE", rank_info->world_size},
-        {"RANKUP_LOCAL_RANK", rank_info->local_rank},
-        {"TORCHELASTIC_RESTART_COUNT", rank_info->attempt},
+        {"RANK", info->rank},
+        {"WORLD_SIZE", info->world_size},
+        {"LOCAL_RANK", own_gpu_only ? 0 : info->local_rank},
+        {"LOCAL_WORLD_SIZE", info->local_world_size},
+        {"LOCAL_SIZE", info->local_world_size},
+        {"ROLE_RANK", info->rank},
+        {"ROLE_WORLD_SIZE", info->world_size},
+        {"RANKUP_LOCAL_RANK", info->local_rank},
+        {"TORCHELASTIC_RESTART_COUNT", info->attempt},
         {"TORCHELASTIC_MAX_RESTARTS", options->watch.restarts},
     };
-    bool worker = !rank_info->per_node;
+    bool worker = !info->per_node;
 
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         set_number(editor, numbers[i].name, worker ? numbers[i].value : -1);
     set_text(editor, "ROLE_NAME", worker ? "default" : NULL);
-    set_text(editor, "TORCHELASTIC_RUN_ID",
-             worker && !rank_info->hide_run_id ? rank_info->run_id : NULL);
+    set_text(editor, "TORCHELASTIC_RUN_ID", worker && !info->hide_run_id ? info->run_id : NULL);
     set_text(editor, "TORCHELASTIC_USE_AGENT_STORE",
              !worker                          ? NULL
              : options->store == STORE_RANKUP ? "True"
@@ -122,91 +120,86 @@ static void set_runtime_dir_file(struct editor *editor, const char *name, const 
 }
 
 /* How the engine reaches the keeper and its watcher. */
-static void set_contact(struct editor *editor, const struct rank_info *rank_info)
+static void set_contact(struct editor *editor, const struct rank_info *info)
 {
-    if (rank_info->secret)
-        strlist_add(editor->edits, KEEPER_VARIABLE "=%s %d %s", rank_info->master_addr,
-                    rank_info->keeper_port, rank_info->secret);
+    if (info->secret)
+        strlist_add(editor->edits, KEEPER_VARIABLE "=%s %d %s", info->master_addr,
+                    info->keeper_port, info->secret);
     else
         set_text(editor, KEEPER_VARIABLE, NULL);
-    set_number(editor, WATCHED_VARIABLE, rank_info->runtime_dir ? rank_info->rank : -1);
-    set_runtime_dir_file(editor, "RANKUP_HEARTBEAT_FILE", rank_info->runtime_dir,
-                         RUNTIME_DIR_HEARTBEAT);
-    set_runtime_dir_file(editor, "RANKUP_STACK_FILE", rank_info->runtime_dir, RUNTIME_DIR_STACK);
-    set_runtime_dir_file(editor, "TORCHELASTIC_ERROR_FILE", rank_info->runtime_dir,
-                         RUNTIME_DIR_ERROR);
+    set_number(editor, WATCHED_VARIABLE, info->runtime_dir ? info->rank : -1);
+    set_runtime_dir_file(editor, "RANKUP_HEARTBEAT_FILE", info->runtime_dir, RUNTIME_DIR_HEARTBEAT);
+    set_runtime_dir_file(editor, "RANKUP_STACK_FILE", info->runtime_dir, RUNTIME_DIR_STACK);
+    set_runtime_dir_file(editor, "TORCHELASTIC_ERROR_FILE", info->runtime_dir, RUNTIME_DIR_ERROR);
 }
 
-static void set_rendezvous(struct editor *editor, const struct rank_info *rank_info,
+static void set_rendezvous(struct editor *editor, const struct rank_info *info,
                            const struct options *options)
 {
-    bool ipv6 = address_is_ipv6(rank_info->master_addr);
+    bool ipv6 = address_is_ipv6(info->master_addr);
     char value[INET6_ADDRSTRLEN + 16];
 
-    set_number(editor, "GROUP_RANK", rank_info->node_rank);
-    set_number(editor, "NODE_RANK", rank_info->node_rank);
-    set_number(editor, "CROSS_RANK", rank_info->node_rank);
-    set_number(editor, "GROUP_WORLD_SIZE", rank_info->nodes);
-    set_number(editor, "CROSS_SIZE", rank_info->nodes);
-    set_text(editor, "MASTER_ADDR", rank_info->master_addr);
-    set_number(editor, "MASTER_PORT", rank_info->master_port);
+    set_number(editor, "GROUP_RANK", info->node_rank);
+    set_number(editor, "NODE_RANK", info->node_rank);
+    set_number(editor, "CROSS_RANK", info->node_rank);
+    set_number(editor, "GROUP_WORLD_SIZE", info->nodes);
+    set_number(editor, "CROSS_SIZE", info->nodes);
+    set_text(editor, "MASTER_ADDR", info->master_addr);
+    set_number(editor, "MASTER_PORT", info->master_port);
     set_text(editor, "PMIX_MCA_gds", "hash");
-    set_text(editor, "RANKUP_NCCL_ID", rank_info->nccl_id);
-    set_number(editor, "RANKUP_NCCL_VERSION", rank_info->nccl_id ? rank_info->nccl_version : -1);
-    set_text(editor, "RANKUP_SEED", rank_info->seed);
-    if (rank_info->seed)
-        set_text(editor, "PYTHONHASHSEED", rank_info->seed);
-    set_text(editor, "RANKUP_RESUME", rank_info->resume);
+    set_text(editor, "RANKUP_NCCL_ID", info->nccl_id);
+    set_number(editor, "RANKUP_NCCL_VERSION", info->nccl_id ? info->nccl_version : -1);
+    set_text(editor, "RANKUP_SEED", info->seed);
+    if (info->seed)
+        set_text(editor, "PYTHONHASHSEED", info->seed);
+    set_text(editor, "RANKUP_RESUME", info->resume);
     /* With it, NCCL ignores every id and meets at that address. */
     set_text(editor, "NCCL_COMM_ID", NULL);
-    if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", rank_info->master_addr,
-                    ipv6 ? "]" : "", rank_info->master_port + JAX_PORT_OFFSET))
+    if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", info->master_addr,
+                    ipv6 ? "]" : "", info->master_port + JAX_PORT_OFFSET))
         set_default(editor, "JAX_COORDINATOR_ADDRESS", value);
     /* A launcher on a lone node may have peers that rankup has not heard of. */
-    if (!rank_info->hidden_from_gloo &&
-        (!rank_info->per_node || !address_is_loopback(rank_info->master_addr)))
-        set_default(editor, "GLOO_SOCKET_IFNAME", rank_info->interface);
-    if ((!options->interface && !rank_info->nccl_astray) || rank_info->hidden_from_nccl ||
+    if (!info->hidden_from_gloo && (!info->per_node || !address_is_loopback(info->master_addr)))
+        set_default(editor, "GLOO_SOCKET_IFNAME", info->interface);
+    if ((!options->interface && !info->nccl_astray) || info->hidden_from_nccl ||
         env_get(editor->inherited, "NCCL_SOCKET_IFNAME"))
         return;
-    if (format_into(value, sizeof(value), "=%s", rank_info->interface))
+    if (format_into(value, sizeof(value), "=%s", info->interface))
         set_default(editor, "NCCL_SOCKET_IFNAME", value);
     set_default(editor, "NCCL_SOCKET_FAMILY", ipv6 ? "AF_INET6" : NULL);
 }
 
-static void set_threads(struct editor *editor, const struct rank_info *rank_info, int wanted)
+static void set_threads(struct editor *editor, const struct rank_info *info, int wanted)
 {
-    int cores = (int)json_integer_value(json_object_get(rank_info->placement, "cores"));
-    bool gpu_rank_among_several =
-        rank_info_device(rank_info, 0) >= 0 && rank_info->local_world_size > 1;
+    int cores = int_in(info->placement, "cores");
+    bool gpu_rank_among_several = rank_info_device(info, 0) >= 0 && info->local_world_size > 1;
     char usual[16];
 
     if (wanted)
         set_number(editor, "OMP_NUM_THREADS", wanted == COUNT_AUTO ? cores : wanted);
-    else if (!rank_info->per_node &&
+    else if (!info->per_node &&
              format_into(usual, sizeof(usual), "%d", gpu_rank_among_several ? 1 : cores))
         set_default(editor, "OMP_NUM_THREADS", usual);
 }
 
-static void set_placement(struct editor *editor, const struct rank_info *rank_info)
+static void set_placement(struct editor *editor, const struct rank_info *info)
 {
-    const json_t *gpus = json_object_get(rank_info->placement, "gpus");
-    const json_t *nic_names = json_object_get(rank_info->placement, "nics");
+    const json_t *gpus = json_object_get(info->placement, "gpus");
+    const json_t *nic_names = json_object_get(info->placement, "nics");
     struct text devices = {0}, addresses = {0}, nics = {0};
 
-    for (size_t nth = 0; rank_info_device(rank_info, nth) >= 0; nth++) {
+    for (size_t nth = 0; rank_info_device(info, nth) >= 0; nth++) {
         const char *pci = string_in(json_array_get(gpus, nth), "pci");
-        text_add(&devices, "%s%d", nth ? "," : "", rank_info_device(rank_info, nth));
+        text_add(&devices, "%s%d", nth ? "," : "", rank_info_device(info, nth));
         text_add(&addresses, "%s%s", nth ? "," : "", pci ? pci : "");
     }
     for (size_t nth = 0; nth < json_array_size(nic_names); nth++)
         text_add(&nics, "%s%s", nth ? "," : "", json_string_value(json_array_get(nic_names, nth)));
-    set_text(editor, "RANKUP_CPUS",
-             json_string_value(json_object_get(rank_info->placement, "cpus")));
+    set_text(editor, "RANKUP_CPUS", string_in(info->placement, "cpus"));
     set_text(editor, "RANKUP_DEVICES", devices.data);
     set_text(editor, "RANKUP_GPUS", addresses.data);
     set_text(editor, "RANKUP_NICS", nics.data);
-    set_default(editor, "JAX_LOCAL_DEVICE_IDS", rank_info->per_node ? NULL : devices.data);
+    set_default(editor, "JAX_LOCAL_DEVICE_IDS", info->per_node ? NULL : devices.data);
     text_free(&addresses);
     text_free(&devices);
     text_free(&nics);
@@ -218,7 +211,7 @@ static bool is_known_early(const char *edit)
 }
 
 /* Comes after the user's edits, since those may bring the proxy. */
-static void exempt_from_proxy(struct editor *editor, const struct rank_info *rank_info,
+static void exempt_from_proxy(struct editor *editor, const struct rank_info *info,
                               const struct options *options)
 {
     struct strlist env = {0}, hosts = {0};
@@ -226,8 +219,8 @@ static void exempt_from_proxy(struct editor *editor, const struct rank_info *ran
     strlist_add_all(&env, editor->inherited->items);
     for (size_t i = 0; i < editor->edits->count; i++)
         env_edit(&env, editor->edits->items[i]);
-    strlist_add_all(&hosts, (char *[]){"localhost", "127.0.0.1", (char *)rank_info->master_addr,
-                                       (char *)rank_info->master_host, NULL});
+    strlist_add_all(&hosts, (char *[]){"localhost", "127.0.0.1", (char *)info->master_addr,
+                                       (char *)info->master_host, NULL});
     const char *coordinator = env_get(&env, "JAX_COORDINATOR_ADDRESS");
     const char *colon = coordinator ? strrchr(coordinator, ':') : NULL;
     if (colon && colon > coordinator + 1) {
@@ -241,10 +234,10 @@ static void exempt_from_proxy(struct editor *editor, const struct rank_info *ran
 }
 
 /* The plan was made from the list that --env gave, so the plan's own list has to come after it. */
-static void set_visible_gpus(struct editor *editor, const struct rank_info *rank_info,
+static void set_visible_gpus(struct editor *editor, const struct rank_info *info,
                              const struct options *options)
 {
-    json_t *variables = json_object_get(rank_info->placement, "env");
+    json_t *variables = json_object_get(info->placement, "env");
 
     for (void *at = json_object_iter(variables); at; at = json_object_iter_next(variables, at)) {
         const char *value = json_string_value(json_object_iter_value(at));
@@ -273,7 +266,7 @@ void environment_warn_of_late_gpus(const struct options *options, struct strlist
     }
 }
 
-int environment_list_edits(const struct rank_info *rank_info, const struct options *options,
+int environment_list_edits(const struct rank_info *info, const struct options *options,
                            const struct strlist *inherited, struct strlist *edits,
                            struct error *err)
 {
@@ -284,11 +277,11 @@ int environment_list_edits(const struct rank_info *rank_info, const struct optio
         strlist_add_all(edits, options->env_edits.items);
         return 0;
     }
-    set_worker_identity(&editor, rank_info, options);
-    set_contact(&editor, rank_info);
-    set_rendezvous(&editor, rank_info, options);
-    set_placement(&editor, rank_info);
-    set_threads(&editor, rank_info, options->threads);
+    set_worker_identity(&editor, info, options);
+    set_contact(&editor, info);
+    set_rendezvous(&editor, info, options);
+    set_placement(&editor, info);
+    set_threads(&editor, info, options->threads);
     set_default(&editor, "PYTHONUNBUFFERED", "1");
     set_default(&editor, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     set_default(&editor, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
@@ -297,10 +290,10 @@ int environment_list_edits(const struct rank_info *rank_info, const struct optio
                 options->place.visible == VISIBLE_NONE ? "true" : NULL);
     set_text(&editor, DEFAULTS_VARIABLE, editor.defaults.data);
     text_free(&editor.defaults);
-    if (placeholders_expand(rank_info, options->env_edits.items, false, edits, err) < 0)
+    if (placeholders_expand(info, options->env_edits.items, false, edits, err) < 0)
         return -1;
-    set_visible_gpus(&editor, rank_info, options);
-    exempt_from_proxy(&editor, rank_info, options);
+    set_visible_gpus(&editor, info, options);
+    exempt_from_proxy(&editor, info, options);
     return 0;
 }
 

@@ -8,7 +8,7 @@
 #include "util/strlist.h"
 
 /* Adds the changes, in order and in the form that env_edit takes. */
-int environment_list_edits(const struct rank_info *rank_info, const struct options *options,
+int environment_list_edits(const struct rank_info *info, const struct options *options,
                            const struct strlist *inherited, struct strlist *edits,
                            struct error *err);
 /* Unsets the defaults of a rankup further up, such as that of the job that submitted this one. */

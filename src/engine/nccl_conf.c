@@ -10,7 +10,7 @@
 enum { FILE_MAX = 1 << 20, NCCL_VALUE_MAX = 1023 };
 
 /* NCCL splits a line at its first =, and strips nothing but the line's end. */
-static const char *find_slip(const char *line, bool crlf)
+static const char *find_mistake(const char *line, bool crlf)
 {
     const char *equals = strchr(line, '=');
     const char *text = line + strspn(line, "\xef\xbb\xbf \t");
@@ -44,7 +44,7 @@ void nccl_conf_parse(const char *path, const struct text *contents, struct strli
                      struct strlist *notes)
 {
     struct strlist lines = {0};
-    const char *slip = NULL;
+    const char *mistake = NULL;
 
     if (strlen(text_view(contents)) < contents->length)
         strlist_add(notes, NOTE_PREFIX "%s is not plain text (UTF-16, perhaps); save it as UTF-8",
@@ -54,8 +54,8 @@ void nccl_conf_parse(const char *path, const struct text *contents, struct strli
         char *line = lines.items[i];
         bool crlf = ends_with(line, "\r");
         line[strlen(line) - crlf] = '\0';
-        if (!slip && (slip = find_slip(line, crlf)))
-            strlist_add(notes, NOTE_PREFIX "%s, line %zu: %s", path, i + 1, slip);
+        if (!mistake && (mistake = find_mistake(line, crlf)))
+            strlist_add(notes, NOTE_PREFIX "%s, line %zu: %s", path, i + 1, mistake);
         take_line(line, settings);
     }
     strlist_free(&lines);

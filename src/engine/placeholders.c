@@ -19,28 +19,27 @@ static bool is_flag_with_only(const char *word, const char *opening, size_t leng
 }
 
 /* The placeholder that opening, a "%{", starts; or one without a name. */
-static struct placeholder find(const struct rank_info *rank_info, const char *opening)
+static struct placeholder find(const struct rank_info *info, const char *opening)
 {
-    bool in_array = rank_info->array_job && rank_info->array_job[0];
+    bool in_array = info->array_job && info->array_job[0];
     const struct placeholder known[] = {
-        {"rank", .number = rank_info->rank},
-        {"world_size", .number = rank_info->world_size},
-        {"local_rank", .number = rank_info->local_rank},
-        {"local_world_size", .number = rank_info->local_world_size},
-        {"node_rank", .number = rank_info->node_rank},
-        {"nodes", .number = rank_info->nodes},
-        {"device", .number = rank_info_device(rank_info, 0), .why_none = "this rank has no GPU"},
-        {"master_addr", .text = rank_info->master_addr},
-        {"master_port", .number = rank_info->master_port},
-        {"job", .text = rank_info->job},
-        {"step", .text = rank_info->step},
-        {"array_job", .text = in_array ? rank_info->array_job : rank_info->job},
-        {"array_task", .text = in_array ? rank_info->array_task : "0"},
-        {"run_id", .text = rank_info->run_id},
-        {"attempt", .number = rank_info->attempt},
-        {"seed", .text = rank_info->seed, .number = -1, .why_none = "the job has no --seed"},
-        {"resume", .text = rank_info->resume, .number = -1,
-         .why_none = "the job resumes from nothing"},
+        {"rank", .number = info->rank},
+        {"world_size", .number = info->world_size},
+        {"local_rank", .number = info->local_rank},
+        {"local_world_size", .number = info->local_world_size},
+        {"node_rank", .number = info->node_rank},
+        {"nodes", .number = info->nodes},
+        {"device", .number = rank_info_device(info, 0), .why_none = "this rank has no GPU"},
+        {"master_addr", .text = info->master_addr},
+        {"master_port", .number = info->master_port},
+        {"job", .text = info->job},
+        {"step", .text = info->step},
+        {"array_job", .text = in_array ? info->array_job : info->job},
+        {"array_task", .text = in_array ? info->array_task : "0"},
+        {"run_id", .text = info->run_id},
+        {"attempt", .number = info->attempt},
+        {"seed", .text = info->seed, .number = -1, .why_none = "the job has no --seed"},
+        {"resume", .text = info->resume, .number = -1, .why_none = "the job resumes from nothing"},
     };
 
     for (size_t i = 0; i < COUNT_OF(known); i++) {
@@ -56,12 +55,11 @@ bool placeholders_know(const char *opening)
 }
 
 /* Gives 1 for a word that is to be dropped. */
-static int expand_word(const struct rank_info *rank_info, const char *word, bool may_drop,
+static int expand_word(const struct rank_info *info, const char *word, bool may_drop,
                        struct text *out, struct error *err)
 {
     for (const char *at = word; *at;) {
-        struct placeholder found =
-            starts_with(at, "%{") ? find(rank_info, at) : (struct placeholder){0};
+        struct placeholder found = starts_with(at, "%{") ? find(info, at) : (struct placeholder){0};
         if (starts_with(at, "%%{")) {
             text_add_bytes(out, "%{", 2);
             at += 3;
@@ -88,12 +86,12 @@ static int expand_word(const struct rank_info *rank_info, const char *word, bool
     return 0;
 }
 
-int placeholders_expand(const struct rank_info *rank_info, char *const *words, bool may_drop,
+int placeholders_expand(const struct rank_info *info, char *const *words, bool may_drop,
                         struct strlist *out, struct error *err)
 {
     for (; words && *words; words++) {
         struct text word = {0};
-        int outcome = expand_word(rank_info, *words, may_drop, &word, err);
+        int outcome = expand_word(info, *words, may_drop, &word, err);
         if (outcome == 0)
             strlist_add(out, "%s", text_view(&word));
         text_free(&word);
@@ -103,11 +101,10 @@ int placeholders_expand(const struct rank_info *rank_info, char *const *words, b
     return 0;
 }
 
-int placeholders_expand_one(const struct rank_info *rank_info, char *word, char **out,
-                            struct error *err)
+int placeholders_expand_one(const struct rank_info *info, char *word, char **out, struct error *err)
 {
     struct strlist words = {0};
-    int result = placeholders_expand(rank_info, (char *[]){word, NULL}, false, &words, err);
+    int result = placeholders_expand(info, (char *[]){word, NULL}, false, &words, err);
 
     replace_string(out, words.count ? words.items[0] : NULL);
     strlist_free(&words);

@@ -10,10 +10,10 @@
  * Adds each word, expanded, to out. With may_drop, a word of the form --flag=%{name} is left out
  * if name has no value; any other use of such a name fails.
  */
-int placeholders_expand(const struct rank_info *rank_info, char *const *words, bool may_drop,
+int placeholders_expand(const struct rank_info *info, char *const *words, bool may_drop,
                         struct strlist *out, struct error *err);
 /* Replaces *out, which the caller frees. A NULL word gives NULL. */
-int placeholders_expand_one(const struct rank_info *rank_info, char *word, char **out,
+int placeholders_expand_one(const struct rank_info *info, char *word, char **out,
                             struct error *err);
 /* Whether opening, a "%{", starts a placeholder. */
 bool placeholders_know(const char *opening);

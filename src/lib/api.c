@@ -19,7 +19,7 @@ _Static_assert(RANKUP_STATUS_FAILED == STATUS_FAILED, "a status passes through u
 
 enum { USUAL_TIMEOUT = 10 * MINUTE };
 
-static int hand_over(const struct error *err, struct rankup_error *error)
+static int export_error(const struct error *err, struct rankup_error *error)
 {
     if (error) {
         error->status = err->status;
@@ -59,11 +59,11 @@ const struct rankup_job *rankup_get_job(struct rankup_error *error)
 
     if (identity)
         return &identity->job;
-    (void)hand_over(&err, error);
+    (void)export_error(&err, error);
     return NULL;
 }
 
-static void draft_request(struct request *request, unsigned timeout_seconds, bool with_cuda)
+static void init_request(struct request *request, unsigned timeout_seconds, bool with_cuda)
 {
     int64_t timeout = timeout_seconds ? (int64_t)timeout_seconds * SECOND : USUAL_TIMEOUT;
     struct error err;
@@ -79,8 +79,8 @@ static void draft_request(struct request *request, unsigned timeout_seconds, boo
 }
 
 /* Gives an id if comm is NULL. */
-static int serve(struct nccl_unique_id *id, struct ncclComm **comm, unsigned timeout_seconds,
-                 struct error *err)
+static int make_id_or_comm(struct nccl_unique_id *id, struct ncclComm **comm,
+                           unsigned timeout_seconds, struct error *err)
 {
     const struct identity *identity = own_identity(err);
     struct request request;
@@ -89,7 +89,7 @@ static int serve(struct nccl_unique_id *id, struct ncclComm **comm, unsigned tim
 
     if (!identity)
         return -1;
-    draft_request(&request, timeout_seconds, comm != NULL);
+    init_request(&request, timeout_seconds, comm != NULL);
     int result = collective_open(&collective, identity, "nccl", err);
     if (result == 0)
         result = comm ? communicator_open(&collective, &request, comm, &alone, err)
@@ -107,10 +107,10 @@ int rankup_nccl_comm(struct ncclComm **comm, unsigned timeout_seconds, struct ra
 
     if (!comm) {
         error_set(&err, STATUS_FAILED, "rankup_nccl_comm needs a place for the communicator");
-        return hand_over(&err, error);
+        return export_error(&err, error);
     }
     *comm = NULL;
-    return serve(NULL, comm, timeout_seconds, &err) < 0 ? hand_over(&err, error) : 0;
+    return make_id_or_comm(NULL, comm, timeout_seconds, &err) < 0 ? export_error(&err, error) : 0;
 }
 
 int rankup_nccl_id(void *id, unsigned timeout_seconds, struct rankup_error *error)
@@ -119,9 +119,9 @@ int rankup_nccl_id(void *id, unsigned timeout_seconds, struct rankup_error *erro
 
     if (!id) {
         error_set(&err, STATUS_FAILED, "rankup_nccl_id needs a place for the id");
-        return hand_over(&err, error);
+        return export_error(&err, error);
     }
-    return serve(id, NULL, timeout_seconds, &err) < 0 ? hand_over(&err, error) : 0;
+    return make_id_or_comm(id, NULL, timeout_seconds, &err) < 0 ? export_error(&err, error) : 0;
 }
 
 int rankup_heartbeat(struct rankup_error *error)
@@ -140,5 +140,5 @@ int rankup_heartbeat(struct rankup_error *error)
     error_set(&err, STATUS_FAILED,
               "cannot touch RANKUP_HEARTBEAT_FILE, %s: %s; a container must see that folder", path,
               strerror(errno));
-    return hand_over(&err, error);
+    return export_error(&err, error);
 }

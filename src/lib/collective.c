@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "util/clock.h"
+#include "util/json.h"
 
 enum {
     /* For a request that the keeper answers at once. */
@@ -30,7 +31,7 @@ static struct key key_of(const struct collective *collective, const char *kind, 
     return key;
 }
 
-static int64_t promptly(void)
+static int64_t keeper_deadline(void)
 {
     return clock_now() + KEEPER_TIMEOUT;
 }
@@ -138,10 +139,11 @@ static json_t *fetch_entry(struct collective *collective, int rank, int64_t dead
         if (entry || kvs->lost || clock_now() < deadline)
             return entry;
     }
-    long came = kvs_client_count(kvs, key_of(collective, "came", rank).text, promptly(), err);
+    long came =
+        kvs_client_count(kvs, key_of(collective, "came", rank).text, keeper_deadline(), err);
     if (came <= 0)
         return came < 0 ? NULL : json_null();
-    return kvs_client_get(kvs, key_of(collective, "entry", rank).text, promptly(), err);
+    return kvs_client_get(kvs, key_of(collective, "entry", rank).text, keeper_deadline(), err);
 }
 
 /* Fills entries and hosts. */
@@ -176,7 +178,7 @@ static json_t *take_reports(const struct collective *collective, const struct ro
         json_t *entry = json_array_get(entries, rank);
         json_t *report = json_object_get(entry, "report");
         json_t *problem = json_object_get(entry, "problem");
-        if (json_integer_value(json_object_get(entry, "status")) == STATUS_FAILED)
+        if (number_in(entry, "status") == STATUS_FAILED)
             status = STATUS_FAILED;
         json_t *note = problem ? problem : absent;
         lines.failed |= json_array_append(notes, report ? json_null() : note) < 0 ||
@@ -207,8 +209,8 @@ static int publish(struct collective *collective, const json_t *entries, const j
 
     if (collective->identity->job.world_size == 1)
         return 0;
-    if (kvs_client_put(&collective->kvs, key_of(collective, "outcome", 0).text, outcome, promptly(),
-                       err) < 0)
+    if (kvs_client_put(&collective->kvs, key_of(collective, "outcome", 0).text, outcome,
+                       keeper_deadline(), err) < 0)
         return -1;
     for (size_t rank = 1; rank < json_array_size(entries); rank++) {
         if (json_is_null(json_array_get(entries, rank)))
@@ -223,15 +225,14 @@ static int publish(struct collective *collective, const json_t *entries, const j
     return 0;
 }
 
-/* Tells the others how long rank 0 will wait, so that they do not blame it for another's absence.
- */
+/* Publishes how long rank 0 will wait, so that nobody blames it for another's absence. */
 static int open_round(struct collective *collective, const struct round *round, struct error *err)
 {
     if (collective->identity->job.world_size == 1)
         return 0;
     json_t *opening = json_pack("[I]", (json_int_t)later(round->deadline - clock_now(), 0));
     int result = kvs_client_put(&collective->kvs, key_of(collective, "opening", 0).text, opening,
-                                promptly(), err);
+                                keeper_deadline(), err);
     json_decref(opening);
     return result;
 }
@@ -268,11 +269,11 @@ static int submit(struct collective *collective, json_t *report, const struct er
     int rank = collective->identity->job.rank;
     json_t *entry = entry_of(collective, report, problem);
     int result = kvs_client_put(&collective->kvs, key_of(collective, "entry", rank).text, entry,
-                                promptly(), err);
+                                keeper_deadline(), err);
 
     json_decref(entry);
     if (result < 0 || kvs_client_count(&collective->kvs, key_of(collective, "came", rank).text,
-                                       promptly(), err) < 0)
+                                       keeper_deadline(), err) < 0)
         return -1;
     return 0;
 }
@@ -285,7 +286,7 @@ static void release_rank_0(struct collective *collective)
 
     (void)kvs_client_put(&collective->kvs,
                          key_of(collective, "receipt", collective->identity->job.rank).text,
-                         receipt, promptly(), &ignored);
+                         receipt, keeper_deadline(), &ignored);
     json_decref(receipt);
 }
 
@@ -301,8 +302,8 @@ static void give_up_on_rank_0(struct collective *collective, const struct round 
         announce(collective, err);
         return;
     }
-    struct key speaker = key_of(collective, "speaker", 0);
-    if (kvs_client_count(&collective->kvs, speaker.text, promptly(), &ignored) <= 0)
+    struct key announcer = key_of(collective, "speaker", 0);
+    if (kvs_client_count(&collective->kvs, announcer.text, keeper_deadline(), &ignored) <= 0)
         announce(collective, err);
     release_rank_0(collective);
 }
@@ -357,7 +358,8 @@ int collective_begin_round(struct collective *collective, struct error *err)
         return 0;
     (void)format_into(key.text, sizeof(key.text), "%s/rounds/%d", collective->scope,
                       collective->identity->job.rank);
-    if ((collective->round = kvs_client_count(&collective->kvs, key.text, promptly(), err)) >= 0)
+    if ((collective->round =
+             kvs_client_count(&collective->kvs, key.text, keeper_deadline(), err)) >= 0)
         return 0;
     announce(collective, err);
     return -1;

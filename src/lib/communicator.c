@@ -5,6 +5,7 @@
 
 #include "lib/bounded.h"
 #include "util/clock.h"
+#include "util/json.h"
 
 enum {
     RANKS_PER_ROOT = 128,
@@ -141,9 +142,8 @@ static int refuse_mixed_versions(const struct collective *collective, const json
     int result = 0;
 
     for (size_t rank = 0; rank < json_array_size(reports); rank++) {
-        json_t *version = json_object_get(json_array_get(reports, rank), "version");
-        json_t *note =
-            json_sprintf("NCCL %s", nccl_version_text((int)json_integer_value(version)).text);
+        int version = int_in(json_array_get(reports, rank), "version");
+        json_t *note = json_sprintf("NCCL %s", nccl_version_text(version).text);
         lines.failed |= json_array_append_new(notes, note) < 0;
     }
     if (collective_list_notes(collective->hosts, notes, &lines) > 1 || lines.failed)
@@ -166,7 +166,7 @@ static json_t *collect_ids(const struct collective *collective, const json_t *re
     for (size_t rank = 0; ids && rank < json_array_size(reports); rank++) {
         json_t *report = json_array_get(reports, rank);
         json_t *id = json_object_get(report, "id");
-        if (json_integer_value(json_object_get(report, "ids")) != call->id_count)
+        if (number_in(report, "ids") != call->id_count)
             error_set(err, STATUS_FAILED,
                       "of ranks 0 and %zu, one asks for an id and one for a communicator; make "
                       "the same calls on all ranks",

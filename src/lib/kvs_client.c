@@ -5,6 +5,7 @@
 
 #include "net/port.h"
 #include "util/clock.h"
+#include "util/json.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -63,7 +64,7 @@ static int greet(struct kvs_client *kvs, int64_t deadline, struct error *err)
     json_t *answer = send_and_await(kvs, hello, deadline, err);
     if (!answer)
         return -1;
-    const char *proof = json_string_value(json_object_get(answer, "secret"));
+    const char *proof = string_in(answer, "secret");
     bool proven = proof && strcmp(proof, kvs->secret + SECRET_HALF) == 0;
     json_decref(answer);
     return proven ? 0 : fail(err, "another program answers there");
@@ -78,7 +79,7 @@ static json_t *ask(struct kvs_client *kvs, json_t *request, int64_t deadline, st
     if (kvs->channel.fd >= 0 || greet(kvs, deadline, err) == 0)
         answer = send_and_await(kvs, json_incref(request), deadline, err);
     json_decref(request);
-    const char *refusal = json_string_value(json_object_get(answer, "error"));
+    const char *refusal = string_in(answer, "error");
     if (refusal) {
         error_set(err, STATUS_FAILED,
                   "the job's keeper refuses: %s; make fewer NCCL ids and checks in one step, as by "

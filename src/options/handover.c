@@ -19,9 +19,9 @@ static const char *variable(const char *name)
 static void add_options(struct strlist *argv, const char *name)
 {
     struct strlist words = {0};
-    struct error told_later;
+    struct error reported_later;
 
-    (void)sources_split(variable(name), &words, &told_later);
+    (void)sources_split(variable(name), &words, &reported_later);
     for (size_t i = 0; i < words.count; i++) {
         if (strcmp(words.items[i], "--") != 0)
             strlist_add(argv, "%s", words.items[i]);

@@ -23,8 +23,8 @@ enum kind {
     KIND_ANSWER,
     KIND_VERBOSITY,
     KIND_EXPLAIN,
-    KIND_COUNT,
-    KIND_NUMBER,
+    KIND_COUNT,  /* from 1 */
+    KIND_NUMBER, /* from 0 */
     KIND_SEED,
     KIND_SIGNAL,
     KIND_RANKS,
@@ -171,40 +171,23 @@ static int set_choice(const struct option *option, const char *value, int first,
     return 0;
 }
 
-static int set_count(const struct option *option, const char *value, int *field, struct error *err)
+_Static_assert((int)SEED_RANDOM == COUNT_AUTO, "both are what the word after a | stands for");
+
+static int set_number(const struct option *option, const char *value, void *field,
+                      struct error *err)
 {
     const char *word = strchr(option->value, '|');
-    long number = COUNT_AUTO;
+    long least = option->kind == KIND_COUNT, number = COUNT_AUTO;
 
     if ((!word || find_choice(word + 1, value) < 0) &&
-        !parse_number(value, 1, option->limit, &number))
-        return fail(err, "--%s%s takes a number from 1 to %ld%s%s, not '%s'", option->name,
-                    option->letter ? " (-n)" : "", option->limit, word ? " or " : "",
+        !parse_number(value, least, option->limit, &number))
+        return fail(err, "--%s%s takes a number from %ld to %ld%s%s, not '%s'", option->name,
+                    option->letter ? " (-n)" : "", least, option->limit, word ? " or " : "",
                     word ? word + 1 : "", value);
-    *field = (int)number;
-    return 0;
-}
-
-static int set_number(const struct option *option, const char *value, int *field, struct error *err)
-{
-    long number;
-
-    if (!parse_number(value, 0, option->limit, &number))
-        return fail(err, "--%s takes a number from 0 to %ld, not '%s'", option->name, option->limit,
-                    value);
-    *field = (int)number;
-    return 0;
-}
-
-static int set_seed(const struct option *option, const char *value, int64_t *field,
-                    struct error *err)
-{
-    long number = SEED_RANDOM;
-
-    if (find_choice("random", value) < 0 && !parse_number(value, 0, option->limit, &number))
-        return fail(err, "--seed takes a number from 0 to %ld or random, not '%s'", option->limit,
-                    value);
-    *field = number;
+    if (option->kind == KIND_SEED)
+        *(int64_t *)field = number;
+    else
+        *(int *)field = (int)number;
     return 0;
 }
 
@@ -289,11 +272,9 @@ static int apply(struct options *options, const struct option *option, bool on, 
         *number = on ? EXPLAIN_TEXT : EXPLAIN_NOTHING;
         return value ? set_choice(option, value, EXPLAIN_TEXT, number, err) : 0;
     case KIND_COUNT:
-        return set_count(option, value, number, err);
     case KIND_NUMBER:
-        return set_number(option, value, number, err);
     case KIND_SEED:
-        return set_seed(option, value, field, err);
+        return set_number(option, value, field, err);
     case KIND_SIGNAL:
         return set_signal(option, value, number, err);
     case KIND_RANKS:

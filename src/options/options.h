@@ -48,8 +48,7 @@ struct options {
 };
 
 void options_init(struct options *options);
-/* Applies the options that words starts with. Gives how many words they and any "--" took, or -1.
- */
+/* Applies the leading options. Gives how many words they and any "--" took, or -1. */
 int options_parse(struct options *options, char *const *words, struct error *err);
 /* Checks what only shows once all sources are read. */
 int options_check(const struct options *options, struct error *err);

@@ -49,7 +49,7 @@ static bool is_within_variable(const char *word)
 }
 
 /* What at starts, if it is kept although its author may expect otherwise. Or NULL. */
-static const char *name_doubt(const char *at, char quote, const struct text *word)
+static const char *find_surprise(const char *at, char quote, const struct text *word)
 {
     if (quote != '\'' && (*at == '`' || (*at == '$' && (isalpha((unsigned char)at[1]) ||
                                                         (at[1] && strchr("_{(", at[1]))))))
@@ -67,8 +67,8 @@ static const char *name_doubt(const char *at, char quote, const struct text *wor
                : NULL;
 }
 
-/* Adds the word at *text, less its quotes, and steps past it. It may set *doubt; see name_doubt. */
-static int take_word(const char **text, struct text *word, const char **doubt, struct error *err)
+/* Adds the word at *text, less its quotes, and steps past it. It may set *surprise. */
+static int take_word(const char **text, struct text *word, const char **surprise, struct error *err)
 {
     const char *at = *text;
     char quote = '\0';
@@ -81,7 +81,7 @@ static int take_word(const char **text, struct text *word, const char **doubt, s
             at++;
             text_add_bytes(word, at, *at != '\n');
         } else {
-            *doubt = *doubt ? *doubt : name_doubt(at, quote, word);
+            *surprise = *surprise ? *surprise : find_surprise(at, quote, word);
             /* The second of two backslashes quotes nothing. */
             size_t length = !quote && starts_with(at, "\\\\") ? 2 : 1;
             text_add_bytes(word, at, length);
@@ -94,13 +94,13 @@ static int take_word(const char **text, struct text *word, const char **doubt, s
     return word->failed ? fail_no_memory(err) : 0;
 }
 
-static void note_doubt(struct options *options, const char *source, const char *doubt)
+static void note_surprise(struct options *options, const char *source, const char *surprise)
 {
-    if (doubt)
+    if (surprise)
         strlist_add(&options->notes,
                     NOTE_PREFIX
                     "%s: %s; write the value out, or put it in ' ' if it is meant as it stands",
-                    source, doubt);
+                    source, surprise);
 }
 
 static int parse_only_options(struct options *options, const struct strlist *words,
@@ -116,20 +116,21 @@ static int parse_only_options(struct options *options, const struct strlist *wor
 }
 
 /* Adds the rest of a line, up to any comment. The spaces between its words are kept. */
-static int take_value(const char *rest, struct text *value, const char **doubt, struct error *err)
+static int take_value(const char *rest, struct text *value, const char **surprise,
+                      struct error *err)
 {
     for (const char *gap = rest; *rest && *rest != '#'; rest = skip_space(gap = rest)) {
         if (rest > gap && starts_with(rest, "--"))
             return fail(err, "more than one option; put each on a line of its own");
         text_add_bytes(value, gap, (size_t)(rest - gap));
-        if (take_word(&rest, value, doubt, err) < 0)
+        if (take_word(&rest, value, surprise, err) < 0)
             return -1;
     }
     return 0;
 }
 
 /* Turns "--bind near", "--bind = near" and "bind near" into "--bind=near". */
-static int read_line(struct options *options, const char *line, const char **doubt,
+static int read_line(struct options *options, const char *line, const char **surprise,
                      struct error *err)
 {
     struct strlist words = {0};
@@ -149,7 +150,7 @@ static int read_line(struct options *options, const char *line, const char **dou
         result = fail(err, "more than one option; put each on a line of its own");
     if (result == 0 && has_value) {
         text_add(&word, "=");
-        result = take_value(skip_space(rest + (*rest == '=')), &word, doubt, err);
+        result = take_value(skip_space(rest + (*rest == '=')), &word, surprise, err);
     }
     strlist_add(&words, "%s", text_view(&word));
     words.failed |= word.failed;
@@ -169,27 +170,28 @@ int sources_read_conf(struct options *options, const char *name, const char *con
         return fail(err, "%s is not plain text (UTF-16, perhaps); save it as UTF-8", name);
     for (int number = 1; *contents; number++) {
         struct text line = {0};
-        const char *doubt = NULL;
+        const char *surprise = NULL;
         char place[ERROR_TEXT_MAX];
         /* On any line, since files get concatenated. */
         if (starts_with(contents, byte_order_mark))
             contents += strlen(byte_order_mark);
         size_t length = strcspn(contents, "\r\n");
         text_add_bytes(&line, contents, length);
-        int result = line.failed ? fail_no_memory(err) : read_line(options, line.data, &doubt, err);
+        int result =
+            line.failed ? fail_no_memory(err) : read_line(options, line.data, &surprise, err);
         text_free(&line);
-        if (result < 0 || doubt)
+        if (result < 0 || surprise)
             (void)format_into(place, sizeof(place), "%s, line %d", name, number);
         if (result < 0)
             return fail(err, "%s: %s", place, err->text);
-        note_doubt(options, place, doubt);
+        note_surprise(options, place, surprise);
         contents += length;
         contents += starts_with(contents, "\r\n") ? 2 : *contents != '\0';
     }
     return 0;
 }
 
-static int split(const char *value, struct strlist *words, const char **doubt, struct error *err)
+static int split(const char *value, struct strlist *words, const char **surprise, struct error *err)
 {
     int result = 0;
 
@@ -199,7 +201,7 @@ static int split(const char *value, struct strlist *words, const char **doubt, s
             value++;
             continue;
         }
-        result = take_word(&value, &word, doubt, err);
+        result = take_word(&value, &word, surprise, err);
         strlist_add(words, "%s", text_view(&word));
         text_free(&word);
     }
@@ -208,19 +210,19 @@ static int split(const char *value, struct strlist *words, const char **doubt, s
 
 int sources_split(const char *value, struct strlist *words, struct error *err)
 {
-    const char *doubt = NULL;
+    const char *surprise = NULL;
 
-    return split(value, words, &doubt, err);
+    return split(value, words, &surprise, err);
 }
 
 int sources_read_words(struct options *options, const char *name, const char *value,
                        struct error *err)
 {
     struct strlist words = {0};
-    const char *doubt = NULL;
-    int result = split(value, &words, &doubt, err);
+    const char *surprise = NULL;
+    int result = split(value, &words, &surprise, err);
 
-    note_doubt(options, name, doubt);
+    note_surprise(options, name, surprise);
     if (result == 0)
         result = parse_only_options(options, &words, err);
     strlist_free(&words);

@@ -60,42 +60,42 @@ static int compare_claims(const void *left, const void *right, void *context)
 {
     const struct claim *a = left;
     const struct claim *b = right;
-    int circle = *(const int *)context;
-    int order = hwloc_bitmap_weight(a->circles[circle]) - hwloc_bitmap_weight(b->circles[circle]);
+    int scope = *(const int *)context;
+    int order = hwloc_bitmap_weight(a->scopes[scope]) - hwloc_bitmap_weight(b->scopes[scope]);
 
     if (!order)
-        order = hwloc_bitmap_compare(a->circles[circle], b->circles[circle]);
+        order = hwloc_bitmap_compare(a->scopes[scope], b->scopes[scope]);
     if (!order)
-        order = hwloc_bitmap_compare_first(a->circles[CIRCLE_NEAR], b->circles[CIRCLE_NEAR]);
+        order = hwloc_bitmap_compare_first(a->scopes[SCOPE_NEAR], b->scopes[SCOPE_NEAR]);
     return order ? order : a->rank - b->rank;
 }
 
-static void share_circle(struct owners *owners, int circle)
+static void share_scope(struct owners *owners, int scope)
 {
     struct claim *claims = owners->claims;
     int count = owners->division->claim_count;
 
-    qsort_r(claims, (size_t)count, sizeof(*claims), compare_claims, &circle);
+    qsort_r(claims, (size_t)count, sizeof(*claims), compare_claims, &scope);
     for (int next = 0; next < count;) {
-        hwloc_const_cpuset_t area = claims[next].circles[circle];
+        hwloc_const_cpuset_t area = claims[next].scopes[scope];
         int takers = 0;
         do
             owners->takers[takers++] = claims[next++].rank;
-        while (next < count && hwloc_bitmap_isequal(area, claims[next].circles[circle]));
+        while (next < count && hwloc_bitmap_isequal(area, claims[next].scopes[scope]));
         split_evenly(owners, area, takers);
     }
 }
 
-/* The narrowest of the rank's circles that holds the core, or CIRCLES. */
+/* The narrowest of the rank's scopes that holds the core, or SCOPES. */
 static int distance(const struct division *division, int rank, int core)
 {
-    int nearest = CIRCLES;
+    int nearest = SCOPES;
 
     for (int i = 0; i < division->claim_count; i++) {
         const struct claim *claim = &division->claims[i];
-        for (int circle = 0; claim->rank == rank && circle < nearest; circle++) {
-            if (hwloc_bitmap_intersects(claim->circles[circle], division->cores[core].cpus))
-                nearest = circle;
+        for (int scope = 0; claim->rank == rank && scope < nearest; scope++) {
+            if (hwloc_bitmap_intersects(claim->scopes[scope], division->cores[core].cpus))
+                nearest = scope;
         }
     }
     return nearest;
@@ -115,8 +115,8 @@ static int best_to_take(const struct owners *owners, int rank, int keep)
         int owner = owners->owner[core];
         if (owner == rank || (owner != NOBODY && owners->held[owner] <= keep))
             continue;
-        long loss = owner == NOBODY ? 0 : CIRCLES + 1 - distance(division, owner, core);
-        long cost = distance(division, rank, core) * (CIRCLES + 2L) + loss;
+        long loss = owner == NOBODY ? 0 : SCOPES + 1 - distance(division, owner, core);
+        long cost = distance(division, rank, core) * (SCOPES + 2L) + loss;
         cost = cost * (division->core_count + 1L) - (owner == NOBODY ? 0 : owners->held[owner]);
         if (best == NOBODY || cost < best_cost) {
             best = core;
@@ -147,8 +147,8 @@ static void divide_disjointly(struct owners *owners)
         split_evenly(owners, NULL, ranks);
         return;
     }
-    for (int circle = 0; circle < (division->near_only ? 1 : CIRCLES); circle++)
-        share_circle(owners, circle);
+    for (int scope = 0; scope < (division->near_only ? 1 : SCOPES); scope++)
+        share_scope(owners, scope);
     /* A rank with nothing close by loses nothing by taking a whole share of the free cores. */
     int stranded = 0;
     int unowned = cores;
@@ -201,7 +201,7 @@ static int poorest_neighbour(const struct division *division, int core,
     int poorest = NOBODY;
 
     for (int rank = 0; rank < division->ranks; rank++) {
-        if (distance(division, rank, core) == CIRCLE_NEAR &&
+        if (distance(division, rank, core) == SCOPE_NEAR &&
             (poorest == NOBODY ||
              hwloc_bitmap_weight(cpus_by_rank[rank]) < hwloc_bitmap_weight(cpus_by_rank[poorest])))
             poorest = rank;

@@ -9,7 +9,7 @@
 /* A rank's wish to be near one GPU. A rank may have several claims, or none. */
 struct claim {
     int rank;
-    hwloc_const_cpuset_t circles[CIRCLES];
+    hwloc_const_cpuset_t scopes[SCOPES];
 };
 
 struct division {

@@ -49,11 +49,12 @@ static bool same_list(const struct node *node, int a, int b)
     return same;
 }
 
-static int find_twin(const struct node *node, int local)
+static int find_first_alike(const struct node *node, int local)
 {
     int other = 0;
 
-    while (other < local && (node->ranks[other].twin != other || !same_list(node, local, other)))
+    while (other < local &&
+           (node->ranks[other].first_alike != other || !same_list(node, local, other)))
         other++;
     return other;
 }
@@ -75,7 +76,7 @@ static int choose_block(struct node *node, int local, struct error *err)
     if (!available)
         return 0;
     for (int other = 0; other < node->count; other++) {
-        bool shares = other != local && node->ranks[other].twin == rank->twin;
+        bool shares = other != local && node->ranks[other].first_alike == rank->first_alike;
         sharers += shares;
         before += shares && other < local;
     }
@@ -133,7 +134,7 @@ static int join_lists(struct node *node, struct error *err)
     node->shared = claims > node->driven_count;
     for (int local = 0; local < node->count; local++) {
         const struct rank_devices *rank = &node->ranks[local];
-        for (int i = 0; rank->twin == local && i < rank->visible.count; i++) {
+        for (int i = 0; rank->first_alike == local && i < rank->visible.count; i++) {
             node->mig |= visible_is_mig(&rank->visible.items[i]);
             if (find_or_add(node, local, &rank->visible.items[i], err) < 0)
                 return -1;
@@ -165,7 +166,7 @@ static bool can_join(const struct node *node)
     return !node->isolated && !node->options->bind_only;
 }
 
-static void show(const struct node *node, struct rank_devices *rank)
+static void set_visible_list(const struct node *node, struct rank_devices *rank)
 {
     const struct visible *given = &rank->visible;
     struct text as_given = {0};
@@ -310,7 +311,7 @@ int devices_assign(const struct place_request *request, const struct task *tasks
     if (node.options->visible == VISIBLE_NONE)
         return 0;
     for (int local = 0; local < count; local++)
-        ranks[local].twin = find_twin(&node, local);
+        ranks[local].first_alike = find_first_alike(&node, local);
     for (int local = 0; local < count; local++) {
         if (choose_block(&node, local, err) < 0)
             return -1;
@@ -318,7 +319,7 @@ int devices_assign(const struct place_request *request, const struct task *tasks
     if (join_lists(&node, err) < 0)
         return -1;
     for (int local = 0; local < count; local++)
-        show(&node, &ranks[local]);
+        set_visible_list(&node, &ranks[local]);
     if (node.options->bind_only)
         return 0;
     warn_of_wrong_devices(&node);

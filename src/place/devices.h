@@ -9,7 +9,7 @@
 
 struct rank_devices {
     struct visible visible; /* in: what its task was given */
-    int twin;               /* the first local rank that was given the same list */
+    int first_alike;        /* the first local rank that was given the same list */
     int first;              /* it drives count entries of visible, from first on, wrapping around */
     int count;
     int indexes[VISIBLE_MAX]; /* of those, for cudaSetDevice */

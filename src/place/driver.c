@@ -15,7 +15,7 @@ enum { DRIVER_FILE_MAX = 1 << 16, VALUE_MAX = UUID_MAX };
 
 struct inventory {
     struct machine *machine;
-    bool whole_truth;
+    bool authoritative;
     bool overflowed;
     bool listed[GPUS_MAX];
     bool answered[VENDORS]; /* the driver lists some GPU of the machine */
@@ -60,12 +60,12 @@ static struct gpu *add_gpu(struct inventory *inventory, const char *pci, enum ve
     struct machine *machine = inventory->machine;
     struct gpu *gpu = machine_find_gpu(machine, pci);
 
-    if (!gpu && inventory->whole_truth && machine->gpu_count < GPUS_MAX) {
+    if (!gpu && inventory->authoritative && machine->gpu_count < GPUS_MAX) {
         gpu = &machine->gpus[machine->gpu_count++];
         *gpu = (struct gpu){.vendor = vendor, .minor = -1, .runtime_order = -1};
         (void)format_into(gpu->pci, sizeof(gpu->pci), "%s", pci);
     }
-    inventory->overflowed |= !gpu && inventory->whole_truth;
+    inventory->overflowed |= !gpu && inventory->authoritative;
     if (gpu)
         inventory->listed[gpu - machine->gpus] = inventory->answered[vendor] = true;
     return gpu;
@@ -149,9 +149,9 @@ json_t *driver_list_amd_gpus(const char *root)
 }
 
 int driver_describe_gpus(struct machine *machine, const char *root, const json_t *tasks,
-                         bool whole_truth, struct error *err)
+                         bool authoritative, struct error *err)
 {
-    struct inventory inventory = {.machine = machine, .whole_truth = whole_truth};
+    struct inventory inventory = {.machine = machine, .authoritative = authoritative};
     int kept = 0;
 
     read_each(root, "/proc/driver/nvidia/gpus/*/information", read_nvidia, &inventory);
@@ -162,7 +162,7 @@ int driver_describe_gpus(struct machine *machine, const char *root, const json_t
     }
     /* A runtime does not count a GPU that its driver withholds, whatever a topology file says. */
     for (int i = 0; i < machine->gpu_count; i++) {
-        if (inventory.listed[i] || !(whole_truth || inventory.answered[machine->gpus[i].vendor]))
+        if (inventory.listed[i] || !(authoritative || inventory.answered[machine->gpus[i].vendor]))
             machine->gpus[kept++] = machine->gpus[i];
     }
     machine->gpu_count = kept;

@@ -15,11 +15,11 @@
 json_t *driver_list_amd_gpus(const char *root);
 /*
  * Gives the machine's GPUs their UUIDs, minors and order. tasks are their descriptions, each with
- * such a list as amd_gpus. With whole_truth the drivers also decide which GPUs exist, as they do
+ * such a list as amd_gpus. If authoritative, the drivers also decide which GPUs exist, as they do
  * for CUDA and HIP.
  */
 int driver_describe_gpus(struct machine *machine, const char *root, const json_t *tasks,
-                         bool whole_truth, struct error *err);
+                         bool authoritative, struct error *err);
 /*
  * Adds the GPU device files that this task may open, as " nvidia0 renderD128 nvidia-cap21 ". The
  * last kind is for MIG instances.

@@ -99,7 +99,7 @@ static void add_table(struct text *output, const json_t *const *rows, int count)
 }
 
 /* Nodes whose tables are the same. */
-struct fold {
+struct group {
     struct text table;
     int first_row; /* of its first node */
     int row_count;
@@ -107,65 +107,66 @@ struct fold {
     struct text hosts;
 };
 
-static void add_host(struct fold *fold, const json_t *const *rows, int count)
+static void add_host(struct group *group, const json_t *const *rows, int count)
 {
-    if (fold->nodes++ >= HOSTS_NAMED_MAX)
+    if (group->nodes++ >= HOSTS_NAMED_MAX)
         return;
     int *ranks = allocate((size_t)count, sizeof(*ranks));
     for (int i = 0; i < count; i++)
         ranks[i] = int_in(rows[i], "rank");
-    text_add(&fold->hosts, "%s%s (rank%s ", fold->nodes > 1 ? ", " : "", text_in(rows[0], "host"),
+    text_add(&group->hosts, "%s%s (rank%s ", group->nodes > 1 ? ", " : "", text_in(rows[0], "host"),
              plural(count));
-    text_add_ranges(&fold->hosts, ranks, count);
-    text_add(&fold->hosts, ")");
+    text_add_ranges(&group->hosts, ranks, count);
+    text_add(&group->hosts, ")");
     free(ranks);
 }
 
-/* rows are sorted by node. Gives the number of folds. */
-static int fold_nodes(const json_t *const *rows, int count, struct fold *folds)
+/* rows are sorted by node. Gives the number of groups. */
+static int group_nodes(const json_t *const *rows, int count, struct group *groups)
 {
-    int fold_count = 0;
+    int group_count = 0;
 
     for (int first = 0, end = 0; first < count; first = end) {
         struct text table = {0};
-        struct fold *fold = folds;
+        struct group *group = groups;
         while (end < count && int_in(rows[end], "node_rank") == int_in(rows[first], "node_rank"))
             end++;
         add_table(&table, rows + first, end - first);
-        while (fold < folds + fold_count && strcmp(text_view(&fold->table), text_view(&table)) != 0)
-            fold++;
-        if (fold == folds + fold_count)
-            folds[fold_count++] =
-                (struct fold){.table = table, .first_row = first, .row_count = end - first};
+        while (group < groups + group_count &&
+               strcmp(text_view(&group->table), text_view(&table)) != 0)
+            group++;
+        if (group == groups + group_count)
+            groups[group_count++] =
+                (struct group){.table = table, .first_row = first, .row_count = end - first};
         else
             text_free(&table);
-        add_host(fold, rows + first, end - first);
+        add_host(group, rows + first, end - first);
     }
-    return fold_count;
+    return group_count;
 }
 
-static void render_folded(int format, const json_t *const *rows, int count, struct text *output)
+static void render_groups(int format, const json_t *const *rows, int count, struct text *output)
 {
-    struct fold *folds = allocate((size_t)count, sizeof(*folds));
-    int fold_count = fold_nodes(rows, count, folds);
+    struct group *groups = allocate((size_t)count, sizeof(*groups));
+    int group_count = group_nodes(rows, count, groups);
     struct picture picture = {0};
 
-    for (int i = 0; i < fold_count; i++) {
-        struct fold *fold = &folds[i];
-        if (fold->nodes > HOSTS_NAMED_MAX)
-            text_add(&fold->hosts, " and %d more", fold->nodes - HOSTS_NAMED_MAX);
+    for (int i = 0; i < group_count; i++) {
+        struct group *group = &groups[i];
+        if (group->nodes > HOSTS_NAMED_MAX)
+            text_add(&group->hosts, " and %d more", group->nodes - HOSTS_NAMED_MAX);
         if (format == EXPLAIN_SVG)
-            svg_add_node(&picture, text_view(&fold->hosts), rows + fold->first_row,
-                         fold->row_count);
+            svg_add_node(&picture, text_view(&group->hosts), rows + group->first_row,
+                         group->row_count);
         else
-            text_add(output, "%s%d node%s: %s\n%s", i ? "\n" : "", fold->nodes, plural(fold->nodes),
-                     text_view(&fold->hosts), text_view(&fold->table));
-        text_free(&fold->table);
-        text_free(&fold->hosts);
+            text_add(output, "%s%d node%s: %s\n%s", i ? "\n" : "", group->nodes,
+                     plural(group->nodes), text_view(&group->hosts), text_view(&group->table));
+        text_free(&group->table);
+        text_free(&group->hosts);
     }
     if (format == EXPLAIN_SVG)
         svg_finish(&picture, output);
-    free(folds);
+    free(groups);
 }
 
 static void render_json(const json_t *const *rows, int count, const struct strlist *warnings,
@@ -204,7 +205,7 @@ void explain_render(int format, const json_t *rows, const struct strlist *warnin
         sorted[i] = json_array_get(rows, i);
     qsort_r(sorted, count, sizeof(const json_t *), compare_rows, &by_node);
     if (by_node)
-        render_folded(format, sorted, (int)count, output);
+        render_groups(format, sorted, (int)count, output);
     else
         render_json(sorted, (int)count, warnings, output);
     free(sorted);

@@ -95,7 +95,7 @@ static void locate(const struct machine *machine, struct gpu *gpu)
     int nodes_near = 0;
     int nodes = 0;
 
-    gpu->circles[CIRCLE_NEAR] = gpu->circles[CIRCLE_NUMA] = near->cpuset;
+    gpu->scopes[SCOPE_NEAR] = gpu->scopes[SCOPE_NUMA] = near->cpuset;
     for (hwloc_obj_t node = NULL; (node = next_of(machine, HWLOC_OBJ_NUMANODE, node));) {
         if (!is_ordinary(machine, node))
             continue;
@@ -104,9 +104,9 @@ static void locate(const struct machine *machine, struct gpu *gpu)
             continue;
         nodes_near++;
         if (hwloc_bitmap_isincluded(near->cpuset, node->cpuset))
-            gpu->circles[CIRCLE_NUMA] = node->cpuset;
+            gpu->scopes[SCOPE_NUMA] = node->cpuset;
     }
-    gpu->circles[CIRCLE_PACKAGE] = package ? package->cpuset : gpu->circles[CIRCLE_NUMA];
+    gpu->scopes[SCOPE_PACKAGE] = package ? package->cpuset : gpu->scopes[SCOPE_NUMA];
     /* A device whose firmware names no node hangs on the whole machine. */
     gpu->located = near->parent || nodes < 2 || nodes_near < nodes;
 }

@@ -12,7 +12,7 @@ enum { GPUS_MAX = 256, NICS_MAX = 256, PCI_NAME_MAX = 24, UUID_MAX = 64 };
 enum vendor { VENDOR_NVIDIA, VENDOR_AMD, VENDORS };
 
 /* Ever wider sets of CPUs around a GPU. */
-enum circle { CIRCLE_NEAR, CIRCLE_NUMA, CIRCLE_PACKAGE, CIRCLES };
+enum scope { SCOPE_NEAR, SCOPE_NUMA, SCOPE_PACKAGE, SCOPES };
 
 struct core {
     hwloc_const_cpuset_t cpus;
@@ -27,8 +27,8 @@ struct gpu {
     int minor;          /* of /dev/nvidiaN or /dev/dri/renderDN; -1 if unknown */
     int runtime_order;  /* AMD's runtime does not count in PCI order; -1 if unknown */
     hwloc_obj_t device; /* NULL if only the driver lists it */
-    bool located;       /* circles is valid */
-    hwloc_const_cpuset_t circles[CIRCLES];
+    bool located;       /* scopes is valid */
+    hwloc_const_cpuset_t scopes[SCOPES];
 };
 
 struct nic {

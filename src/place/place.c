@@ -36,7 +36,7 @@ int place_count_gpus(const struct place_request *request, struct error *err)
     json_t *description = place_describe_task(request->env, false, err);
     json_t *tasks = description ? json_pack("[o]", description) : NULL;
     struct machine *machine = tasks ? load_for(request, tasks, err) : NULL;
-    struct strlist told_later = {0};
+    struct strlist reported_later = {0};
     struct visible visible;
     struct task task;
     int result = machine ? task_unpack(description, &task, err) : -1;
@@ -44,9 +44,10 @@ int place_count_gpus(const struct place_request *request, struct error *err)
     if (result == 0) {
         if (request->offline)
             task.device_files = NULL;
-        result = visible_read(machine, &task, &visible, &told_later, err) < 0 ? -1 : visible.count;
+        result =
+            visible_read(machine, &task, &visible, &reported_later, err) < 0 ? -1 : visible.count;
     }
-    strlist_free(&told_later);
+    strlist_free(&reported_later);
     json_decref(tasks);
     machine_free(machine);
     return result;

@@ -154,7 +154,7 @@ static void list_claims(struct plan *plan)
             if (entry->gpu && entry->gpu->located) {
                 struct claim *claim = &plan->claims[plan->claim_count++];
                 claim->rank = rank;
-                memcpy(claim->circles, entry->gpu->circles, sizeof(claim->circles));
+                memcpy(claim->scopes, entry->gpu->scopes, sizeof(claim->scopes));
                 continue;
             }
             if (plan->options->bind != BIND_NONE && !plan->request->per_node)
@@ -186,7 +186,7 @@ static bool is_near_own_gpu(const struct plan *plan, int rank, const struct core
     for (int i = 0; i < plan->claim_count; i++) {
         if (plan->claims[i].rank != rank)
             continue;
-        if (hwloc_bitmap_intersects(plan->claims[i].circles[CIRCLE_NEAR], core->cpus))
+        if (hwloc_bitmap_intersects(plan->claims[i].scopes[SCOPE_NEAR], core->cpus))
             return true;
         has_claim = true;
     }
@@ -257,7 +257,7 @@ static void warn_of_poor_cores(struct plan *plan)
     for (int rank = 0; rank < plan->ranks; rank++)
         one_core |= plan->devices[rank].count && count_cores(plan, plan->cpus[rank]) == 1;
     for (int i = 0; i < plan->claim_count; i++)
-        stranded |= !hwloc_bitmap_intersects(plan->claims[i].circles[CIRCLE_NUMA], plan->pool);
+        stranded |= !hwloc_bitmap_intersects(plan->claims[i].scopes[SCOPE_NUMA], plan->pool);
     if (plan->pool_core_count < plan->ranks)
         strlist_add(&plan->warnings,
                     "%d ranks share %d core%s; ask for more with --cpus-per-task, or start fewer "

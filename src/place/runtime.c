@@ -9,26 +9,17 @@
 #include "util/library.h"
 #include "util/text.h"
 
-#if HAVE_CUDA_RUNTIME
-#include <cuda_runtime_api.h>
-#include <dlfcn.h>
-#endif
-
 int place_print_first_gpu(char *const *libraries)
 {
-#if HAVE_CUDA_RUNTIME
-    __typeof__(cudaDeviceGetPCIBusId) *get_pci;
+    int (*get_pci)(char *address, int size, int device);
     char pci[PCI_NAME_MAX] = "";
 
-    for (; *libraries; libraries++) {
+    for (; HAVE_CUDA_RUNTIME && *libraries; libraries++) {
         void *library = dlopen(*libraries, RTLD_LAZY | RTLD_LOCAL);
         if (library && library_find_call(library, "cudaDeviceGetPCIBusId", &get_pci) &&
-            get_pci(pci, sizeof(pci) - 1, 0) == cudaSuccess)
+            get_pci(pci, sizeof(pci) - 1, 0) == 0)
             return printf("%s\n", pci) < 0 || fflush(stdout) != 0 ? -1 : 0;
     }
-#else
-    (void)libraries;
-#endif
     return -1;
 }
 

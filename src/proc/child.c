@@ -17,8 +17,8 @@
 enum { EXEC_TIMEOUT = SECOND };
 
 /* Runs between fork and exec in a process with threads: async-signal-safe calls only. */
-static void become(const struct program *program, const int fds[3],
-                   const struct inherited *inherited, pid_t parent)
+static void exec_program(const struct program *program, const int fds[3],
+                         const struct inherited *inherited, pid_t parent)
 {
     char *const no_variables[] = {NULL};
 
@@ -40,7 +40,7 @@ pid_t child_start(const struct program *program, const int fds[3],
     pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
 
     if (pid == 0) {
-        become(program, fds, inherited, parent);
+        exec_program(program, fds, inherited, parent);
         cause = errno;
         (void)!write(ends[1], &cause, sizeof(cause));
         _exit(STATUS_CANNOT_RUN);

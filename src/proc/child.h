@@ -28,8 +28,7 @@ int child_explain_exec(const char *path, int cause, struct error *err);
 int child_exit_code(int wait_status);
 /* Adds "exited with status 3" or "was killed by signal 9 (SIGKILL)". */
 void child_describe_end(int wait_status, struct text *text);
-/* Adds "is stopped" or "is in disk sleep", if that holds of the engine or one of its descendants.
- */
+/* Adds "is stopped" or "is in disk sleep", if the engine or a descendant is. */
 void child_describe_condition(pid_t engine, struct text *text);
 
 #endif

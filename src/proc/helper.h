@@ -1,5 +1,4 @@
-/* Asks a question of a short-lived copy of rankup, which may load libraries that the shim must not.
- */
+/* Asks a short-lived copy of rankup, which may load libraries that a rank must not. */
 #ifndef RANKUP_PROC_HELPER_H
 #define RANKUP_PROC_HELPER_H
 

@@ -87,7 +87,8 @@ int inherited_plug_room(const struct inherited *inherited, struct error *err)
     return 0;
 }
 
-bool inherited_signal_is_fatal(const struct inherited *inherited, int signal_number)
+/* Whether the signal would have ended the process: it was neither blocked nor ignored. */
+static bool is_fatal(const struct inherited *inherited, int signal_number)
 {
     struct sigaction action;
 
@@ -101,7 +102,7 @@ void inherited_list_ending(const struct inherited *inherited, sigset_t *ending)
 
     sigemptyset(ending);
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        if (inherited_signal_is_fatal(inherited, numbers[i]))
+        if (is_fatal(inherited, numbers[i]))
             sigaddset(ending, numbers[i]);
     }
 }

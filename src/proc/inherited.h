@@ -26,8 +26,7 @@ struct inherited {
     int moved_count;
 };
 
-/* Call it first. Until exec, it plugs a closed stdin, stdout or stderr, and allows more open files.
- */
+/* Call it first. Until exec, it plugs a closed stdin, stdout or stderr, and raises ulimit -n. */
 int inherited_capture(struct inherited *inherited, struct error *err);
 /* Fails if the process cannot have a socket for each of these ranks. */
 int inherited_check_files(const struct inherited *inherited, int ranks, struct error *err);
@@ -41,8 +40,6 @@ int inherited_plug_room(const struct inherited *inherited, struct error *err);
 void inherited_list_ending(const struct inherited *inherited, sigset_t *ending);
 /* One of those that is being held back, or 0. */
 int inherited_pending_end(const struct inherited *inherited);
-/* Whether the signal would have ended the process: it was neither blocked nor ignored. */
-bool inherited_signal_is_fatal(const struct inherited *inherited, int signal_number);
 /* Call it just before exec. Async-signal-safe; -1 with errno. */
 int inherited_restore(const struct inherited *inherited);
 

@@ -15,12 +15,12 @@
 
 enum {
     SENDER_TIMEOUT = SECOND / 4,
-    SIGNAL_PROBE_TIMEOUT = 5 * SECOND,
+    PROBE_TIMEOUT = 5 * SECOND,
     PASSED_ON_MARK = 0x72616e6b,
     OPTIONS_MAX = 1 << 20,
 };
 
-/* So that `pkill -f` finds a signal probe when it finds the engine, and not with rankup alone. */
+/* So that `pkill -f` finds a probe when it finds the engine, and not with rankup alone. */
 static void show_only(const char *command)
 {
     char *name = program_invocation_name;
@@ -31,7 +31,7 @@ static void show_only(const char *command)
 }
 
 /* Runs after a bare clone of a process with threads: system calls only. */
-static void serve_as_signal_probe(int socket, pid_t parent)
+static void serve_as_probe(int socket, pid_t parent)
 {
     unsigned char number;
 
@@ -52,8 +52,8 @@ static void serve_as_signal_probe(int socket, pid_t parent)
     }
 }
 
-static int start_signal_probe(struct signal_relay *signal_relay, int which, const char *command,
-                              struct error *err)
+static int start_probe(struct signal_relay *relay, int which, const char *command,
+                       struct error *err)
 {
     pid_t parent = getpid();
     int pair[2] = {-1, -1};
@@ -64,11 +64,11 @@ static int start_signal_probe(struct signal_relay *signal_relay, int which, cons
 
     if (pid == 0) {
         show_only(command);
-        serve_as_signal_probe(pair[1], parent);
+        serve_as_probe(pair[1], parent);
         _exit(0);
     }
-    signal_relay->probes[which].pid = pid > 0 ? (pid_t)pid : 0;
-    signal_relay->probes[which].socket = pair[0];
+    relay->probes[which].pid = pid > 0 ? (pid_t)pid : 0;
+    relay->probes[which].socket = pair[0];
     int result = pid < 0 || (which == SIGNAL_PROBE_OUTSIDE && setpgid((pid_t)pid, 0) < 0)
                      ? fail(err, "cannot fork: %s; check ulimit -u", strerror(errno))
                      : 0;
@@ -76,7 +76,7 @@ static int start_signal_probe(struct signal_relay *signal_relay, int which, cons
     return result;
 }
 
-int signal_relay_open(struct signal_relay *signal_relay, const struct inherited *inherited,
+int signal_relay_open(struct signal_relay *relay, const struct inherited *inherited,
                       struct error *err)
 {
     /* Faults of this process's own, and the job control that must stop it with its children. */
@@ -84,90 +84,89 @@ int signal_relay_open(struct signal_relay *signal_relay, const struct inherited 
                                      SIGSYS,  SIGTSTP, SIGTTIN, SIGTTOU};
     sigset_t taken;
 
-    *signal_relay = SIGNAL_RELAY_CLOSED;
+    *relay = SIGNAL_RELAY_CLOSED;
     for (int number = 0; number < NSIG; number++)
-        signal_relay->due[number] = NEVER;
-    sigemptyset(&signal_relay->early);
-    inherited_list_ending(inherited, &signal_relay->ending);
+        relay->due[number] = NEVER;
+    sigemptyset(&relay->early);
+    inherited_list_ending(inherited, &relay->ending);
     sigfillset(&taken);
     for (size_t i = 0; i < COUNT_OF(left_alone); i++)
         sigdelset(&taken, left_alone[i]);
     if (signal(SIGCHLD, SIG_DFL) == SIG_ERR || sigprocmask(SIG_BLOCK, &taken, NULL) < 0 ||
         prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
-        (signal_relay->fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+        (relay->fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         return fail(err, "cannot take over the signals: %s", strerror(errno));
-    if (start_signal_probe(signal_relay, SIGNAL_PROBE_IN_GROUP, inherited->command, err) < 0)
+    if (start_probe(relay, SIGNAL_PROBE_IN_GROUP, inherited->command, err) < 0)
         return -1;
-    return start_signal_probe(signal_relay, SIGNAL_PROBE_OUTSIDE, inherited->command, err);
+    return start_probe(relay, SIGNAL_PROBE_OUTSIDE, inherited->command, err);
 }
 
-bool signal_relay_note_child(struct signal_relay *signal_relay)
+bool signal_relay_note_child(struct signal_relay *relay)
 {
     bool ending = false;
 
-    (void)sigpending(&signal_relay->early);
+    (void)sigpending(&relay->early);
     for (int number = 1; number < NSIG; number++) {
-        if (signal_relay->due[number] != NEVER)
-            sigaddset(&signal_relay->early, number);
-        ending |= sigismember(&signal_relay->early, number) == 1 &&
-                  signal_relay_is_ending(signal_relay, number);
+        if (relay->due[number] != NEVER)
+            sigaddset(&relay->early, number);
+        ending |= sigismember(&relay->early, number) == 1 && signal_relay_is_ending(relay, number);
     }
     return ending;
 }
 
-bool signal_relay_read(struct signal_relay *signal_relay, struct signalfd_siginfo *info)
+bool signal_relay_read(struct signal_relay *relay, struct signalfd_siginfo *info)
 {
-    if (read(signal_relay->fd, info, sizeof(*info)) != sizeof(*info))
+    if (read(relay->fd, info, sizeof(*info)) != sizeof(*info))
         return false;
     int number = (int)info->ssi_signo;
     bool passed_on = info->ssi_code == SI_QUEUE && info->ssi_int == PASSED_ON_MARK;
     /* The last two tell of this process's own writes. */
     if (number != SIGCHLD && number != SIGCONT && number != SIGPIPE && number != SIGXFSZ)
-        signal_relay->due[number] =
-            earlier(signal_relay->due[number], clock_now() + (passed_on ? 0 : SENDER_TIMEOUT));
+        relay->due[number] =
+            earlier(relay->due[number], clock_now() + (passed_on ? 0 : SENDER_TIMEOUT));
     return true;
 }
 
-bool signal_relay_is_ending(const struct signal_relay *signal_relay, int number)
+bool signal_relay_is_ending(const struct signal_relay *relay, int number)
 {
-    return sigismember(&signal_relay->ending, number) == 1;
+    return sigismember(&relay->ending, number) == 1;
 }
 
-int64_t signal_relay_next_due(const struct signal_relay *signal_relay)
+int64_t signal_relay_next_due(const struct signal_relay *relay)
 {
     int64_t next = NEVER;
 
     for (int number = 1; number < NSIG; number++)
-        next = earlier(next, signal_relay->due[number]);
+        next = earlier(next, relay->due[number]);
     return next;
 }
 
-/* Without a signal probe, a signal had better come twice than never. */
+/* Without a probe, a signal had better come twice than never. */
 static bool has_seen(int *probe, int number)
 {
     unsigned char byte = (unsigned char)number;
     struct error ignored;
 
     if (*probe >= 0 && send(*probe, &byte, 1, MSG_NOSIGNAL) == 1 &&
-        poll_one(*probe, POLLIN, clock_now() + SIGNAL_PROBE_TIMEOUT, &ignored) > 0 &&
+        poll_one(*probe, POLLIN, clock_now() + PROBE_TIMEOUT, &ignored) > 0 &&
         read(*probe, &byte, 1) == 1)
         return byte;
     fd_close(probe);
     return false;
 }
 
-int signal_relay_take_due(struct signal_relay *signal_relay, pid_t child, bool *missed)
+int signal_relay_take_due(struct signal_relay *relay, pid_t child, bool *missed)
 {
     for (int number = 1; number < NSIG; number++) {
-        if (signal_relay->due[number] > clock_now())
+        if (relay->due[number] > clock_now())
             continue;
-        signal_relay->due[number] = NEVER;
+        relay->due[number] = NEVER;
         /* Both are asked, since asking clears the signal. */
-        bool in_group = has_seen(&signal_relay->probes[SIGNAL_PROBE_IN_GROUP].socket, number);
-        bool outside = has_seen(&signal_relay->probes[SIGNAL_PROBE_OUTSIDE].socket, number);
+        bool in_group = has_seen(&relay->probes[SIGNAL_PROBE_IN_GROUP].socket, number);
+        bool outside = has_seen(&relay->probes[SIGNAL_PROBE_OUTSIDE].socket, number);
         *missed = !(getpgid(child) == getpgrp() ? in_group : outside) ||
-                  sigismember(&signal_relay->early, number) == 1;
-        sigdelset(&signal_relay->early, number);
+                  sigismember(&relay->early, number) == 1;
+        sigdelset(&relay->early, number);
         return number;
     }
     return 0;
@@ -179,27 +178,27 @@ void signal_relay_pass_on(pid_t child, int number)
     (void)sigqueue(child, number, (union sigval){.sival_int = PASSED_ON_MARK});
 }
 
-void signal_relay_signal_descendants(const struct signal_relay *signal_relay, int number)
+void signal_relay_signal_descendants(const struct signal_relay *relay, int number)
 {
     int count = 0;
     struct process *all = process_list_descendants(&count);
 
     for (int i = 0; i < count; i++) {
-        if (all[i].pid != signal_relay->probes[SIGNAL_PROBE_IN_GROUP].pid &&
-            all[i].pid != signal_relay->probes[SIGNAL_PROBE_OUTSIDE].pid)
+        if (all[i].pid != relay->probes[SIGNAL_PROBE_IN_GROUP].pid &&
+            all[i].pid != relay->probes[SIGNAL_PROBE_OUTSIDE].pid)
             (void)kill(all[i].pid, number);
     }
     free(all);
 }
 
-void signal_relay_close(struct signal_relay *signal_relay)
+void signal_relay_close(struct signal_relay *relay)
 {
     for (int which = 0; which < SIGNAL_PROBES; which++) {
-        pid_t pid = signal_relay->probes[which].pid;
+        pid_t pid = relay->probes[which].pid;
         if (pid > 0 && kill(pid, SIGKILL) == 0)
             (void)waitpid(pid, NULL, __WALL);
-        fd_close(&signal_relay->probes[which].socket);
+        fd_close(&relay->probes[which].socket);
     }
-    fd_close(&signal_relay->fd);
-    *signal_relay = SIGNAL_RELAY_CLOSED;
+    fd_close(&relay->fd);
+    *relay = SIGNAL_RELAY_CLOSED;
 }

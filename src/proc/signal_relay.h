@@ -2,9 +2,8 @@
  * Takes a parent's signals, and tells which of them its children have not had too.
  *
  * Slurm signals a task's pid, its process group or all its descendants, and a signal does not say
- * which. So two idle children with all signals blocked serve as signal probes, one in the process
- * group and one outside it. What is pending in a signal probe has reached the real children as
- * well.
+ * which. So two idle children with all signals blocked serve as probes, one in the process group
+ * and one outside it. What is pending in a probe has reached the real children as well.
  */
 #ifndef RANKUP_PROC_SIGNAL_RELAY_H
 #define RANKUP_PROC_SIGNAL_RELAY_H
@@ -28,7 +27,7 @@ struct signal_relay {
         int socket;
     } probes[SIGNAL_PROBES];
     int64_t due[NSIG]; /* when a signal's sender has had the time to reach the children */
-    sigset_t early;    /* came before the newest child, which the signal probes cannot know */
+    sigset_t early;    /* came before the newest child, which the probes cannot know */
 };
 
 #define SIGNAL_RELAY_CLOSED                                                                        \
@@ -36,26 +35,26 @@ struct signal_relay {
 
 /*
  * Call it on the main thread, while no other takes signals. The process becomes a subreaper, so it
- * stays the ancestor of whatever its children leave behind. waitpid does not see the signal probes.
+ * stays the ancestor of whatever its children leave behind. waitpid does not see the probes.
  */
-int signal_relay_open(struct signal_relay *signal_relay, const struct inherited *inherited,
+int signal_relay_open(struct signal_relay *relay, const struct inherited *inherited,
                       struct error *err);
 /*
  * Call it as soon as a child has started, so that it is not taken to have had the signals that came
  * before. Gives whether one of those asks the job to end.
  */
-bool signal_relay_note_child(struct signal_relay *signal_relay);
+bool signal_relay_note_child(struct signal_relay *relay);
 /* Gives false if no signal is waiting. */
-bool signal_relay_read(struct signal_relay *signal_relay, struct signalfd_siginfo *info);
+bool signal_relay_read(struct signal_relay *relay, struct signalfd_siginfo *info);
 /* Whether the signal asks the job to end: INT, TERM, HUP or QUIT, unless it was ignored. */
-bool signal_relay_is_ending(const struct signal_relay *signal_relay, int number);
-int64_t signal_relay_next_due(const struct signal_relay *signal_relay);
+bool signal_relay_is_ending(const struct signal_relay *relay, int number);
+int64_t signal_relay_next_due(const struct signal_relay *relay);
 /* A signal that was read, if it is now known whether the child has missed it. Else 0. */
-int signal_relay_take_due(struct signal_relay *signal_relay, pid_t child, bool *missed);
-/* Signals a child that has a tap of its own, which then need not ask its signal probes. */
+int signal_relay_take_due(struct signal_relay *relay, pid_t child, bool *missed);
+/* Signals a child that has a relay of its own, which then need not ask its probes. */
 void signal_relay_pass_on(pid_t child, int number);
-/* Signals all descendants but the signal probes. */
-void signal_relay_signal_descendants(const struct signal_relay *signal_relay, int number);
-void signal_relay_close(struct signal_relay *signal_relay);
+/* Signals all descendants but the probes. */
+void signal_relay_signal_descendants(const struct signal_relay *relay, int number);
+void signal_relay_close(struct signal_relay *relay);
 
 #endif

@@ -14,24 +14,24 @@
 /* A verdict quotes a rank's stdout and stderr. */
 enum { MESSAGE_SIZE = 4 * ERROR_TEXT_MAX };
 
-static char speaker[320], speakers_host[256];
+static char prefix[320], own_host[256];
 static atomic_int real_stderr = STDERR_FILENO;
 static int capture = -1;
 static void (*other_sink)(const char *lines);
 
 void log_as(const char *host, long rank)
 {
-    if (host != speakers_host)
-        (void)format_into(speakers_host, sizeof(speakers_host), "%s", host);
+    if (host != own_host)
+        (void)format_into(own_host, sizeof(own_host), "%s", host);
     if (rank < 0)
-        (void)format_into(speaker, sizeof(speaker), "%s: ", host);
+        (void)format_into(prefix, sizeof(prefix), "%s: ", host);
     else
-        (void)format_into(speaker, sizeof(speaker), "%s rank %ld: ", host, rank);
+        (void)format_into(prefix, sizeof(prefix), "%s rank %ld: ", host, rank);
 }
 
 void log_as_host(void)
 {
-    log_as(speakers_host, -1);
+    log_as(own_host, -1);
 }
 
 void log_redirect(void (*sink)(const char *lines))
@@ -41,7 +41,7 @@ void log_redirect(void (*sink)(const char *lines))
 
 void log_without_memory(const char *printable)
 {
-    (void)dprintf(real_stderr, "rankup: %s%s\n", speaker, printable);
+    (void)dprintf(real_stderr, "rankup: %s%s\n", prefix, printable);
 }
 
 void log_message(const char *format, ...)
@@ -57,7 +57,7 @@ void log_message(const char *format, ...)
     copy_printable(printable, sizeof(printable), raw);
     for (const char *line = printable, *end; line; line = *end ? end + 1 : NULL) {
         end = strchrnul(line, '\n');
-        text_add(&lines, "rankup: %s%.*s\n", line == printable ? speaker : "", (int)(end - line),
+        text_add(&lines, "rankup: %s%.*s\n", line == printable ? prefix : "", (int)(end - line),
                  line);
     }
     /* If stderr fails, there is nowhere left to say so. */

@@ -8,9 +8,9 @@
 /* Starts a warning about a job that may be sound. It is printed as a note; --strict ignores it. */
 #define NOTE_PREFIX "note: "
 
-/* Names the speaker. Call it before any thread exists. A negative rank is left out. */
+/* Sets the HOST and N. Call it before any thread exists. A negative rank is left out. */
 void log_as(const char *host, long rank);
-/* For a process that speaks for more than its rank. */
+/* For a process that logs for more than its rank. */
 void log_as_host(void);
 /* Hands each message to sink, in place of stderr. */
 void log_redirect(void (*sink)(const char *lines));

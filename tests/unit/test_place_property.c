@@ -94,7 +94,7 @@ static void check_plan(const struct fixture *fixture, const struct machine *mach
         assert_true(hwloc_bitmap_isequal(taken, pool));
     /* No core next to a driven GPU lies idle. */
     for (int gpu = 0; gpu < fixture->gpus && gpu < count; gpu++) {
-        (void)hwloc_bitmap_and(cpus, machine->gpus[gpu].circles[CIRCLE_NEAR], pool);
+        (void)hwloc_bitmap_and(cpus, machine->gpus[gpu].scopes[SCOPE_NEAR], pool);
         assert_true(hwloc_bitmap_isincluded(cpus, taken));
     }
     hwloc_bitmap_free(taken);
