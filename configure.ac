@@ -21,6 +21,7 @@ AC_DEFUN([RANKUP_NEEDS], [
 RANKUP_NEEDS([PMIX], [pmix], [3.2], [libpmix-dev])
 RANKUP_NEEDS([HWLOC], [hwloc], [2.1], [libhwloc-dev])
 RANKUP_NEEDS([JANSSON], [jansson], [2.11], [libjansson-dev])
+RANKUP_NEEDS([LIBEVENT], [libevent_core], [2.1.8], [libevent-dev])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [unit_tests=yes], [unit_tests="no: cmocka is missing"])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$unit_tests" = yes])
 
@@ -80,6 +81,7 @@ rankup $PACKAGE_VERSION
   PMIx:            $PMIX_FOUND
   hwloc:           $HWLOC_FOUND
   jansson:         $JANSSON_FOUND
+  libevent:        $LIBEVENT_FOUND
   CUDA headers:    $cuda_found
   NCCL headers:    $nccl_found
   SPANK plugin:    $spank_found

@@ -8,7 +8,7 @@ COMMANDS+=("deb                    build Debian packages for this machine, in bu
 SUITES+=(plugin shipping debian13)
 
 readonly DEB_PACKAGES=(build-essential debhelper pkgconf libpmix-dev libhwloc-dev libjansson-dev
-    libslurm-dev libcmocka-dev)
+    libevent-dev libslurm-dev libcmocka-dev)
 readonly BUNDLE_TESTS=(--as-root bats --tap --timing --filter-tags '!prterun'
     "$ROOT/tests/shipping/bundle.bats")
 readonly ROOTS=$BUILD/roots IN_ROOT=$ROOT/tests/shipping/in-root
@@ -80,7 +80,8 @@ make_bundle() {
     [[ -z ${BUNDLE_MADE-} ]] || return 0
     BUNDLE_MADE=1
     need_packages patchelf jq
-    need_conda bundle 'libpmix 6.1.*' jansson 'sysroot_linux-64 2.28.*' 'libxml2-16 * hf2a90c1_*'
+    need_conda bundle 'libpmix 6.1.*' jansson libevent 'sysroot_linux-64 2.28.*' \
+        'libxml2-16 * hf2a90c1_*'
     make_tarball
     step "building build/bundle"
     rm -rf "$BUILD/bundle"

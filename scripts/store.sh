@@ -60,16 +60,16 @@ build_fuzzers() {
     # shellcheck disable=SC2016 # make expands it
     read -ra flags <<<"$(make -s -C "$BUILD/main" --eval='flags: ; @echo $(AM_CPPFLAGS)' flags)"
     flags+=(-I"$BUILD/main" -std=c11 -g -O1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
-    (cd "$ROOT/src" && printf '%s\0' {util,net,store,keeper,watch}/*.c) | while IFS= read -rd '' target; do
+    (cd "$ROOT/src" && printf '%s\0' {util,net,proc,proto,store,keeper,control,report,watcher}/*.c) | while IFS= read -rd '' target; do
         printf '%s\0' "$ROOT/src/$target" "-o$folder/objects/${target//\//-}.o"
     done | quietly xargs -0 -n 2 -P "$(nproc)" clang "${flags[@]}" -c
     quietly ar rcs "$folder/objects/all.a" "$folder"/objects/*.o
     for target in "$ROOT"/tests/fuzz/*.c; do
-        quietly clang "${flags[@]}" "$target" "$folder/objects/all.a" -ljansson \
+        quietly clang "${flags[@]}" "$target" "$folder/objects/all.a" -ljansson -levent_core \
             -o "$folder/$(basename "$target" .c)"
     done
     quietly clang "${flags[@]}" -fno-sanitize=fuzzer "$ROOT/tests/store/serve.c" "$folder/objects/all.a" \
-        -o "$folder/serve"
+        -levent_core -o "$folder/serve"
     touch "$folder/built"
 }
 

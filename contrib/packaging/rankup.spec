@@ -11,7 +11,8 @@ Release:        1%{?dist}
 Summary:        Start distributed GPU training on Slurm
 License:        Apache-2.0
 Source0:        rankup-%{version}.tar.gz
-BuildRequires:  gcc make pkgconfig(pmix) pkgconfig(hwloc) pkgconfig(jansson) slurm-devel
+BuildRequires:  gcc make pkgconfig(pmix) pkgconfig(hwloc) pkgconfig(jansson)
+BuildRequires:  pkgconfig(libevent_core) >= 2.1.8 slurm-devel
 
 %description
 In each task of a step, rankup reads its rank from PMIx, binds itself next to

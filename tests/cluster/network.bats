@@ -230,7 +230,7 @@ odd_one() {
     sed 's/EXCHANGE_VERSION/99/' "$ROOT/src/proto/contact.c" >contact.c
     # shellcheck disable=SC2046 # lists of flags
     cc -D_GNU_SOURCE -I"$ROOT/src" $(pkg-config --cflags pmix) -o other contact.c "$RANKUP_BUILD/src/cmd/main.o" \
-        "$RANKUP_BUILD/libprograms.a" $(pkg-config --libs pmix hwloc jansson) -pthread
+        "$RANKUP_BUILD/libprograms.a" $(pkg-config --libs pmix hwloc jansson libevent_core) -pthread
     odd_one 2 "exec ./other echo ran"
     assert_refused 125 "n3 rank 2: rankup on this node speaks exchange version 99, and that on n1 version"
 }

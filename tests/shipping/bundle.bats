@@ -29,7 +29,7 @@ CONTAINER=(unshare --mount sh -c 'for path in proc sys dev run; do mount --rbind
         LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu launch ldd "$file"
         assert_has "$output" "$BUNDLE/"
         assert_equal "$(grep -vE "=> $BUNDLE/|linux|lib(c|m|dl|pthread|rt|util)\.so" <<<"$output")" ""
-        assert_equal "$(grep -E 'pmix|hwloc|jansson' <<<"$output" | grep -vF "$BUNDLE/")" ""
+        assert_equal "$(grep -E 'pmix|hwloc|jansson|libevent' <<<"$output" | grep -vF "$BUNDLE/")" ""
     done
     assert_has "$(<"$BUNDLE/share/licenses/CONTENTS")" "libpmix 6."
 }
