@@ -1,9 +1,10 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -DCONF_PATH='"$(sysconfdir)/rankup.conf"' -I$(srcdir)/src \
-	$(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(CMOCKA_CFLAGS) $(NVIDIA_CPPFLAGS)
+	$(PMIX_CFLAGS) $(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(LIBEVENT_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(NVIDIA_CPPFLAGS)
 AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wpedantic -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -fstack-protector-strong $(WERROR)
 AM_LDFLAGS = -Wl,-z,relro -Wl,-z,now
-LDADD = libprograms.a $(PMIX_LIBS) $(HWLOC_LIBS) $(JANSSON_LIBS)
+LDADD = libprograms.a $(PMIX_LIBS) $(HWLOC_LIBS) $(JANSSON_LIBS) $(LIBEVENT_LIBS)
 ARFLAGS = cr
 
 bin_PROGRAMS = rankup
@@ -35,6 +36,7 @@ TESTS += tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
 	tests/unit/test_place_gpus tests/unit/test_place_nics \
 	tests/unit/test_place_property tests/unit/test_keeper tests/unit/test_watch
 TESTS += tests/unit/test_symptom tests/unit/test_task tests/unit/test_control_sim
+TESTS += tests/unit/test_keeper_process
 endif
 unit_libraries = $(LDADD) $(CMOCKA_LIBS)
 tests_unit_test_text_LDADD = $(unit_libraries)
@@ -43,6 +45,7 @@ tests_unit_test_launch_LDADD = $(unit_libraries)
 tests_unit_test_engine_LDADD = $(unit_libraries)
 tests_unit_test_net_LDADD = $(unit_libraries)
 tests_unit_test_keeper_LDADD = $(unit_libraries)
+tests_unit_test_keeper_process_LDADD = $(unit_libraries)
 tests_unit_test_watch_LDADD = $(unit_libraries)
 tests_unit_test_symptom_LDADD = $(unit_libraries)
 tests_unit_test_control_sim_LDADD = $(unit_libraries)

@@ -66,7 +66,8 @@ static int connect_all(struct job *job, struct channel *channels, const char *ro
     for (int node = 0; node < job->nodes; node++) {
         channels[node] = channel_on(port_connect("127.0.0.1", job->keeper.control_port, &job->err));
         if (channels[node].fd < 0 ||
-            send_message(job, &channels[node], auth_greeting(job->keeper.secret, role, node)) < 0)
+            send_message(job, &channels[node], handshake_greeting(job->keeper.secret, role, node)) <
+                0)
             return -1;
     }
     return await_all(job, channels, "secret", 0);
@@ -156,24 +157,24 @@ static struct message exit_of(enum blame blame, int code)
     return (struct message){MESSAGE_EXITED, .exit = {blame, code, .what = "was simulated to fail"}};
 }
 
-static int start(struct job *job, pid_t task_monitor)
+static int start(struct job *job, pid_t task)
 {
     struct process process;
 
-    if (!process_find(task_monitor, &process))
+    if (!process_find(task, &process))
         return fail(&job->err, "cannot find the stand-in for a task");
     const struct keeper_job keeper_job = {
         .info = {"node00000", "127.0.0.1", .secret = "", .job = "", .step = "", .array_job = "",
                  .array_task = "", .run_id = ""},
         .nodes = job->nodes,
         .ranks = job->nodes * PER_NODE,
-        .processes = json_pack("[[iI]]", task_monitor, (json_int_t)process.born),
+        .processes = json_pack("[[iI]]", task, (json_int_t)process.born),
         .routes = {{{.interface = "lo", .number = "127.0.0.1"}}, 1},
     };
     int configured = keeper_configure(&job->keeper, &keeper_job, clock_now() + TIMEOUT, &job->err);
     json_decref(keeper_job.processes);
-    if (configured < 0 || connect_all(job, job->rendezvous, "roll") < 0 ||
-        rendezvous_all(job, false) < 0 || connect_all(job, job->links, "link") < 0 ||
+    if (configured < 0 || connect_all(job, job->rendezvous, ROLE_RENDEZVOUS) < 0 ||
+        rendezvous_all(job, false) < 0 || connect_all(job, job->links, ROLE_LINK) < 0 ||
         rendezvous_all(job, true) < 0)
         return -1;
     return send_for_ranks(job, 0, job->nodes * PER_NODE,
@@ -217,20 +218,19 @@ static int finish(struct job *job)
     return await_orders(job, MESSAGE_DONE);
 }
 
-static int drive(struct job *job, pid_t task_monitor)
+static int drive(struct job *job, pid_t task)
 {
     int64_t begun = clock_now(), times[3];
     struct rusage keeper;
 
-    if (start(job, task_monitor) < 0)
+    if (start(job, task) < 0)
         return -1;
     int64_t started = clock_now();
     long start_bytes = job->bytes;
     if (fail_and_restart(job, times) < 0 || finish(job) < 0)
         return -1;
-    /* The keeper ends with its task monitor, and is this process's orphan. */
-    if (kill(task_monitor, SIGKILL) < 0 || waitpid(task_monitor, NULL, 0) < 0 ||
-        wait4(-1, NULL, 0, &keeper) < 0)
+    /* The keeper ends with its task, and is this process's orphan. */
+    if (kill(task, SIGKILL) < 0 || waitpid(task, NULL, 0) < 0 || wait4(-1, NULL, 0, &keeper) < 0)
         return fail(&job->err, "cannot wait for the keeper");
     long cpu = (keeper.ru_utime.tv_sec + keeper.ru_stime.tv_sec) * SECOND +
                (keeper.ru_utime.tv_usec + keeper.ru_stime.tv_usec) / 1000;
@@ -246,12 +246,12 @@ static int simulate(struct job *job)
 {
     const struct watch_options watch = {.on = true, .restarts = 1};
     const struct keeper_settings settings = {.head = true, .watch = &watch, .grace = TIMEOUT};
-    pid_t task_monitor = fork();
+    pid_t task = fork();
     int result = -1;
 
-    if (task_monitor == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
+    if (task == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0)
         sleep_until(NEVER);
-    if (task_monitor <= 0)
+    if (task <= 0)
         return fail(&job->err, "cannot fork");
     if (keeper_start(&job->keeper, &settings, &job->err) < 0 ||
         !(job->rendezvous =
@@ -260,7 +260,7 @@ static int simulate(struct job *job)
     job->links = job->rendezvous + job->nodes;
     for (int i = 0; i < 2 * job->nodes; i++)
         job->rendezvous[i] = channel_on(-1);
-    result = drive(job, task_monitor);
+    result = drive(job, task);
     for (int i = 0; i < 2 * job->nodes; i++)
         channel_close(&job->rendezvous[i]);
     channel_close(&job->keeper.channel);

@@ -1,43 +1,29 @@
-/*
- * The keeper's control port. A caller shows the first half of the job's secret and says what it
- * comes for, and the keeper proves itself with the second half:
- *
- *   {secret: first half, role}  ->
- *                               <-  {secret: second half}
- */
+/* The head's control port: accepts callers, and takes its part in their handshake. */
 #ifndef RANKUP_KEEPER_AUTH_H
 #define RANKUP_KEEPER_AUTH_H
 
-#include <jansson.h>
-#include <stdbool.h>
-
-#include "net/channel.h"
-#include "util/error.h"
-
-enum { SECRET_HALF = 32, SECRET_LENGTH = 2 * SECRET_HALF };
-
-/* Takes the socket of a caller that knows the secret. */
-typedef int auth_admit(void *context, int fd, const json_t *greeting, struct error *err);
+#include "keeper/conns.h"
 
 struct auth {
-    int events; /* readable when auth_serve has work; -1 when closed */
-    int listener;
-    const char *secret;
-    struct channel *pending_conns; /* a ring: a new one pushes out the oldest */
-    int capacity;
-    int next;
+    /* The owner sets these five, and leaves the rest zero. */
+    int listener;       /* borrowed */
+    const char *secret; /* borrowed */
+    int callers;        /* how many may come at once */
+    /* Gets a caller that knows the secret, to adopt it or to auth_refuse it; false hangs up. */
+    bool (*admit)(void *context, struct conn *conn, const json_t *greeting);
+    void *context;
+
+    int reserved_files; /* that callers must leave for others; the owner may change it */
+    struct conns pending;
+    struct trigger trigger;
+    bool has_logged_shortage;
 };
 
-#define AUTH_CLOSED ((struct auth){.events = -1, .listener = -1})
-
-/* Takes the listener and borrows the secret. Call auth_close also after a failure. */
-int auth_open(struct auth *auth, int listener, const char *secret, int callers, struct error *err);
-/* Never waits for a pending connection. */
-int auth_serve(struct auth *auth, auth_admit *admit, void *context, struct error *err);
+void auth_open(struct auth *auth);
+/* Whether the caller's descriptor is one of the last, which are needed to refuse others. */
+bool auth_is_short_of_files(const struct auth *auth, const struct conn *conn);
+/* Answers the caller's first request with that message, whose reference it takes, and hangs up. */
+void auth_refuse(struct conn *conn, json_t *answer);
 void auth_close(struct auth *auth);
-
-/* The caller's side. number is the caller's node. */
-json_t *auth_greeting(const char *secret, const char *role, int number);
-bool auth_is_proof(const char *secret, const json_t *answer);
 
 #endif

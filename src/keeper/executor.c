@@ -33,48 +33,6 @@ static int read_places(struct executor *executor, struct error *err)
     return 0;
 }
 
-struct executor *executor_open(const struct executor_host *host,
-                               const struct keeper_settings *settings, const struct job_info *job,
-                               json_t *rows, struct error *err)
-{
-    struct executor *executor = allocate(1, sizeof(*executor));
-
-    *executor = (struct executor){.host = *host,
-                                  .rows = json_incref(rows),
-                                  .resume_marker = settings->resume_marker,
-                                  .report = job->report,
-                                  .resume_pattern = job->resume_pattern};
-    for (int i = 0; i < EXECUTOR_TASKS; i++)
-        executor->tasks[i] = TASK_NONE;
-    if (read_places(executor, err) < 0) {
-        executor_close(executor);
-        return NULL;
-    }
-    const struct control_settings control = {
-        .options = settings->watch,
-        .grace = settings->grace,
-        .start_timeout = settings->start_timeout,
-        .ids = {job->job, job->step, job->run_id, job->array_job, job->array_task},
-        .report = executor->report,
-        .resume_pattern = executor->resume_pattern,
-        .resume = job->resume};
-    executor->control =
-        control_open(&control, executor->places, (int)json_array_size(rows), instant_now());
-    return executor;
-}
-
-void executor_close(struct executor *executor)
-{
-    if (!executor)
-        return;
-    for (int i = 0; i < EXECUTOR_TASKS; i++)
-        task_cancel(&executor->tasks[i]);
-    control_close(executor->control);
-    json_decref(executor->rows);
-    free(executor->places);
-    free(executor);
-}
-
 /* The tasks below write their result, or after a failure its reason, and exit with 0 or 1. */
 static int answer(int fd, int result, const char *value, const struct error *err)
 {
@@ -124,18 +82,22 @@ static int ask_step_state(void *argument, int fd)
     return (int)slurm_ask_step_state();
 }
 
-static void start_task(struct executor *executor, enum executor_task which, int (*run)(void *, int))
+static void start_task(struct executor *executor, enum task_kind kind, int (*run)(void *, int))
 {
-    struct task *task = &executor->tasks[which];
+    struct task *task = &executor->tasks[kind].task;
+    struct trigger *trigger = &executor->tasks[kind].trigger;
     struct error err;
 
-    executor->is_awaited[which] = true;
-    /* executor_serve takes it for a task that has failed. */
-    if (task_start(task, run, executor, &err) == 0)
+    trigger_cancel(trigger);
+    if (task_start(task, run, executor, &err) == 0) {
+        trigger_on_input(trigger, task->fd);
         return;
-    if (which == TASK_REPORT)
+    }
+    if (kind == TASK_REPORT)
         text_add(&task->output, "the report %s may not be written: ", executor->report);
     text_add(&task->output, "%s", err.text);
+    /* read_task takes it for a task that has failed. */
+    trigger_at(trigger, 0);
 }
 
 static void execute(struct executor *executor, const struct action *action)
@@ -175,23 +137,29 @@ void executor_handle(struct executor *executor, const struct event *event)
     for (size_t i = 0; i < actions.count; i++)
         execute(executor, &actions.items[i]);
     actions_free(&actions);
+    trigger_at(&executor->timer, control_deadline(executor->control));
 }
 
-static void finish_task(struct executor *executor, enum executor_task which)
+static void read_task(void *context)
 {
     static const enum event_type results[] = {[TASK_CHECKPOINT] = EVENT_CHECKPOINT_FOUND,
                                               [TASK_SLURM] = EVENT_SLURM_ANSWERED,
                                               [TASK_REPORT] = EVENT_REPORT_WRITTEN,
                                               [TASK_REQUEUE] = EVENT_REQUEUED};
-    struct task task = executor->tasks[which];
+    struct executor_task *slot = context;
+    struct executor *executor = slot->executor;
+    ptrdiff_t kind = slot - executor->tasks;
+
+    if (!trigger_read_task(&slot->trigger, &slot->task))
+        return;
+    struct task task = slot->task;
     int status = task_finish(&task);
     int code = status >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_FAILED;
-    struct event event = {.type = results[which]};
+    struct event event = {.type = results[kind]};
 
     /* The event may start the next task of this kind. */
-    executor->tasks[which] = TASK_NONE;
-    executor->is_awaited[which] = false;
-    if (which == TASK_SLURM)
+    slot->task = TASK_NONE;
+    if (kind == TASK_SLURM)
         event.slurm = code <= SLURM_ENDING ? (enum slurm_state)code : SLURM_UNKNOWN;
     else if (code != 0)
         event.problem = task.output.length ? task.output.data : "a child of the keeper died";
@@ -201,26 +169,57 @@ static void finish_task(struct executor *executor, enum executor_task which)
     task_cancel(&task);
 }
 
-static bool finish_a_task(struct executor *executor)
+static void handle_timer(void *context)
 {
-    for (int which = 0; which < EXECUTOR_TASKS; which++) {
-        if (executor->is_awaited[which] && task_read(&executor->tasks[which])) {
-            finish_task(executor, which);
-            return true;
-        }
-    }
-    return false;
+    struct executor *executor = context;
+    bool is_suspended = executor->host.is_suspended(executor->host.context);
+
+    executor_handle(executor, &(struct event){.type = EVENT_TIMER, .suspended = is_suspended});
 }
 
-void executor_serve(struct executor *executor)
+struct executor *executor_open(const struct executor_host *host,
+                               const struct keeper_settings *settings, const struct job_info *job,
+                               json_t *rows, struct error *err)
 {
-    for (;;) {
-        if (finish_a_task(executor))
-            continue;
-        if (clock_now() < control_deadline(executor->control))
-            return;
-        executor_handle(executor, &(struct event){.type = EVENT_TIMER,
-                                                  .suspended = executor->host.is_suspended(
-                                                      executor->host.context)});
+    struct executor *executor = allocate(1, sizeof(*executor));
+
+    *executor = (struct executor){.host = *host,
+                                  .rows = json_incref(rows),
+                                  .resume_marker = settings->resume_marker,
+                                  .report = job->report,
+                                  .resume_pattern = job->resume_pattern,
+                                  .timer = {.call = handle_timer, .context = executor}};
+    for (struct executor_task *slot = executor->tasks; slot < executor->tasks + TASK_KINDS; slot++)
+        *slot = (struct executor_task){executor, TASK_NONE, {.call = read_task, .context = slot}};
+    if (read_places(executor, err) < 0) {
+        executor_close(executor);
+        return NULL;
     }
+    const struct control_settings control = {
+        .options = settings->watch,
+        .grace = settings->grace,
+        .start_timeout = settings->start_timeout,
+        .ids = {job->job, job->step, job->run_id, job->array_job, job->array_task},
+        .report = executor->report,
+        .resume_pattern = executor->resume_pattern,
+        .resume = job->resume};
+    executor->control =
+        control_open(&control, executor->places, (int)json_array_size(rows), instant_now());
+    trigger_at(&executor->timer, control_deadline(executor->control));
+    return executor;
+}
+
+void executor_close(struct executor *executor)
+{
+    if (!executor)
+        return;
+    for (int kind = 0; kind < TASK_KINDS; kind++) {
+        trigger_cancel(&executor->tasks[kind].trigger);
+        task_cancel(&executor->tasks[kind].task);
+    }
+    trigger_cancel(&executor->timer);
+    control_close(executor->control);
+    json_decref(executor->rows);
+    free(executor->places);
+    free(executor);
 }

@@ -1,10 +1,10 @@
-/* Runs the controller: gives it events and the time, and carries out its actions. It never waits.
- */
+/* Runs the controller: gives it events and the time, and carries out its actions. Never waits. */
 #ifndef RANKUP_KEEPER_EXECUTOR_H
 #define RANKUP_KEEPER_EXECUTOR_H
 
 #include "control/control.h"
-#include "keeper/keeper.h"
+#include "keeper/keeper_config.h"
+#include "keeper/loop.h"
 #include "proc/task.h"
 
 /* What the executor needs of the head. */
@@ -17,7 +17,13 @@ struct executor_host {
     void *context;
 };
 
-enum executor_task { TASK_CHECKPOINT, TASK_SLURM, TASK_REPORT, TASK_REQUEUE, EXECUTOR_TASKS };
+enum task_kind { TASK_CHECKPOINT, TASK_SLURM, TASK_REPORT, TASK_REQUEUE, TASK_KINDS };
+
+struct executor_task {
+    struct executor *executor;
+    struct task task;
+    struct trigger trigger;
+};
 
 struct executor {
     struct executor_host host;
@@ -26,9 +32,8 @@ struct executor {
     json_t *rows;
     const char *resume_marker;
     const char *report, *resume_pattern;
-    /* Call executor_serve when the fd of one is readable. */
-    struct task tasks[EXECUTOR_TASKS];
-    bool is_awaited[EXECUTOR_TASKS];
+    struct executor_task tasks[TASK_KINDS];
+    struct trigger timer;
 };
 
 /* job is borrowed. rows has an object for each rank, with its rank, node_rank and host. */
@@ -36,8 +41,6 @@ struct executor *executor_open(const struct executor_host *host,
                                const struct keeper_settings *settings, const struct job_info *job,
                                json_t *rows, struct error *err);
 void executor_handle(struct executor *executor, const struct event *event);
-/* Call it also after the above, and at control_deadline. */
-void executor_serve(struct executor *executor);
 /* NULL is fine. */
 void executor_close(struct executor *executor);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "keeper/auth.h"
 #include "keeper/executor.h"
 #include "keeper/kvs.h"
 #include "keeper/log_queue.h"
@@ -12,13 +13,14 @@
 #include "keeper/watchers.h"
 #include "net/port.h"
 #include "proto/consistency.h"
+#include "proto/handshake.h"
 #include "store/store.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/json.h"
 #include "util/log.h"
 
-enum { OWN_FILES = 32, SPARE_FILES = 256, SEND_TIMEOUT = SECOND, STORE_NOTICE = MINUTE };
+enum { OWN_FILES = 32, SPARE_FILES = 256, STORE_NOTICE = MINUTE };
 
 enum stage { FINDING_ROUTE, AWAITING_READY, RUNNING };
 
@@ -34,7 +36,7 @@ struct head {
 
     struct store *store;
     struct strlist node_addresses;
-    int64_t store_notice_at;
+    struct trigger store_work, store_notice;
 
     struct executor *executor; /* once a watched job runs */
     struct watchers watchers;
@@ -42,54 +44,90 @@ struct head {
     bool must_renew, is_renewing; /* for a restart */
 };
 
-static int admit(void *context, int fd, const json_t *greeting, struct error *err)
+static void admit_kvs_client(struct head *head, struct conn *conn)
+{
+    struct error why;
+
+    if (!auth_is_short_of_files(&head->auth, conn)) {
+        kvs_admit(&head->kvs, conn);
+        return;
+    }
+    error_set(&why, STATUS_FAILED,
+              "it is out of file descriptors; raise the hard limit on open files (ulimit -Hn) "
+              "above %d on rank 0's node",
+              getdtablesize());
+    auth_refuse(conn, kvs_refusal(why.text));
+}
+
+static bool admit(void *context, struct conn *conn, const json_t *greeting)
 {
     struct head *head = context;
     const struct watch_options *watch = head->config->settings->watch;
     const char *role = string_in(greeting, "role");
     char peer[INET6_ADDRSTRLEN];
+    struct error err;
 
-    if (role && strcmp(role, "board") == 0)
-        return kvs_admit(&head->kvs, fd, err);
-    if (role && strcmp(role, "roll") == 0 && head->stage != RUNNING) {
-        if (address_of_peer(fd, peer))
+    if (role && strcmp(role, ROLE_KVS) == 0) {
+        admit_kvs_client(head, conn);
+    } else if (role && strcmp(role, ROLE_RENDEZVOUS) == 0 && head->stage != RUNNING) {
+        if (address_of_peer(conn->channel.fd, peer))
             strlist_add(&head->node_addresses, "%s", peer);
-        return conns_add(&head->rendezvous.conns, fd, err) ? 0 : -1;
+        conns_adopt(&head->rendezvous.conns, conn);
+    } else if (role && strcmp(role, ROLE_LINK) == 0 && head->stage != RUNNING && watch) {
+        conns_adopt(&head->links, conn);
+        conn->number = int_in(greeting, "number");
+        if (port_expect_life(conn->channel.fd, watch_link_timeout(watch), &err) < 0)
+            loop_fail(&err);
+    } else {
+        return false;
     }
-    if (role && strcmp(role, "link") == 0 && head->stage != RUNNING && watch) {
-        struct conn *link = conns_add(&head->links, fd, err);
-        if (!link)
-            return -1;
-        link->number = (int)number_in(greeting, "number");
-        return port_expect_life(fd, watch_link_timeout(watch), err);
-    }
-    fd_close(&fd);
-    return 0;
+    return true;
+}
+
+static void serve_store(void *store)
+{
+    struct error err;
+
+    if (store_serve(store, &err) < 0)
+        loop_fail(&err);
+}
+
+static void warn_if_unused(void *store)
+{
+    if (!store_was_used(store))
+        log_message(
+            "no rank has connected to the store after a minute. A program that sets its own "
+            "MASTER_PORT or tcp:// address waits for good; it needs --store=engine");
+}
+
+static void close_store(struct head *head)
+{
+    trigger_cancel(&head->store_work);
+    trigger_cancel(&head->store_notice);
+    store_close(head->store);
 }
 
 static int open_store(struct head *head, struct error *err)
 {
     if (!head->config->settings->store)
         return 0;
-    store_close(head->store);
-    head->store_notice_at = clock_now() + STORE_NOTICE;
-    head->store = store_open(head->config->master_socket, err);
-    for (size_t i = 0; head->store && i < head->node_addresses.count; i++) {
+    close_store(head);
+    if (!(head->store = store_open(head->config->master_socket, err)))
+        return -1;
+    head->store_work = (struct trigger){.call = serve_store, .context = head->store};
+    head->store_notice = (struct trigger){.call = warn_if_unused, .context = head->store};
+    trigger_on_input(&head->store_work, store_events(head->store));
+    trigger_at(&head->store_notice, clock_now() + STORE_NOTICE);
+    for (size_t i = 0; i < head->node_addresses.count; i++) {
         if (store_allow(head->store, head->node_addresses.items[i], err) < 0)
             return -1;
     }
-    return head->store ? strlist_check(&head->node_addresses, err) : -1;
+    return 0;
 }
 
-static void mind_unused_store(struct head *head)
+static int start_nccl_root(struct head *head, struct error *err)
 {
-    if (clock_now() < head->store_notice_at)
-        return;
-    head->store_notice_at = NEVER;
-    if (!store_was_used(head->store))
-        log_message(
-            "no rank has connected to the store after a minute. A program that sets its own "
-            "MASTER_PORT or tcp:// address waits for good; it needs --store=engine");
+    return nccl_root_start(&head->nccl_root, &head->config->job.routes.items[head->route], err);
 }
 
 static void send_all(void *context, const struct message *message)
@@ -159,8 +197,7 @@ static int settle_route(struct head *head, struct error *err)
     }
     if (round.last_route != head->route) {
         head->route = round.last_route;
-        if (nccl_root_start(&head->nccl_root, &head->config->job.routes.items[head->route], err) <
-            0)
+        if (start_nccl_root(head, err) < 0)
             return -1;
     }
     /* The id of the best route goes to rank 0, and from there through the fence. */
@@ -189,6 +226,8 @@ static int release_job(struct head *head, struct error *err)
         if (!head->executor)
             return -1;
         (void)json_object_del(diagnostics, "rows");
+        watchers_open(&head->watchers);
+        conns_resume(&head->links);
     }
     strlist_add_all(&head->node_addresses, head->rendezvous.addresses.items);
     if (open_store(head, err) < 0)
@@ -208,9 +247,8 @@ static int renew(struct head *head, struct error *err)
         head->must_renew = false;
         head->is_renewing = true;
         kvs_close(&head->kvs);
-        if (kvs_open(&head->kvs, err) < 0 || open_store(head, err) < 0 ||
-            nccl_root_start(&head->nccl_root, &head->config->job.routes.items[head->route], err) <
-                0)
+        kvs_open(&head->kvs);
+        if (open_store(head, err) < 0 || start_nccl_root(head, err) < 0)
             return -1;
     }
     const struct nccl_answer *nccl = &head->nccl_root.answer;
@@ -229,135 +267,75 @@ static int renew(struct head *head, struct error *err)
 static int advance(struct head *head, struct error *err)
 {
     struct channel *to_rank = &head->config->to_rank;
-    struct error gone;
 
     if (rendezvous_is_complete(&head->rendezvous) &&
         (head->stage == FINDING_ROUTE ? settle_route(head, err) : release_job(head, err)) < 0)
         return -1;
-    if (to_rank->fd >= 0 && head->nccl_root.has_answer) {
-        const struct keeper_answer answer = {.nccl = head->nccl_root.answer};
-        /* Rank 0 notices the closed channel, if it is still there to notice. */
-        (void)channel_send(to_rank, schema_pack(keeper_answer_fields, &answer),
-                           clock_now() + SEND_TIMEOUT, &gone);
-        channel_close(to_rank);
-    }
-    mind_unused_store(head);
+    if (to_rank->fd >= 0 && head->nccl_root.has_answer)
+        conn_send_last(to_rank,
+                       schema_pack(keeper_answer_fields,
+                                   &(struct keeper_answer){.nccl = head->nccl_root.answer}));
     if (!head->executor)
         return 0;
-    executor_serve(head->executor);
+    /* Some engines may be at the key-value store before all watchers have connected. */
+    head->auth.reserved_files =
+        (int)later((int)json_array_size(head->config->job.processes) - head->watchers.accepted, 0);
     return renew(head, err);
-}
-
-static int serve_once(struct head *head, struct error *err)
-{
-    enum {
-        TASK_MONITOR,
-        AUTH,
-        RENDEZVOUS,
-        NCCL_ROOT,
-        KVS,
-        STORE,
-        LINKS,
-        WATCHERS,
-        STDERR,
-        TASKS,
-        SOURCES = TASKS + EXECUTOR_TASKS
-    };
-    bool watching = head->executor != NULL;
-    struct pollfd fds[SOURCES] = {
-        [TASK_MONITOR].fd = head->task_monitor.fd,
-        [AUTH].fd = head->auth.events,
-        [RENDEZVOUS].fd = head->rendezvous.conns.events,
-        [NCCL_ROOT].fd = head->nccl_root.task.fd,
-        [KVS].fd = head->kvs.conns.events,
-        [STORE].fd = head->store ? store_events(head->store) : -1,
-        [LINKS].fd = watching ? head->links.events : -1,
-        [WATCHERS].fd = watching ? head->watchers.events : -1,
-        [STDERR].fd = log_queue_is_waiting() ? STDERR_FILENO : -1,
-    };
-    int64_t wake = earlier(task_monitor_next_look(&head->task_monitor), head->store_notice_at);
-
-    if (watching)
-        wake = earlier(wake,
-                       earlier(control_deadline(head->executor->control), head->watchers.kill_at));
-    for (int i = 0; i < EXECUTOR_TASKS; i++)
-        fds[TASKS + i].fd = watching ? head->executor->tasks[i].fd : -1;
-    for (int i = 0; i < SOURCES; i++)
-        fds[i].events = i == STDERR ? POLLOUT : POLLIN;
-    if (poll_until(fds, SOURCES, wake, err) < 0 ||
-        (fds[AUTH].revents && auth_serve(&head->auth, admit, head, err) < 0) ||
-        (fds[RENDEZVOUS].revents && rendezvous_serve(&head->rendezvous, err) < 0) ||
-        (fds[KVS].revents && kvs_serve(&head->kvs, err) < 0) ||
-        (fds[STORE].revents && store_serve(head->store, err) < 0) ||
-        (fds[LINKS].revents &&
-         conns_serve(&head->links, &(struct conns_listener){handle_link, lose_link, head}, err) <
-             0) ||
-        (fds[WATCHERS].revents && watchers_serve(&head->watchers, handle_watcher, head, err) < 0))
-        return -1;
-    if (fds[NCCL_ROOT].revents)
-        nccl_root_serve(&head->nccl_root);
-    if (fds[STDERR].revents)
-        log_queue_write();
-    watchers_mind_the_time(&head->watchers);
-    return advance(head, err);
 }
 
 static int open_all(struct head *head, struct error *err)
 {
-    struct keeper_config *config = head->config;
-    const struct keeper_settings *settings = config->settings;
-    const json_t *processes = config->job.processes;
-    int nodes = config->job.nodes, ranks = config->job.ranks;
+    const struct keeper_config *config = head->config;
+    const struct keeper_job *job = &config->job;
+    long watchers = config->settings->watch ? (long)json_array_size(job->processes) : 0;
+    long store_clients = config->settings->store ? job->ranks : 0;
+    /* A node connects for the rendezvous, and once more to prove NCCL's route or as its link. */
+    long files = 2L * job->nodes + store_clients + later(watchers, SPARE_FILES) + OWN_FILES;
 
-    head->nccl_root.job = &config->job;
-    if (log_queue_open(err) < 0 ||
-        nccl_root_start(&head->nccl_root, &head->config->job.routes.items[0], err) < 0)
+    task_monitor_open(&head->task_monitor, job->processes);
+    auth_open(&head->auth);
+    rendezvous_open(&head->rendezvous, job->nodes);
+    kvs_open(&head->kvs);
+    if (log_queue_open(err) < 0 || fd_raise_limit(files, err) < 0 || start_nccl_root(head, err) < 0)
         return -1;
-    task_monitor_open(&head->task_monitor, processes);
-    long watchers = settings->watch ? (long)json_array_size(processes) : 0;
-    /* A node has a line for the rendezvous, and one more to prove NCCL's route or as its link. */
-    if (fd_raise_limit(2L * nodes + (settings->store ? ranks : 0) + later(watchers, SPARE_FILES) +
-                           OWN_FILES,
-                       err) < 0 ||
-        auth_open(&head->auth, config->control_listener, config->secret, ranks + nodes, err) < 0 ||
-        rendezvous_open(&head->rendezvous, nodes, err) < 0 || kvs_open(&head->kvs, err) < 0 ||
-        (settings->store && port_serve(config->master_socket, err) < 0))
-        return -1;
-    if (!settings->watch)
-        return 0;
-    if (conns_open(&head->links, err) < 0)
-        return -1;
-    return watchers_open(&head->watchers, config->watchers_listener, config->secret, err);
+    return config->settings->store ? port_serve(config->master_socket, err) : 0;
+}
+
+static bool has_work(const struct head *head)
+{
+    return head->task_monitor.any_alive ||
+           (head->executor && !control_is_done(head->executor->control));
 }
 
 int head_serve(struct keeper_config *config, struct error *err)
 {
     struct head head = {
         .config = config,
-        .task_monitor.fd = -1,
-        .auth = AUTH_CLOSED,
-        .rendezvous = RENDEZVOUS_CLOSED,
-        .nccl_root = NCCL_ROOT_CLOSED,
-        .kvs = KVS_CLOSED,
-        .store_notice_at = NEVER,
-        .watchers = WATCHERS_CLOSED,
-        .links = CONNS_CLOSED,
+        .auth = {.listener = config->control_listener,
+                 .secret = config->secret,
+                 .callers = config->job.ranks + config->job.nodes,
+                 .admit = admit,
+                 .context = &head},
+        .nccl_root = {.job = &config->job, .task = TASK_NONE},
+        .watchers = {.listener = config->watchers_listener,
+                     .secret = config->secret,
+                     .pass = handle_watcher,
+                     .context = &head},
+        .links = {.handle = handle_link, .lose = lose_link, .context = &head, .is_paused = true},
     };
-    int result = open_all(&head, err) < 0 ? -1 : advance(&head, err);
+    int result = open_all(&head, err);
 
-    while (result == 0 && (task_monitor_any_alive(&head.task_monitor) ||
-                           (head.executor && !control_is_done(head.executor->control))))
-        result = serve_once(&head, err);
+    while (result == 0 && (result = advance(&head, err)) == 0 && has_work(&head))
+        result = loop_turn(log_queue_retry(), err);
     executor_close(head.executor);
     conns_close(&head.links);
     watchers_close(&head.watchers);
-    store_close(head.store);
+    close_store(&head);
     strlist_free(&head.node_addresses);
     kvs_close(&head.kvs);
     nccl_root_close(&head.nccl_root);
     rendezvous_close(&head.rendezvous);
     auth_close(&head.auth);
     task_monitor_close(&head.task_monitor);
-    log_queue_close();
     return result;
 }

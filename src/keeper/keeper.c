@@ -9,7 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "keeper/conns.h"
 #include "keeper/head.h"
+#include "keeper/log_queue.h"
+#include "keeper/loop.h"
 #include "keeper/relay.h"
 #include "net/local.h"
 #include "net/port.h"
@@ -45,8 +48,8 @@ static int serve(struct keeper_config *config, struct error *err)
     if (channel_await(&config->to_rank, &message, NEVER, err) <= 0)
         return 0;
     log_as_host();
-    int result = schema_parse(keeper_job_fields, message, &config->job, err);
-    if (result == 0)
+    int result = -1;
+    if (schema_parse(keeper_job_fields, message, &config->job, err) == 0 && loop_open(err) == 0)
         result = config->settings->head ? head_serve(config, err) : relay_serve(config, err);
     strlist_free(&config->job.nccl_libraries);
     strlist_free(&config->job.nccl_env);
@@ -59,15 +62,23 @@ static int keeper_main(struct keeper_config *config, const struct reservation *p
 {
     struct error err;
     pid_t pid = fork();
+    int result = -1;
 
     if (pid > 0)
         return 0;
     if (pid < 0)
         error_set(&err, STATUS_FAILED, "cannot fork: %s; check ulimit -u", strerror(errno));
-    else if (detach(config, ports, &err) == 0 && serve(config, &err) == 0)
-        return 0;
-    log_message("the keeper failed: %s", err.text);
-    return err.status;
+    else if (detach(config, ports, &err) == 0)
+        result = serve(config, &err);
+    if (result < 0)
+        log_message("the keeper failed: %s", err.text);
+    /* Nobody must be left to wait for a keeper that only sends its last messages. */
+    channel_close(&config->to_rank);
+    fd_close(&config->watchers_listener);
+    fd_close(&config->control_listener);
+    conns_flush();
+    log_queue_close();
+    return result < 0 ? err.status : 0;
 }
 
 static int open_sockets(struct keeper *keeper, struct keeper_config *config,
@@ -101,7 +112,8 @@ int keeper_start(struct keeper *keeper, const struct keeper_settings *settings, 
 
     if (open_sockets(keeper, &config, &ports, err) < 0)
         goto out;
-    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
+    pid_t pid =
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0 ? -1 : fork();
     if (pid < 0) {
         error_set(err, STATUS_FAILED, "cannot start the keeper: %s; check ulimit -n and -u",
                   strerror(errno));

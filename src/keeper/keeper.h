@@ -6,24 +6,8 @@
 #ifndef RANKUP_KEEPER_KEEPER_H
 #define RANKUP_KEEPER_KEEPER_H
 
-#include <jansson.h>
-
-#include "keeper/auth.h"
-#include "net/channel.h"
-#include "options/watch_options.h"
-#include "proto/keeper_job.h"
-
-struct keeper_settings {
-    bool head;
-    int port; /* to reserve; 0 for any */
-    bool store;
-    bool loopback;
-    bool strict;
-    const struct watch_options *watch; /* NULL unless the job is watched */
-    int64_t grace;
-    int64_t start_timeout;
-    const char *resume_marker;
-};
+#include "keeper/keeper_config.h"
+#include "proto/handshake.h"
 
 struct keeper {
     struct channel channel;

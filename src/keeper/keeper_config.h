@@ -2,7 +2,21 @@
 #ifndef RANKUP_KEEPER_KEEPER_CONFIG_H
 #define RANKUP_KEEPER_KEEPER_CONFIG_H
 
-#include "keeper/keeper.h"
+#include "net/channel.h"
+#include "options/watch_options.h"
+#include "proto/keeper_job.h"
+
+struct keeper_settings {
+    bool head;
+    int port; /* to reserve; 0 for any */
+    bool store;
+    bool loopback;
+    bool strict;
+    const struct watch_options *watch; /* NULL unless the job is watched */
+    int64_t grace;
+    int64_t start_timeout;
+    const char *resume_marker;
+};
 
 struct keeper_config {
     const struct keeper_settings *settings;

@@ -1,7 +1,5 @@
 #include "keeper/kvs.h"
 
-#include <string.h>
-
 #include "util/json.h"
 
 enum {
@@ -15,53 +13,39 @@ enum {
 
 #define FULL "the keeper holds 256 MiB of values at most"
 
-int kvs_open(struct kvs *kvs, struct error *err)
+json_t *kvs_refusal(const char *reason)
 {
-    *kvs = (struct kvs){.values = json_object(), .counts = json_object(), .waiters = json_object()};
-    if (conns_open(&kvs->conns, err) < 0)
-        return -1;
-    return kvs->values && kvs->counts && kvs->waiters ? 0 : fail_no_memory(err);
-}
-
-void kvs_close(struct kvs *kvs)
-{
-    conns_close(&kvs->conns);
-    json_decref(kvs->values);
-    json_decref(kvs->counts);
-    json_decref(kvs->waiters);
-    *kvs = KVS_CLOSED;
-}
-
-int kvs_admit(struct kvs *kvs, int fd, struct error *err)
-{
-    struct conn *conn = conns_add(&kvs->conns, fd, err);
-
-    if (conn)
-        conn->channel.limit = REQUEST_MAX;
-    return conn ? 0 : -1;
+    return json_pack("{ss}", "error", reason);
 }
 
 static bool refuse(struct conn *conn, const char *reason)
 {
-    conn_send(conn, json_pack("{ss}", "error", reason));
+    conn_send(conn, kvs_refusal(reason));
     return true;
 }
 
-/* A line's note is the key that it waits for. */
-static void wake_waiters(struct kvs *kvs, const json_t *key, json_t *value)
+/* A connection's note is the list of waiters that it is in, and its number is its place there. */
+static void wake_waiters(struct kvs *kvs, const char *key, json_t *value)
 {
-    const json_t *waiters = json_object_get(kvs->waiters, json_string_value(key));
+    const json_t *waiters = json_object_get(kvs->waiters, key);
 
     for (size_t i = 0; i < json_array_size(waiters); i++) {
-        struct conn *conn =
-            conns_find(&kvs->conns, (int)json_integer_value(json_array_get(waiters, i)));
-        if (!conn || !json_equal(conn->note, key))
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        struct conn *conn = (void *)(intptr_t)json_integer_value(json_array_get(waiters, i));
+        if (!conn)
             continue;
         json_decref(conn->note);
         conn->note = NULL;
         conn_send(conn, json_pack("{sO}", "value", value));
     }
-    (void)json_object_del(kvs->waiters, json_string_value(key));
+    (void)json_object_del(kvs->waiters, key);
+}
+
+static void lose(void *context, struct conn *conn, const char *why)
+{
+    (void)context, (void)why;
+    if (conn->note)
+        (void)json_array_set_new(conn->note, (size_t)conn->number, json_null());
 }
 
 static bool put(struct kvs *kvs, struct conn *conn, const json_t *key, json_t *value)
@@ -77,12 +61,12 @@ static bool put(struct kvs *kvs, struct conn *conn, const json_t *key, json_t *v
     if (!json_is_string(value) || json_object_set(kvs->values, json_string_value(key), value) < 0)
         return false;
     kvs->bytes = bytes;
-    wake_waiters(kvs, key, value);
+    wake_waiters(kvs, json_string_value(key), value);
     conn_send(conn, json_pack("{sb}", "done", true));
     return true;
 }
 
-static bool get(struct kvs *kvs, struct conn *conn, json_t *key)
+static bool get(struct kvs *kvs, struct conn *conn, const json_t *key)
 {
     const char *name = json_string_value(key);
     json_t *value = json_object_get(kvs->values, name);
@@ -91,11 +75,11 @@ static bool get(struct kvs *kvs, struct conn *conn, json_t *key)
         conn_send(conn, json_pack("{sO}", "value", value));
         return true;
     }
-    conn->note = json_incref(key);
-    return (json_object_get(kvs->waiters, name) ||
-            json_object_set_new(kvs->waiters, name, json_array()) == 0) &&
-           json_array_append_new(json_object_get(kvs->waiters, name),
-                                 json_integer(conn->channel.fd)) == 0;
+    if (!json_object_get(kvs->waiters, name))
+        (void)json_object_set_new(kvs->waiters, name, json_array());
+    conn->note = json_incref(json_object_get(kvs->waiters, name));
+    conn->number = (int)json_array_size(conn->note);
+    return json_array_append_new(conn->note, json_integer((intptr_t)conn)) == 0;
 }
 
 static bool count(struct kvs *kvs, struct conn *conn, const json_t *key)
@@ -126,9 +110,25 @@ static bool handle_message(void *context, struct conn *conn, json_t *message)
     return to_get ? get(context, conn, key) : count(context, conn, key);
 }
 
-int kvs_serve(struct kvs *kvs, struct error *err)
+void kvs_open(struct kvs *kvs)
 {
-    return conns_serve(&kvs->conns,
-                       &(struct conns_listener){.handle_message = handle_message, .context = kvs},
-                       err);
+    *kvs = (struct kvs){
+        .conns = {.handle = handle_message, .lose = lose, .context = kvs, .has_backpressure = true},
+        .values = json_object(),
+        .counts = json_object(),
+        .waiters = json_object()};
+}
+
+void kvs_admit(struct kvs *kvs, struct conn *conn)
+{
+    conn->channel.limit = REQUEST_MAX;
+    conns_adopt(&kvs->conns, conn);
+}
+
+void kvs_close(struct kvs *kvs)
+{
+    conns_close(&kvs->conns);
+    json_decref(kvs->values);
+    json_decref(kvs->counts);
+    json_decref(kvs->waiters);
 }

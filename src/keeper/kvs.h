@@ -12,24 +12,20 @@
 
 #include <jansson.h>
 
-#include "net/conns.h"
-#include "util/error.h"
+#include "keeper/conns.h"
 
 struct kvs {
     struct conns conns;
     json_t *values;
     json_t *counts;
-    json_t *waiters; /* for each key, the descriptors of the lines that asked for it */
+    json_t *waiters; /* for each key, the addresses of the connections that asked for it, or null */
     size_t bytes;
 };
 
-#define KVS_CLOSED ((struct kvs){.conns.events = -1})
-
-/* Call kvs_close also after a failure. */
-int kvs_open(struct kvs *kvs, struct error *err);
-/* Takes the socket. */
-int kvs_admit(struct kvs *kvs, int fd, struct error *err);
-int kvs_serve(struct kvs *kvs, struct error *err);
+void kvs_open(struct kvs *kvs);
+void kvs_admit(struct kvs *kvs, struct conn *conn);
+/* The answer to any request. */
+json_t *kvs_refusal(const char *reason);
 void kvs_close(struct kvs *kvs);
 
 #endif

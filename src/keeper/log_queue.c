@@ -9,6 +9,8 @@
 #include "util/clock.h"
 #include "util/log.h"
 
+/* stderr is not in the loop, as epoll refuses some kinds of file. */
+enum { RETRY_INTERVAL = 20 };
 enum { WRITE_TIMEOUT = SECOND / 5, CLOSE_TIMEOUT = 5 * SECOND, LOG_QUEUE_MAX = 16 << 20 };
 
 static struct text log_queue;
@@ -37,17 +39,17 @@ static ssize_t write_promptly(const char *bytes, size_t count)
     return is_lost ? (ssize_t)count : taken;
 }
 
-bool log_queue_is_waiting(void)
+static bool is_waiting(void)
 {
     return written < log_queue.length;
 }
 
-void log_queue_write(void)
+static void write_some(void)
 {
     ssize_t taken = write_promptly(log_queue.data + written, log_queue.length - written);
 
     written += taken > 0 ? (size_t)taken : 0;
-    if (!log_queue_is_waiting()) {
+    if (!is_waiting()) {
         text_free(&log_queue);
         written = 0;
     }
@@ -55,12 +57,12 @@ void log_queue_write(void)
 
 static void take(const char *lines)
 {
-    bool was_waiting = log_queue_is_waiting();
+    bool was_waiting = is_waiting();
 
     if (log_queue.length < LOG_QUEUE_MAX)
         text_add(&log_queue, "%s", lines);
-    if (!was_waiting && log_queue_is_waiting())
-        log_queue_write();
+    if (!was_waiting && is_waiting())
+        write_some();
 }
 
 int log_queue_open(struct error *err)
@@ -71,12 +73,21 @@ int log_queue_open(struct error *err)
     return 0;
 }
 
+int64_t log_queue_retry(void)
+{
+    struct error ignored;
+
+    if (is_waiting() && poll_one(STDERR_FILENO, POLLOUT, 0, &ignored) > 0)
+        write_some();
+    return is_waiting() ? clock_now() + RETRY_INTERVAL : NEVER;
+}
+
 void log_queue_close(void)
 {
     int64_t deadline = clock_now() + CLOSE_TIMEOUT;
     struct error ignored;
 
-    while (log_queue_is_waiting() && clock_now() < deadline &&
+    while (is_waiting() && clock_now() < deadline &&
            poll_one(STDERR_FILENO, POLLOUT, deadline, &ignored) > 0)
-        log_queue_write();
+        write_some();
 }

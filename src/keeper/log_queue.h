@@ -2,15 +2,14 @@
 #ifndef RANKUP_KEEPER_LOG_QUEUE_H
 #define RANKUP_KEEPER_LOG_QUEUE_H
 
-#include <stdbool.h>
+#include <stdint.h>
 
 #include "util/error.h"
 
-/* From here on, say keeps what stderr does not take promptly. For a process without threads. */
+/* From now on, log_message queues what stderr does not take promptly. There must be no threads. */
 int log_queue_open(struct error *err);
-/* While this holds, call log_queue_write whenever stderr is writable. */
-bool log_queue_is_waiting(void);
-void log_queue_write(void);
+/* Writes what stderr has room for, and gives when to call it again. */
+int64_t log_queue_retry(void);
 /* Gives stderr a few more seconds. */
 void log_queue_close(void);
 

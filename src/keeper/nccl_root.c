@@ -8,6 +8,7 @@
 
 void nccl_root_close(struct nccl_root *nccl_root)
 {
+    trigger_cancel(&nccl_root->trigger);
     task_cancel(&nccl_root->task);
     json_decref(nccl_root->storage);
     nccl_root->storage = NULL;
@@ -41,6 +42,19 @@ static int become_root(void *argument, int output_fd)
     return STATUS_FAILED;
 }
 
+static void read_answer(void *context)
+{
+    struct nccl_root *nccl_root = context;
+    struct error cut_short;
+
+    if (!trigger_read_task(&nccl_root->trigger, &nccl_root->task))
+        return;
+    nccl_root->has_answer = true;
+    nccl_root->storage = json_loads(text_view(&nccl_root->task.output), 0, NULL);
+    if (schema_parse(nccl_answer_fields, nccl_root->storage, &nccl_root->answer, &cut_short) < 0)
+        nccl_root->answer = (struct nccl_answer){.problem = "the process that loaded libnccl died"};
+}
+
 int nccl_root_start(struct nccl_root *nccl_root, const struct address *address, struct error *err)
 {
     struct strlist *env = &nccl_root->job->nccl_env;
@@ -59,21 +73,9 @@ int nccl_root_start(struct nccl_root *nccl_root, const struct address *address, 
     env_set(env, "NCCL_DEBUG", "VERSION");
     env_set(env, "NCCL_DEBUG_LEVELS", "VERSION");
     env_set(env, "NCCL_DEBUG_FILE", "");
-    if (strlist_check(env, err) < 0)
-        return -1;
     if (task_start(&nccl_root->task, become_root, nccl_root, err) < 0)
         return fail(err, "cannot start NCCL's root: %s", err->text);
+    nccl_root->trigger = (struct trigger){.call = read_answer, .context = nccl_root};
+    trigger_on_input(&nccl_root->trigger, nccl_root->task.fd);
     return 0;
-}
-
-void nccl_root_serve(struct nccl_root *nccl_root)
-{
-    struct error cut_short;
-
-    if (!task_read(&nccl_root->task))
-        return;
-    nccl_root->has_answer = true;
-    nccl_root->storage = json_loads(text_view(&nccl_root->task.output), 0, NULL);
-    if (schema_parse(nccl_answer_fields, nccl_root->storage, &nccl_root->answer, &cut_short) < 0)
-        nccl_root->answer = (struct nccl_answer){.problem = "the process that loaded libnccl died"};
 }

@@ -7,24 +7,22 @@
 
 #include <jansson.h>
 
+#include "keeper/loop.h"
 #include "net/address.h"
 #include "proc/task.h"
 #include "proto/keeper_job.h"
 
 struct nccl_root {
     struct keeper_job *job; /* borrowed; its nccl_env gets edited */
-    struct task task;       /* its fd is open until the answer has come */
-    bool has_answer;
+    struct task task;
+    struct trigger trigger;
+    bool has_answer; /* at once, or after a turn of the loop */
     struct nccl_answer answer;
     json_t *storage;
 };
 
-#define NCCL_ROOT_CLOSED ((struct nccl_root){.task.fd = -1})
-
 /* Ends any earlier root, and starts one that listens on that address's interface. */
 int nccl_root_start(struct nccl_root *nccl_root, const struct address *address, struct error *err);
-/* Call it when the task's fd is readable. */
-void nccl_root_serve(struct nccl_root *nccl_root);
 void nccl_root_close(struct nccl_root *nccl_root);
 
 #endif

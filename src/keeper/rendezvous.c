@@ -5,35 +5,9 @@
 
 #include "net/address.h"
 #include "proto/diagnostics.h"
+#include "util/memory.h"
 
 static const struct round_summary new_round = {.first_route = ROUTES_MAX, .last_route = -1};
-
-int rendezvous_open(struct rendezvous *rendezvous, int nodes, struct error *err)
-{
-    *rendezvous = (struct rendezvous){
-        .nodes = nodes,
-        .by_node = calloc((size_t)nodes, sizeof(struct conn *)),
-        .has_reported = calloc((size_t)nodes, sizeof(bool)),
-        .round = new_round,
-        .diagnostics = json_object(),
-        .lost = -1,
-    };
-    if (conns_open(&rendezvous->conns, err) < 0)
-        return -1;
-    return rendezvous->by_node && rendezvous->has_reported && rendezvous->diagnostics
-               ? 0
-               : fail_no_memory(err);
-}
-
-void rendezvous_close(struct rendezvous *rendezvous)
-{
-    conns_close(&rendezvous->conns);
-    free(rendezvous->by_node);
-    free(rendezvous->has_reported);
-    json_decref(rendezvous->diagnostics);
-    strlist_free(&rendezvous->addresses);
-    *rendezvous = RENDEZVOUS_CLOSED;
-}
 
 /* Takes the reference to nodes. */
 static void send_nodes(struct conn *conn, enum rendezvous_type type, json_t *nodes)
@@ -51,6 +25,14 @@ static json_t *list_missing(const struct rendezvous *rendezvous)
             (void)json_array_append_new(missing, json_integer(node));
     }
     return missing;
+}
+
+static void report_loss(struct rendezvous *rendezvous)
+{
+    if (rendezvous->lost >= 0 && rendezvous->by_node[0] && !rendezvous->failed) {
+        send_nodes(rendezvous->by_node[0], RENDEZVOUS_LOST, json_pack("[i]", rendezvous->lost));
+        rendezvous->failed = true;
+    }
 }
 
 static bool handle_report(struct rendezvous *rendezvous, struct conn *conn,
@@ -76,6 +58,7 @@ static bool handle_report(struct rendezvous *rendezvous, struct conn *conn,
         round->last_route = route;
         round->last_route_node = node;
     }
+    report_loss(rendezvous);
     return true;
 }
 
@@ -105,18 +88,30 @@ static void lose(void *context, struct conn *conn, const char *why)
     rendezvous->by_node[conn->number] = NULL;
     if (rendezvous->lost < 0)
         rendezvous->lost = conn->number;
+    report_loss(rendezvous);
 }
 
-int rendezvous_serve(struct rendezvous *rendezvous, struct error *err)
+void rendezvous_open(struct rendezvous *rendezvous, int nodes)
 {
-    if (conns_serve(&rendezvous->conns, &(struct conns_listener){handle_message, lose, rendezvous},
-                    err) < 0)
-        return -1;
-    if (rendezvous->lost >= 0 && rendezvous->by_node[0] && !rendezvous->failed) {
-        send_nodes(rendezvous->by_node[0], RENDEZVOUS_LOST, json_pack("[i]", rendezvous->lost));
-        rendezvous->failed = true;
-    }
-    return 0;
+    *rendezvous = (struct rendezvous){
+        .conns = {.handle = handle_message, .lose = lose, .context = rendezvous},
+        .nodes = nodes,
+        .by_node = allocate((size_t)nodes, sizeof(struct conn *)),
+        .has_reported = allocate((size_t)nodes, sizeof(bool)),
+        .round = new_round,
+        .diagnostics = json_object(),
+        .lost = -1,
+    };
+}
+
+void rendezvous_close(struct rendezvous *rendezvous)
+{
+    conns_close(&rendezvous->conns);
+    free(rendezvous->by_node);
+    free(rendezvous->has_reported);
+    json_decref(rendezvous->diagnostics);
+    strlist_free(&rendezvous->addresses);
+    *rendezvous = (struct rendezvous){0};
 }
 
 bool rendezvous_is_complete(const struct rendezvous *rendezvous)
@@ -127,7 +122,8 @@ bool rendezvous_is_complete(const struct rendezvous *rendezvous)
 
 void rendezvous_answer(struct rendezvous *rendezvous, struct rendezvous_message answer)
 {
-    /* After a fault the others stay on the line, in silence, until node 0 has ended the job. */
+    /* After a fault the others stay connected, without an answer, until node 0 has ended the job.
+     */
     rendezvous->failed = json_object_get(rendezvous->diagnostics, "fault") != NULL;
     for (int node = 0; node < (rendezvous->failed ? 1 : rendezvous->nodes); node++) {
         answer.diagnostics = node ? NULL : rendezvous->diagnostics;

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "net/conns.h"
+#include "keeper/conns.h"
 #include "proto/rendezvous.h"
 
 struct round_summary {
@@ -25,14 +25,10 @@ struct rendezvous {
     json_t *diagnostics;
     struct strlist addresses; /* of all nodes */
     int lost;                 /* the first node that hung up after reporting, or -1 */
-    bool failed;              /* node 0 has been told of a fault or a loss */
+    bool failed;              /* node 0 has been sent a fault or a loss */
 };
 
-#define RENDEZVOUS_CLOSED ((struct rendezvous){.conns.events = -1})
-
-/* Call rendezvous_close also after a failure. */
-int rendezvous_open(struct rendezvous *rendezvous, int nodes, struct error *err);
-int rendezvous_serve(struct rendezvous *rendezvous, struct error *err);
+void rendezvous_open(struct rendezvous *rendezvous, int nodes);
 /* Whether all nodes have reported, and wait for rendezvous_answer. */
 bool rendezvous_is_complete(const struct rendezvous *rendezvous);
 /* Starts the next round, unless the diagnostics have a fault. */

@@ -19,39 +19,41 @@ static int open_pidfd(pid_t pid)
 #endif
 }
 
-void task_monitor_open(struct task_monitor *task_monitor, const json_t *processes)
+static void find_one_alive(void *context)
 {
-    *task_monitor = (struct task_monitor){.processes = processes, .fd = -1};
-}
+    struct task_monitor *monitor = context;
 
-bool task_monitor_any_alive(struct task_monitor *task_monitor)
-{
-    struct error ignored;
-
-    if (task_monitor->fd >= 0 && poll_one(task_monitor->fd, POLLIN, 0, &ignored) == 0)
-        return true;
-    for (; task_monitor->watched < json_array_size(task_monitor->processes);
-         task_monitor->watched++) {
-        const json_t *entry = json_array_get(task_monitor->processes, task_monitor->watched);
+    for (; monitor->watched < json_array_size(monitor->processes); monitor->watched++) {
+        const json_t *entry = json_array_get(monitor->processes, monitor->watched);
         pid_t pid = (pid_t)json_integer_value(json_array_get(entry, 0));
         struct process process;
+        task_monitor_close(monitor);
         /* Opened before the check, so that it cannot belong to a later owner of the pid. */
-        fd_close(&task_monitor->fd);
-        task_monitor->fd = open_pidfd(pid);
-        if (process_find(pid, &process) &&
-            process.born == json_integer_value(json_array_get(entry, 1)))
-            return true;
+        monitor->fd = open_pidfd(pid);
+        if (!process_find(pid, &process) ||
+            process.born != json_integer_value(json_array_get(entry, 1)))
+            continue;
+        if (monitor->fd >= 0)
+            trigger_on_input(&monitor->trigger, monitor->fd);
+        else
+            trigger_at(&monitor->trigger, clock_now() + LOOK_INTERVAL);
+        return;
     }
-    fd_close(&task_monitor->fd);
-    return false;
+    task_monitor_close(monitor);
+    monitor->any_alive = false;
 }
 
-int64_t task_monitor_next_look(const struct task_monitor *task_monitor)
+void task_monitor_open(struct task_monitor *monitor, const json_t *processes)
 {
-    return task_monitor->fd >= 0 ? NEVER : clock_now() + LOOK_INTERVAL;
+    *monitor = (struct task_monitor){.any_alive = true,
+                                     .processes = processes,
+                                     .fd = -1,
+                                     .trigger = {.call = find_one_alive, .context = monitor}};
+    find_one_alive(monitor);
 }
 
-void task_monitor_close(struct task_monitor *task_monitor)
+void task_monitor_close(struct task_monitor *monitor)
 {
-    fd_close(&task_monitor->fd);
+    trigger_cancel(&monitor->trigger);
+    fd_close(&monitor->fd);
 }

@@ -96,20 +96,28 @@ static int send_all(int fd, const char *bytes, size_t count, int64_t deadline, s
     return 0;
 }
 
-int channel_send(struct channel *channel, json_t *message, int64_t deadline, struct error *err)
+char *channel_frame(json_t *message, size_t *size)
 {
     char *body = json_dumps(message, JSON_COMPACT);
-    size_t size = body ? strlen(body) : 0;
-    uint32_t length = htonl((uint32_t)size);
-    struct text frame = {.failed = !body};
+    size_t length = body ? strlen(body) : 0;
+    uint32_t header = htonl((uint32_t)length);
+    char *frame = body ? malloc(sizeof(header) + length) : NULL;
 
-    text_add_bytes(&frame, (const char *)&length, sizeof(length));
-    text_add_bytes(&frame, body, size);
-    int result = frame.failed ? fail_no_memory(err)
-                              : send_all(channel->fd, frame.data, frame.length, deadline, err);
-    text_free(&frame);
+    if (frame)
+        memcpy(mempcpy(frame, &header, sizeof(header)), body, length);
+    *size = sizeof(header) + length;
     free(body);
     json_decref(message);
+    return frame;
+}
+
+int channel_send(struct channel *channel, json_t *message, int64_t deadline, struct error *err)
+{
+    size_t size;
+    char *frame = allocated(channel_frame(message, &size), err);
+    int result = frame ? send_all(channel->fd, frame, size, deadline, err) : -1;
+
+    free(frame);
     return result;
 }
 

@@ -29,6 +29,8 @@ int channel_read(struct channel *channel, json_t **message, struct error *err);
 int channel_await(struct channel *channel, json_t **message, int64_t deadline, struct error *err);
 /* Takes the caller's reference to message, which may be the NULL of a failed json_pack. */
 int channel_send(struct channel *channel, json_t *message, int64_t deadline, struct error *err);
+/* The same, but gives the bytes to send, which the caller frees; or NULL. */
+char *channel_frame(json_t *message, size_t *size);
 
 /* Like json_unpack, with the failure put in the user's terms. */
 int message_unpack(const json_t *message, struct error *err, const char *format, ...);

@@ -1,6 +1,5 @@
 libprograms_a_SOURCES += \
 	src/net/address.c src/net/address.h \
 	src/net/channel.c src/net/channel.h \
-	src/net/conns.c src/net/conns.h \
 	src/net/local.c src/net/local.h \
 	src/net/port.c src/net/port.h

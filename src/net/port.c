@@ -1,6 +1,7 @@
 #include "net/port.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdbool.h>
@@ -9,7 +10,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "net/address.h"
 #include "net/local.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -152,6 +152,18 @@ int port_listen(int *port, struct error *err)
     if (port_serve(fd, err) < 0)
         fd_close(&fd);
     return fd;
+}
+
+int port_accept(int listener, int spare, union socket_address *peer)
+{
+    /* The kernel gives out the lowest free descriptor. */
+    int next = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+    bool is_spared = next >= 0 && next + spare >= getdtablesize();
+    socklen_t size = sizeof(*peer);
+
+    fd_close(&next);
+    errno = EMFILE;
+    return is_spared ? -1 : accept4(listener, &peer->any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
 }
 
 void port_send_promptly(int fd)

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "net/address.h"
 #include "util/error.h"
 
 /* MASTER_PORT, then two for Megatron's in-process restart, then one for JAX's coordinator. */
@@ -31,6 +32,8 @@ int port_connected(int fd, struct error *err);
 int port_await_connected(int fd, int64_t deadline, struct error *err);
 /* Serves on a socket that holds a port. */
 int port_serve(int fd, struct error *err);
+/* Accepts unless that would leave fewer than spare descriptors. -1 with errno, EMFILE for that. */
+int port_accept(int listener, int spare, union socket_address *peer);
 /* Small messages leave at once. */
 void port_send_promptly(int fd);
 /* Has the kernel end the connection when the peer has been unreachable for about that long. */

@@ -2,6 +2,7 @@ libprograms_a_SOURCES += \
 	src/proto/consistency.c src/proto/consistency.h \
 	src/proto/contact.c src/proto/contact.h \
 	src/proto/diagnostics.c src/proto/diagnostics.h \
+	src/proto/handshake.c src/proto/handshake.h \
 	src/proto/job_info.c src/proto/job_info.h \
 	src/proto/keeper_job.c src/proto/keeper_job.h \
 	src/proto/job.h \

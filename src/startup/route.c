@@ -1,7 +1,7 @@
 #include "startup/route.h"
 
-#include "keeper/auth.h"
 #include "net/port.h"
+#include "proto/handshake.h"
 
 enum {
     /* The best address is tried alone for this long, to spare the keeper needless connections. */
@@ -73,13 +73,14 @@ static void advance(const struct search *search, struct probe *probe)
     if (probe->state == PROBE_DIALING) {
         probe->state = PROBE_GREETED;
         if (port_connected(probe->channel.fd, &why) < 0 ||
-            channel_send(&probe->channel, auth_greeting(search->secret, "roll", search->node), 0,
+            channel_send(&probe->channel,
+                         handshake_greeting(search->secret, ROLE_RENDEZVOUS, search->node), 0,
                          &why) < 0)
             got = -1;
     } else {
         got = channel_read(&probe->channel, &proof, &why);
     }
-    if (got > 0 && auth_is_proof(search->secret, proof))
+    if (got > 0 && handshake_is_proof(search->secret, proof))
         probe->state = PROBE_PROVEN;
     else if (got > 0 || (got < 0 && why.status != STATUS_DEADLINE))
         give_up(probe, "something else answers");

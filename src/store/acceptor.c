@@ -1,7 +1,6 @@
 #include "store/acceptor.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -19,46 +18,18 @@
 
 enum { ACCEPTS_A_TURN = 256, REST = 100, FILES_SPARED = 32 };
 
-int acceptor_watch(const struct acceptor *acceptor, int fd, void *tag, uint32_t *current,
-                   uint32_t wanted)
-{
-    struct epoll_event event = {.events = wanted, .data.ptr = tag};
-    int change = !wanted ? EPOLL_CTL_DEL : *current ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-
-    if (wanted != *current && epoll_ctl(acceptor->events, change, fd, &event) < 0)
-        return -1;
-    *current = wanted;
-    return 0;
-}
-
-int acceptor_add_timer(const struct acceptor *acceptor, void *tag, struct error *err)
-{
-    int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-
-    if (timer < 0)
-        return fail(err, "%s cannot make a timer: %s", acceptor->name, strerror(errno));
-    if (events_add(acceptor->events, timer, tag, err) < 0)
-        fd_close(&timer);
-    return timer;
-}
-
-void timer_set(int timer, int milliseconds)
-{
-    const struct itimerspec once = {
-        .it_value = {milliseconds / SECOND, milliseconds % SECOND * 1000000L}};
-
-    /* It fails only for a bad argument. */
-    (void)timerfd_settime(timer, 0, &once, NULL);
-}
-
 int acceptor_open(struct acceptor *acceptor, struct error *err)
 {
     acceptor->diag = acceptor->timer = -1;
     acceptor->events = events_open(err);
     if (acceptor->events < 0)
         return -1;
-    acceptor->timer = acceptor_add_timer(acceptor, acceptor, err);
-    return acceptor->timer < 0 ? -1 : hosts_add_own(&acceptor->own, err);
+    acceptor->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (acceptor->timer < 0)
+        return fail(err, "%s cannot make a timer: %s", acceptor->name, strerror(errno));
+    if (events_add(acceptor->events, acceptor->timer, acceptor, err) < 0)
+        return -1;
+    return hosts_add_own(&acceptor->own, err);
 }
 
 int acceptor_listen(struct acceptor *acceptor, int listener, struct error *err)
@@ -73,12 +44,12 @@ int acceptor_listen(struct acceptor *acceptor, int listener, struct error *err)
     return 0;
 }
 
-static bool is_news(bool *told)
+static bool is_first_time(bool *logged)
 {
-    bool news = !*told;
+    bool first = !*logged;
 
-    *told = true;
-    return news;
+    *logged = true;
+    return first;
 }
 
 /* This host comes first: its addresses are among the allowed ones, yet all its users have them. */
@@ -90,18 +61,18 @@ static bool admits(struct acceptor *acceptor, int connection, const union socket
     if (!hosts_have(&acceptor->own, peer)) {
         if (hosts_have(&acceptor->allowed, peer))
             return true;
-        if (is_news(&acceptor->warned_of_foreign_user))
+        if (is_first_time(&acceptor->logged_foreign_host))
             log_message(
                 "%s refused %s, which is not an address of this job's nodes; if it is meant to "
                 "take part, use --store=engine",
                 acceptor->name, format_host(peer).text);
     } else if (owner_find(acceptor->diag, connection, peer, &owner, &why) < 0) {
-        if (is_news(&acceptor->told_of_unknown_user))
+        if (is_first_time(&acceptor->logged_unknown_user))
             log_message("%s refused a connection from this node, since %s", acceptor->name,
                         why.text);
     } else if (owner == geteuid()) {
         return true;
-    } else if (is_news(&acceptor->told_of_user)) {
+    } else if (is_first_time(&acceptor->logged_other_user)) {
         log_message("%s refused a connection of user %u on this node; it serves only user %u",
                     acceptor->name, owner, geteuid());
     }
@@ -112,7 +83,7 @@ void acceptor_log_shortage(struct acceptor *acceptor, int cause)
 {
     struct rlimit files;
 
-    if (!is_news(&acceptor->told_of_shortage))
+    if (!is_first_time(&acceptor->logged_shortage))
         return;
     if (cause == EMFILE && getrlimit(RLIMIT_NOFILE, &files) == 0)
         log_message(
@@ -131,7 +102,10 @@ static int set_resting(struct acceptor *acceptor, bool resting, struct error *er
         if (epoll_ctl(acceptor->events, EPOLL_CTL_MOD, acceptor->listeners[i], &event) < 0)
             return fail(err, "%s cannot watch its port: %s", acceptor->name, strerror(errno));
     }
-    timer_set(acceptor->timer, resting ? REST : 0);
+    /* This also forgets an earlier expiry, and fails only for a bad argument. */
+    (void)timerfd_settime(acceptor->timer, 0,
+                          &(struct itimerspec){.it_value.tv_nsec = resting ? REST * 1000000L : 0},
+                          NULL);
     acceptor->resting = resting;
     return 0;
 }
@@ -148,39 +122,25 @@ static unsigned count_waiting(int listener)
     return info.tcpi_unacked < ACCEPTS_A_TURN ? info.tcpi_unacked : ACCEPTS_A_TURN;
 }
 
-/* Leaves the last descriptors to the keeper's other work. -1 with errno. */
-static int accept_sparingly(int listener, union socket_address *peer)
-{
-    int next = fcntl(listener, F_DUPFD_CLOEXEC, 0);
-    socklen_t size = sizeof(*peer);
-    struct rlimit files;
-    bool spared = next >= 0 && getrlimit(RLIMIT_NOFILE, &files) == 0 &&
-                  (rlim_t)next + FILES_SPARED >= files.rlim_cur;
-
-    fd_close(&next);
-    errno = EMFILE;
-    return spared ? -1 : accept4(listener, &peer->any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
-}
-
 static int accept_some(struct acceptor *acceptor, int listener, struct error *err)
 {
     for (unsigned left = count_waiting(listener); left > 0; left--) {
         union socket_address peer = {0};
-        int connection = accept_sparingly(listener, &peer);
+        int connection = port_accept(listener, FILES_SPARED, &peer);
         int cause = connection < 0 ? errno : 0;
         if (cause == EAGAIN)
             break;
         if (cause == EBADF || cause == EINVAL || cause == ENOTSOCK)
             return fail(err, "%s cannot accept: %s", acceptor->name, strerror(cause));
         if (cause == ECONNABORTED ||
-            (cause == EMFILE && acceptor->make_room && acceptor->make_room(acceptor->host)))
+            (cause == EMFILE && acceptor->make_room && acceptor->make_room(acceptor->context)))
             continue;
         if (cause) {
             acceptor_log_shortage(acceptor, cause);
             return set_resting(acceptor, true, err);
         }
         if (admits(acceptor, connection, &peer))
-            acceptor->welcome(acceptor->host, connection, &peer);
+            acceptor->add_client(acceptor->context, connection, &peer);
         else
             fd_close(&connection);
     }

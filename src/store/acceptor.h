@@ -3,7 +3,6 @@
 #define RANKUP_STORE_ACCEPTOR_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
 #include "net/address.h"
 #include "store/hosts.h"
@@ -12,13 +11,14 @@
 enum { ACCEPTOR_LISTENERS_MAX = 2 };
 
 struct acceptor {
-    /* The host sets these before acceptor_open. make_room may be NULL. */
+    /* The owner sets these before acceptor_open. make_room may be NULL. */
     const char *name;
-    void *host;
-    void (*welcome)(void *host, int connection, const union socket_address *peer);
-    bool (*make_room)(void *host); /* closes a connection that nobody will miss, if there is one */
+    void *context;
+    void (*add_client)(void *context, int connection, const union socket_address *peer);
+    bool (*make_room)(
+        void *context); /* closes a connection that nobody will miss, if there is one */
 
-    int events; /* an epoll, which the host adds its own to. The door's events point at the door */
+    int events; /* an epoll, which the owner may add to. The acceptor's events point at it */
     struct hosts own;
     struct hosts allowed;
     int listeners[ACCEPTOR_LISTENERS_MAX];
@@ -26,7 +26,7 @@ struct acceptor {
     int diag;
     int timer;
     bool resting;
-    bool warned_of_foreign_user, told_of_user, told_of_unknown_user, told_of_shortage;
+    bool logged_foreign_host, logged_other_user, logged_unknown_user, logged_shortage;
 };
 
 /* Call acceptor_close even if it fails. */
@@ -37,13 +37,5 @@ int acceptor_serve(struct acceptor *acceptor, struct error *err);
 /* Says, once, that a connection could not be served for lack of what the errno cause names. */
 void acceptor_log_shortage(struct acceptor *acceptor, int cause);
 void acceptor_close(struct acceptor *acceptor);
-
-/* Changes the events that fd is watched for from *current to wanted. 0 is none, not even HUP. */
-int acceptor_watch(const struct acceptor *acceptor, int fd, void *tag, uint32_t *current,
-                   uint32_t wanted);
-/* A timerfd whose events point at tag. */
-int acceptor_add_timer(const struct acceptor *acceptor, void *tag, struct error *err);
-/* Makes it ring once, and forgets an earlier ring. 0 stops it. */
-void timer_set(int timer, int milliseconds);
 
 #endif

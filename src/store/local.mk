@@ -1,8 +1,7 @@
-# PyTorch's store, and the forwarder of --loopback.
+# PyTorch's store.
 libprograms_a_SOURCES += \
 	src/store/session.c src/store/session.h \
 	src/store/acceptor.c src/store/acceptor.h \
-	src/store/forwarder.c src/store/forwarder.h \
 	src/store/hosts.c src/store/hosts.h \
 	src/store/outbox.c src/store/outbox.h \
 	src/store/owner.c src/store/owner.h \

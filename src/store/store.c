@@ -46,7 +46,7 @@ struct store {
     int turns_until_gathering;
     int more_to_wake; /* a flag */
     bool was_used;
-    bool told[OFFENCES];
+    bool logged[OFFENCES];
     char scratch[READ_SIZE];
 };
 
@@ -61,7 +61,7 @@ static void move_to(struct clients *list, struct client *client)
 static void drop(struct store *store, struct client *client)
 {
     /* Closing is not enough while a forked child still has the descriptor. */
-    (void)acceptor_watch(&store->acceptor, client->fd, client, &client->watched, 0);
+    events_remove(store->acceptor.events, client->fd);
     fd_close(&client->fd);
     session_end(&client->session);
     store->client_count--;
@@ -72,9 +72,9 @@ static void drop(struct store *store, struct client *client)
 static void expel(struct store *store, struct client *client, enum drop_reason drop_reason,
                   const char *why)
 {
-    if (!store->told[drop_reason])
+    if (!store->logged[drop_reason])
         log_message("the store dropped a client at %s: %s", format_host(&client->peer).text, why);
-    store->told[drop_reason] = true;
+    store->logged[drop_reason] = true;
     drop(store, client);
 }
 
@@ -95,16 +95,21 @@ static bool is_behind(const struct client *client)
 
 static void watch(struct store *store, struct client *client)
 {
-    if (acceptor_watch(&store->acceptor, client->fd, client, &client->watched,
-                       is_behind(client) ? EPOLLOUT : EPOLLIN) < 0) {
+    struct epoll_event event = {is_behind(client) ? EPOLLOUT : EPOLLIN, {.ptr = client}};
+    uint32_t before = client->watched;
+
+    client->watched = event.events;
+    if (event.events != before &&
+        epoll_ctl(store->acceptor.events, before ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, client->fd,
+                  &event) < 0) {
         acceptor_log_shortage(&store->acceptor, errno);
         drop(store, client);
     }
 }
 
-static void welcome(void *host, int connection, const union socket_address *peer)
+static void add_client(void *context, int connection, const union socket_address *peer)
 {
-    struct store *store = host;
+    struct store *store = context;
     struct client *client = malloc(sizeof(*client));
 
     store->was_used = true;
@@ -122,9 +127,9 @@ static void welcome(void *host, int connection, const union socket_address *peer
     watch(store, client);
 }
 
-static bool drop_a_silent_client(void *host)
+static bool drop_a_silent_client(void *context)
 {
-    struct store *store = host;
+    struct store *store = context;
     struct client *oldest = TAILQ_FIRST(&store->silent);
 
     if (!oldest || clock_now() < oldest->arrived + GREETING_TIMEOUT)
@@ -258,8 +263,10 @@ struct store *store_open(int listener, struct error *err)
 
     if (!store)
         return NULL;
-    store->acceptor = (struct acceptor){
-        .name = "the store", .host = store, .welcome = welcome, .make_room = drop_a_silent_client};
+    store->acceptor = (struct acceptor){.name = "the store",
+                                        .context = store,
+                                        .add_client = add_client,
+                                        .make_room = drop_a_silent_client};
     store->more_to_wake = -1;
     shared_state_open(&store->shared_state, STORED_MAX);
     TAILQ_INIT(&store->silent);

@@ -36,6 +36,20 @@ load ../helpers
     assert_has "$stderr" "this job needs 418 open files and may have 416; raise ulimit -Hn"
 }
 
+@test "a client of the key-value store beyond the limit on open files is told why, and the job lives" {
+    launch prlimit --nofile=290 rankup --watch --nccl off python "$PROGRAMS/kvs_clients.py" crowd
+    assert_status 0
+    assert_equal "${lines[0]}" \
+        "it is out of file descriptors; raise the hard limit on open files (ulimit -Hn) above 290 on rank 0's node"
+    ((lines[1] > 200)) || flunk "only ${lines[1]} clients were served"
+}
+
+@test "a client of the key-value store that reads late holds up no other, and loses nothing" {
+    launch rankup --nccl off python "$PROGRAMS/kvs_clients.py" slow
+    assert_status 0
+    assert_lines "80 answers"
+}
+
 @test "4096 inherited files reach the engine as they were, and one more is refused" {
     local count
     cat >open.py <<'END'

@@ -9,6 +9,7 @@
 #include <ctype.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -20,6 +21,7 @@
 #include "keeper/rendezvous.h"
 #include "proto/consistency.h"
 #include "proto/diagnostics.h"
+#include "proto/handshake.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -49,14 +51,14 @@ struct keeper {
 static struct error err;
 
 /* A string can be spelled in many ways, but only with an escape. */
-static int admit(void *context, int fd, const json_t *greeting, struct error *unused)
+static bool admit(void *context, struct conn *conn, const json_t *greeting)
 {
     const struct text *sent = &((struct keeper *)context)->to_auth;
 
-    (void)greeting, (void)unused;
+    (void)conn, (void)greeting;
     require(memmem(sent->data, sent->length, SECRET, SECRET_HALF) ||
             memchr(sent->data, '\\', sent->length));
-    return close(fd);
+    return false;
 }
 
 static void discard(void *context, json_t *message)
@@ -85,8 +87,9 @@ static int call(struct keeper *keeper, enum service service)
         return ends[0];
     }
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    require(service == RENDEZVOUS ? conns_add(&keeper->rendezvous.conns, ends[1], &err) != NULL
-                                  : kvs_admit(&keeper->kvs, ends[1], &err) == 0);
+    struct conn *conn = conns_add(&keeper->rendezvous.conns, ends[1]);
+    if (service == KVS)
+        kvs_admit(&keeper->kvs, conn);
     return ends[0];
 }
 
@@ -105,21 +108,19 @@ static void finish_round(struct keeper *keeper)
     rendezvous_answer(&keeper->rendezvous, (struct rendezvous_message){.type = RENDEZVOUS_RELEASE});
 }
 
-static bool is_readable(int fd)
+static bool has_unread(int fd)
 {
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) > 0;
+    int count = 0;
+
+    return fd >= 0 && ioctl(fd, TIOCOUTQ, &count) == 0 && count > 0;
 }
 
-static void serve(struct keeper *keeper, enum service service)
+static void serve(struct keeper *keeper, enum service service, const int *caller)
 {
-    const int events[] = {keeper->auth.events, keeper->rendezvous.conns.events,
-                          keeper->kvs.conns.events};
     char replies[INPUT_MAX];
 
-    while (is_readable(events[service])) {
-        require((service == AUTH         ? auth_serve(&keeper->auth, admit, keeper, &err)
-                 : service == RENDEZVOUS ? rendezvous_serve(&keeper->rendezvous, &err)
-                                         : kvs_serve(&keeper->kvs, &err)) == 0);
+    do {
+        require(loop_turn(0, &err) == 0);
         if (rendezvous_is_complete(&keeper->rendezvous))
             finish_round(keeper);
         for (int *fd = keeper->callers[service]; fd < keeper->callers[service] + CALLERS; fd++) {
@@ -129,7 +130,7 @@ static void serve(struct keeper *keeper, enum service service)
             if (got == 0)
                 fd_close(fd);
         }
-    }
+    } while (has_unread(*caller));
 }
 
 /* An empty message hangs up. */
@@ -147,7 +148,7 @@ static void send_message(struct keeper *keeper, enum service service, const char
         (void)send(*fd, &header, sizeof(header), MSG_NOSIGNAL);
     if (send(*fd, line + 2, length - 2, MSG_NOSIGNAL) <= 0)
         fd_close(fd);
-    serve(keeper, service);
+    serve(keeper, service, fd);
 }
 
 /* The digit is the time that passes first. */
@@ -195,10 +196,12 @@ static void open_keeper(struct keeper *keeper)
     /* Without a name, the kernel picks a free abstract one. */
     require(bind(listener, (void *)&keeper->address, sizeof(sa_family_t)) == 0 &&
             getsockname(listener, (void *)&keeper->address, &keeper->address_size) == 0 &&
-            listen(listener, CALLERS) == 0 &&
-            auth_open(&keeper->auth, listener, SECRET, 0, &err) == 0 &&
-            rendezvous_open(&keeper->rendezvous, CALLERS, &err) == 0 &&
-            kvs_open(&keeper->kvs, &err) == 0);
+            listen(listener, CALLERS) == 0 && loop_open(&err) == 0);
+    keeper->auth =
+        (struct auth){.listener = listener, .secret = SECRET, .admit = admit, .context = keeper};
+    auth_open(&keeper->auth);
+    rendezvous_open(&keeper->rendezvous, CALLERS);
+    kvs_open(&keeper->kvs);
     for (int rank = 0; rank < 3; rank++)
         (void)json_array_append_new(
             rows, json_pack("{sisiss}", "rank", rank, "node_rank", rank / 2, "host", "n"));
@@ -232,6 +235,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     kvs_close(&keeper.kvs);
     rendezvous_close(&keeper.rendezvous);
     auth_close(&keeper.auth);
+    fd_close(&keeper.auth.listener);
+    conns_flush();
+    loop_close();
     json_decref(keeper.job);
     text_free(&keeper.to_auth);
     return 0;

@@ -137,7 +137,7 @@ ranks() {
 # bats test_tags=heavy
 @test "a keeper whose board is full says so, and is not taken for lost" {
     use_doubles
-    launch rankup sh -c 'python "$1" && "$0" id' "$ENGINE" "$PROGRAMS/fill_board.py"
+    launch rankup sh -c 'python "$1" fill && "$0" id' "$ENGINE" "$PROGRAMS/kvs_clients.py"
     assert_equal "${lines[0]}" "a value may have 1 MiB at most"
     assert_equal "${lines[1]}" "255 MiB"
     assert_has "${lines[2]}" "error 125: rank 0 on $HOST: the job's keeper refuses: the keeper holds 256 MiB of values at most; make fewer"

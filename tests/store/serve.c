@@ -8,8 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "keeper/forwarder.h"
+#include "keeper/loop.h"
 #include "net/port.h"
-#include "store/forwarder.h"
 #include "store/store.h"
 #include "util/clock.h"
 #include "util/file.h"
@@ -18,45 +19,62 @@
 
 enum happening { FAILURE = -1, END, RESTART, WORK };
 
-static enum happening await(int events, struct error *err)
+static enum happening next;
+
+static void read_stdin(void *context)
 {
-    struct pollfd fds[] = {{.fd = STDIN_FILENO, .events = POLLIN},
-                           {.fd = events, .events = POLLIN}};
     char byte;
 
-    if (poll_until(fds, COUNT_OF(fds), NEVER, err) < 0)
-        return FAILURE;
-    if (!fds[0].revents)
-        return WORK;
-    return read(STDIN_FILENO, &byte, 1) == 1 ? RESTART : END;
+    (void)context;
+    next = read(STDIN_FILENO, &byte, 1) == 1 ? RESTART : END;
+}
+
+static enum happening serve(int port, struct error *err)
+{
+    struct trigger input = {.call = read_stdin};
+
+    (void)dprintf(STDOUT_FILENO, "%d\n", port);
+    trigger_on_input(&input, STDIN_FILENO);
+    for (next = WORK; next == WORK;) {
+        if (loop_turn(NEVER, err) < 0)
+            next = FAILURE;
+    }
+    trigger_cancel(&input);
+    return next;
+}
+
+static void serve_store(void *store)
+{
+    struct error err;
+
+    if (store_serve(store, &err) < 0)
+        loop_fail(&err);
 }
 
 static enum happening run_store(int listener, int port, char **allowed, struct error *err)
 {
     struct store *store = store_open(listener, err);
-    enum happening next = store ? WORK : FAILURE;
+    struct trigger work = {.call = serve_store, .context = store};
+    enum happening last = store ? WORK : FAILURE;
 
-    for (; next == WORK && *allowed; allowed++)
-        next = store_allow(store, *allowed, err) < 0 ? FAILURE : WORK;
-    if (next == WORK)
-        (void)dprintf(STDOUT_FILENO, "%d\n", port);
-    while (next == WORK && (next = await(store_events(store), err)) == WORK)
-        next = store_serve(store, err) < 0 ? FAILURE : WORK;
+    for (; last == WORK && *allowed; allowed++)
+        last = store_allow(store, *allowed, err) < 0 ? FAILURE : WORK;
+    if (last == WORK) {
+        trigger_on_input(&work, store_events(store));
+        last = serve(port, err);
+    }
+    trigger_cancel(&work);
     store_close(store);
-    return next;
+    return last;
 }
 
 static enum happening run_forwarder(int port, const char *master, struct error *err)
 {
     struct forwarder *forwarder = forwarder_open(port, master, err);
-    enum happening next = forwarder ? WORK : FAILURE;
+    enum happening last = forwarder ? serve(port, err) : FAILURE;
 
-    if (next == WORK)
-        (void)dprintf(STDOUT_FILENO, "%d\n", port);
-    while (next == WORK && (next = await(forwarder_events(forwarder), err)) == WORK)
-        next = forwarder_serve(forwarder, err) < 0 ? FAILURE : WORK;
     forwarder_close(forwarder);
-    return next;
+    return last;
 }
 
 int main(int argc, char **argv)
@@ -65,7 +83,9 @@ int main(int argc, char **argv)
     enum happening last = FAILURE;
     long wanted;
 
-    if (argc >= 2 && strcmp(argv[1], "store") == 0) {
+    if (loop_open(&err) < 0) {
+        last = FAILURE;
+    } else if (argc >= 2 && strcmp(argv[1], "store") == 0) {
         int port, listener = port_listen(&port, &err);
         while (listener >= 0 && (last = run_store(listener, port, argv + 2, &err)) == RESTART)
             continue;
@@ -74,6 +94,7 @@ int main(int argc, char **argv)
                parse_number(argv[2], 1, UINT16_MAX, &wanted)) {
         last = run_forwarder((int)wanted, argv[3], &err);
     }
+    loop_close();
     if (last == FAILURE)
         log_message("%s", err.text);
     return last == FAILURE;

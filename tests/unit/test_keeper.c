@@ -1,12 +1,16 @@
 #include "unit.h"
 
+#include <sys/socket.h>
+
 #include "keeper/auth.h"
 #include "keeper/kvs.h"
 #include "keeper/rendezvous.h"
 #include "net/port.h"
 #include "proto/consistency.h"
 #include "proto/diagnostics.h"
+#include "proto/handshake.h"
 #include "util/clock.h"
+#include "util/file.h"
 #include "util/json.h"
 
 #define FIRST_HALF "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
@@ -18,27 +22,35 @@ static struct rendezvous rendezvous;
 static struct kvs kvs;
 static int port;
 
+static bool admit(void *context, struct conn *conn, const json_t *greeting)
+{
+    (void)context;
+    if (strcmp(string_in(greeting, "role"), "board") == 0)
+        kvs_admit(&kvs, conn);
+    else
+        conns_adopt(&rendezvous.conns, conn);
+    return true;
+}
+
 static void open_keeper(int nodes)
 {
-    assert_int_equal(
-        auth_open(&auth, port_listen(&port, &err), FIRST_HALF SECOND_HALF, nodes, &err), 0);
-    assert_int_equal(rendezvous_open(&rendezvous, nodes, &err), 0);
-    assert_int_equal(kvs_open(&kvs, &err), 0);
+    assert_int_equal(loop_open(&err), 0);
+    auth = (struct auth){.listener = port_listen(&port, &err),
+                         .secret = FIRST_HALF SECOND_HALF,
+                         .callers = nodes,
+                         .admit = admit};
+    auth_open(&auth);
+    rendezvous_open(&rendezvous, nodes);
+    kvs_open(&kvs);
 }
 
 static void close_keeper(void)
 {
     auth_close(&auth);
+    fd_close(&auth.listener);
     rendezvous_close(&rendezvous);
     kvs_close(&kvs);
-}
-
-static int admit(void *context, int fd, const json_t *greeting, struct error *error)
-{
-    (void)context;
-    if (strcmp(string_in(greeting, "role"), "board") == 0)
-        return kvs_admit(&kvs, fd, error);
-    return conns_add(&rendezvous.conns, fd, error) ? 0 : -1;
+    loop_close();
 }
 
 static struct channel call(void)
@@ -75,14 +87,8 @@ static void expect(struct channel *channel, const char *part)
     int got;
 
     while ((got = channel_read(channel, &message, &err)) == 0) {
-        struct pollfd fds[] = {{.fd = auth.events, .events = POLLIN},
-                               {.fd = rendezvous.conns.events, .events = POLLIN},
-                               {.fd = kvs.conns.events, .events = POLLIN},
-                               {.fd = channel->fd, .events = POLLIN}};
-        assert_true(poll_until(fds, COUNT_OF(fds), deadline, &err) > 0);
-        assert_int_equal(auth_serve(&auth, admit, NULL, &err), 0);
-        assert_int_equal(rendezvous_serve(&rendezvous, &err), 0);
-        assert_int_equal(kvs_serve(&kvs, &err), 0);
+        assert_true(clock_now() < deadline);
+        assert_int_equal(loop_turn(clock_now() + 10, &err), 0);
         if (rendezvous_is_complete(&rendezvous))
             rendezvous_answer(&rendezvous,
                               (struct rendezvous_message){RENDEZVOUS_RETRY,
@@ -102,7 +108,7 @@ static struct channel call_as(const char *role)
     struct channel channel = call();
 
     assert_int_equal(
-        channel_send(&channel, auth_greeting(FIRST_HALF SECOND_HALF, role, 0), 0, &err), 0);
+        channel_send(&channel, handshake_greeting(FIRST_HALF SECOND_HALF, role, 0), 0, &err), 0);
     expect(&channel, SECOND_HALF);
     return channel;
 }
@@ -135,7 +141,7 @@ TEST(strangers_learn_nothing_and_delay_nobody)
     expect(&wrong, NULL);
     for (size_t i = 0; i < COUNT_OF(silent); i++) {
         silent[i] = call();
-        assert_int_equal(auth_serve(&auth, admit, NULL, &err), 0);
+        assert_int_equal(loop_turn(0, &err), 0);
     }
     struct channel second = call_as("roll");
     send_text(&first, "{'type':'report','report.node':0,'report.route':0}");
@@ -151,7 +157,7 @@ TEST(strangers_learn_nothing_and_delay_nobody)
     close_keeper();
 }
 
-TEST(the_board_answers_when_a_key_comes_and_counts)
+TEST(the_kvs_answers_when_a_key_comes_and_counts)
 {
     char long_key[300];
 
@@ -175,6 +181,34 @@ TEST(the_board_answers_when_a_key_comes_and_counts)
     channel_close(&reader);
     channel_close(&writer);
     close_keeper();
+}
+
+static void keep_reason(void *reason, struct conn *conn, const char *why)
+{
+    (void)conn;
+    error_set(reason, STATUS_FAILED, "%s", why);
+}
+
+TEST(a_peer_that_never_reads_is_lost_when_its_queue_is_full)
+{
+    static const char block[1 << 20];
+    struct error reason = {0};
+    struct conns conns = {.lose = keep_reason, .context = &reason};
+    int ends[2];
+
+    assert_int_equal(loop_open(&err), 0);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    struct conn *conn = conns_add(&conns, ends[0]);
+    for (size_t sent = 0; sent <= SEND_QUEUE_MAX + sizeof(block); sent += sizeof(block)) {
+        assert_int_equal(conn->sender.error, 0);
+        sender_send(&conn->sender, block, sizeof(block));
+    }
+    conn_send(conn, json_object());
+    assert_int_equal(loop_turn(clock_now() + 10L * SECOND, &err), 0);
+    assert_string_equal(reason.text, "the other end does not read");
+    assert_int_equal(conns.count, 0);
+    fd_close(&ends[1]);
+    loop_close();
 }
 
 /* Rank i has traits[i], and is on node ni. */
@@ -244,7 +278,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_rendezvous_names_the_missing_and_then_releases_all),
         cmocka_unit_test(strangers_learn_nothing_and_delay_nobody),
-        cmocka_unit_test(the_board_answers_when_a_key_comes_and_counts),
+        cmocka_unit_test(the_kvs_answers_when_a_key_comes_and_counts),
+        cmocka_unit_test(a_peer_that_never_reads_is_lost_when_its_queue_is_full),
         cmocka_unit_test(the_odd_one_out_is_named_even_if_it_is_rank_0),
         cmocka_unit_test(diagnostics_fold_equal_news),
     };
