@@ -9,8 +9,6 @@
 #include "util/number.h"
 #include "util/text.h"
 
-enum { SECRET_HALF = KVS_SECRET_DIGITS / 2 };
-
 int kvs_client_open(struct kvs_client *kvs, const char *keeper, struct error *err)
 {
     struct strlist words = {0};
@@ -18,7 +16,7 @@ int kvs_client_open(struct kvs_client *kvs, const char *keeper, struct error *er
 
     *kvs = (struct kvs_client){.channel = channel_on(-1)};
     strlist_add_split(&words, keeper, ' ');
-    bool valid = words.count == 3 && strlen(words.items[2]) == KVS_SECRET_DIGITS &&
+    bool valid = words.count == 3 && strlen(words.items[2]) == SECRET_LENGTH &&
                  format_into(kvs->address, sizeof(kvs->address), "%s", words.items[0]) &&
                  parse_number(words.items[1], 1, UINT16_MAX, &port) &&
                  format_into(kvs->secret, sizeof(kvs->secret), "%s", words.items[2]);
@@ -35,51 +33,28 @@ void kvs_client_close(struct kvs_client *kvs)
     channel_close(&kvs->channel);
 }
 
-/* Takes the reference to request. */
-static json_t *send_and_await(struct kvs_client *kvs, json_t *request, int64_t deadline,
-                              struct error *err)
-{
-    json_t *answer = NULL;
-
-    if (channel_send(&kvs->channel, request, deadline, err) < 0)
-        return NULL;
-    while (channel_read(&kvs->channel, &answer, err) == 0) {
-        int ready = poll_one(kvs->channel.fd, POLLIN, deadline, err);
-        if (ready == 0) {
-            kvs->lost = false;
-            error_set(err, STATUS_DEADLINE, "no answer");
-        }
-        if (ready <= 0)
-            return NULL;
-    }
-    return answer;
-}
-
+/* Gives what channel_await does. */
 static int greet(struct kvs_client *kvs, int64_t deadline, struct error *err)
 {
     kvs->channel = channel_on(port_connect(kvs->address, kvs->port, err));
     if (kvs->channel.fd < 0 || port_await_connected(kvs->channel.fd, deadline, err) < 0)
         return -1;
-    json_t *hello = json_pack("{ss#ss}", "secret", kvs->secret, SECRET_HALF, "role", "board");
-    json_t *answer = send_and_await(kvs, hello, deadline, err);
-    if (!answer)
-        return -1;
-    const char *proof = string_in(answer, "secret");
-    bool proven = proof && strcmp(proof, kvs->secret + SECRET_HALF) == 0;
-    json_decref(answer);
-    return proven ? 0 : fail(err, "another program answers there");
+    return handshake(&kvs->channel, kvs->secret, ROLE_KVS, 0, deadline, err);
 }
 
 /* Takes the reference to request. */
 static json_t *ask(struct kvs_client *kvs, json_t *request, int64_t deadline, struct error *err)
 {
     json_t *answer = NULL;
+    int got = kvs->channel.fd >= 0 ? 1 : greet(kvs, deadline, err);
 
-    kvs->lost = true;
-    if (kvs->channel.fd >= 0 || greet(kvs, deadline, err) == 0)
-        answer = send_and_await(kvs, json_incref(request), deadline, err);
+    if (got > 0)
+        got = channel_send(&kvs->channel, json_incref(request), deadline, err) < 0
+                  ? -1
+                  : channel_await(&kvs->channel, &answer, deadline, err);
     json_decref(request);
     const char *refusal = string_in(answer, "error");
+    kvs->lost = got < 0 || refusal;
     if (refusal) {
         error_set(err, STATUS_FAILED,
                   "the job's keeper refuses: %s; make fewer NCCL ids and checks in one step, as by "
@@ -88,10 +63,8 @@ static json_t *ask(struct kvs_client *kvs, json_t *request, int64_t deadline, st
         json_decref(answer);
         return NULL;
     }
-    if (answer) {
-        kvs->lost = false;
+    if (answer)
         return answer;
-    }
     kvs_client_close(kvs);
     error_set(err, err->status,
               "cannot use the job's keeper at %s port %d: %s; it ends with the last rank of the "

@@ -4,15 +4,14 @@
 
 #include "net/address.h"
 #include "net/channel.h"
-
-enum { KVS_SECRET_DIGITS = 64 };
+#include "proto/handshake.h"
 
 /* A request that fails hangs up, and the next one connects again. */
 struct kvs_client {
     struct channel channel;
     char address[INET6_ADDRSTRLEN];
     int port;
-    char secret[KVS_SECRET_DIGITS + 1];
+    char secret[SECRET_LENGTH + 1];
     bool lost; /* the last request failed for want of a keeper, not of time */
 };
 

@@ -13,7 +13,7 @@ engine_sources = \
 execlibdir = $(libdir)
 execlib_PROGRAMS = librankup.so.0.1.0
 librankup_so_0_1_0_SOURCES = src/lib/api.c $(engine_sources) src/gpu/cuda.c src/gpu/nccl.c \
-	src/net/address.c src/net/channel.c src/net/port.c \
+	src/net/address.c src/net/channel.c src/net/port.c src/proto/handshake.c \
 	src/util/clock.c src/util/error.c src/util/file.c src/util/number.c src/util/strlist.c \
 	src/util/text.c src/util/thread.c
 librankup_so_0_1_0_SHORTNAME = pic
