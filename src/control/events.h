@@ -1,5 +1,4 @@
-/* What goes into the controller, and what comes out. Slow work is an action whose result is an
- * event. */
+/* The controller's input and output. Slow work is an action whose result is an event. */
 #ifndef RANKUP_CONTROL_EVENTS_H
 #define RANKUP_CONTROL_EVENTS_H
 

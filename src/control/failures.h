@@ -12,8 +12,7 @@ void failures_lose_rank(struct control *control, int rank, int exit_code, const 
 /* For the ranks that have not started, or not cleared, when their time is up. */
 void failures_give_up_on_start(struct control *control, int64_t waited);
 void failures_give_up_on_stop(struct control *control);
-/* Takes the failure as the first if it outranks that, and stops the ranks or waits for its cause.
- */
+/* Keeps the failure if it outranks the first, and stops the ranks or waits for its cause. */
 void failures_consider(struct control *control, const struct failure *failure);
 void failures_stop_ranks(struct control *control);
 /* Whether the failure so far is that of a rank which waited for another, or lost it. */

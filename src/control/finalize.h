@@ -1,5 +1,4 @@
-/* How a job's state is made known: the report as it goes, and at its end the summary or a requeue.
- */
+/* Makes a job's state known: by the report, and at its end by the summary or a requeue. */
 #ifndef RANKUP_CONTROL_FINALIZE_H
 #define RANKUP_CONTROL_FINALIZE_H
 

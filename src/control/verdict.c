@@ -120,7 +120,7 @@ static void name_hosts(json_t *hosts, struct text *text)
 }
 
 /* A fault of one node shows in where the failures are, and one of the program in their words. */
-static void describe_fellows(const struct job_state *job, int fellows, struct text *text)
+static void describe_other_failures(const struct job_state *job, int others, struct text *text)
 {
     const struct rank_record *first = &job->ranks[job->first.rank];
     json_t *hosts = json_object();
@@ -133,9 +133,9 @@ static void describe_fellows(const struct job_state *job, int fellows, struct te
         (void)json_object_set_new(hosts, record->place->host, json_true());
         alike &= has_same_detail(record, first);
     }
-    text_add(text, " %d more rank%s failed too. %s on ", fellows, plural(fellows),
+    text_add(text, " %d more rank%s failed too. %s on ", others, plural(others),
              json_object_size(hosts) > 1 ? "They are"
-             : fellows == 1              ? "Both are"
+             : others == 1               ? "Both are"
                                          : "All are");
     name_hosts(hosts, text);
     text_add(text, "%s.", alike ? ", with the same error" : "");
@@ -188,7 +188,7 @@ static void count_others(const struct job_state *job, struct text *text)
             last_ok = rank;
     }
     if (failed)
-        describe_fellows(job, failed, text);
+        describe_other_failures(job, failed, text);
     if (lost)
         text_add(text, " %d more %s lost.", lost, lost == 1 ? "rank was" : "ranks were");
     if (victims)

@@ -59,9 +59,9 @@ static int put_file(const char *path, const char *token, const char *text, bool 
 
 static int put_report(const char *path, json_t *report, bool may_replace, struct error *err)
 {
-    char *text = allocated(json_dumps(report, JSON_INDENT(1)), err);
+    char *text = json_dumps(report, JSON_INDENT(1));
     char token[17];
-    int result = text && random_hex(token, sizeof(token), err) == 0 ? make_parents(path, err) : -1;
+    int result = random_hex(token, sizeof(token), err) == 0 ? make_parents(path, err) : -1;
 
     if (result == 0 && put_file(path, token, text, may_replace) < 0)
         result = fail(err, "%s", strerror(errno));

@@ -12,7 +12,7 @@ enum { KILL_INTERVAL = SECOND / 10, TAIL_TIMEOUT = SECOND / 2 };
 
 void attempt_reset(struct attempt *attempt)
 {
-    *attempt = (struct attempt){.signal_relay = attempt->signal_relay,
+    *attempt = (struct attempt){.signals = attempt->signals,
                                 .runtime_dir = attempt->runtime_dir,
                                 .output = attempt->output,
                                 .texts = attempt->texts,
@@ -32,7 +32,7 @@ int attempt_start(struct attempt *attempt, const struct program *program,
     pid_t pid =
         child_start(program, (int[]){-1, ends[OUTPUT_STDOUT], ends[OUTPUT_STDERR]}, inherited, err);
 
-    (void)signal_relay_note_child(attempt->signal_relay);
+    (void)signal_relay_note_child(attempt->signals);
     output_release_engine_ends(attempt->output);
     attempt->engine = pid < 0 ? 0 : pid;
     attempt->has_children = pid > 0;
@@ -46,7 +46,7 @@ void attempt_deliver_once(struct attempt *attempt, int number)
     sigaddset(&attempt->delivered, number);
     /* INT as from a terminal, since a shell that gets it waits for its child to die of it. */
     if (number == SIGINT)
-        signal_relay_signal_descendants(attempt->signal_relay, number);
+        signal_relay_signal_descendants(attempt->signals, number);
     else
         (void)kill(attempt->engine, number);
 }
@@ -239,8 +239,8 @@ bool attempt_advance(struct attempt *attempt, struct engine_exit *exit)
         attempt->term_at = NEVER;
     if (attempt->ending && !attempt->engine && attempt->has_children && !attempt->orphans_told) {
         attempt->orphans_told = true;
-        signal_relay_signal_descendants(attempt->signal_relay, SIGTERM);
-        signal_relay_signal_descendants(attempt->signal_relay, SIGCONT);
+        signal_relay_signal_descendants(attempt->signals, SIGTERM);
+        signal_relay_signal_descendants(attempt->signals, SIGCONT);
     }
     if (now >= attempt->kill_at) {
         attempt->had_to_kill |= attempt->engine != 0;
@@ -249,7 +249,7 @@ bool attempt_advance(struct attempt *attempt, struct engine_exit *exit)
                                ? now + KILL_INTERVAL
                                : NEVER;
         if (attempt->has_children)
-            signal_relay_signal_descendants(attempt->signal_relay, SIGKILL);
+            signal_relay_signal_descendants(attempt->signals, SIGKILL);
     }
     return has_exited;
 }

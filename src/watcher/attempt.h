@@ -17,7 +17,7 @@ struct attempt_texts {
 
 struct attempt {
     /* These outlast it. */
-    struct signal_relay *signal_relay;
+    struct signal_relay *signals;
     struct runtime_dir *runtime_dir;
     struct output *output;
     struct attempt_texts *texts; /* of the last exit or liveness */

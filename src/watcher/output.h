@@ -42,8 +42,7 @@ int64_t output_active_at(const struct output *output);
 void output_resize(struct output *output);
 /* Hands over the warnings that have come up. */
 void output_take_warnings(struct output *output, struct strlist *warnings);
-/* Gives false, and leaves it open, if the console has not taken all by the deadline or fd's turn.
- */
+/* Gives false, and leaves it open, if the deadline comes or fd is readable before all is out. */
 bool output_close(struct output *output, int64_t deadline, int fd);
 /* Gives a launcher the time to carry the last output to its terminal, where the summary follows. */
 void output_let_travel(const struct output *output);

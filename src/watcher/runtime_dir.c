@@ -244,7 +244,7 @@ void runtime_dir_fetch_stack(const struct runtime_dir *dir, struct text *stack)
                 break;
         }
     }
-    if (contents.length > before && !contents.failed)
+    if (contents.length > before)
         add_last_thread(contents.data + before, stack);
     text_free(&contents);
 }

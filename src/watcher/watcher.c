@@ -31,7 +31,7 @@ struct preparation {
 struct watcher {
     const struct watcher_setup *setup;
     struct watcher_end *end;
-    struct signal_relay signal_relay;
+    struct signal_relay signals;
     struct output output;
     struct attempt attempt;
     int attempt_number;
@@ -114,7 +114,7 @@ static void send_exit(struct watcher *watcher, struct engine_exit exit)
 static bool comes_from_outside(const struct watcher *watcher, int number)
 {
     return number == watcher->setup->options->requeue_signal ||
-           signal_relay_is_ending(&watcher->signal_relay, number);
+           signal_relay_is_ending(&watcher->signals, number);
 }
 
 static void note_outside(struct watcher *watcher, int number)
@@ -150,7 +150,7 @@ static bool take_signals(struct watcher *watcher)
     struct signalfd_siginfo info;
     bool from_outside = false;
 
-    while (signal_relay_read(&watcher->signal_relay, &info)) {
+    while (signal_relay_read(&watcher->signals, &info)) {
         take_signal(watcher, (int)info.ssi_signo);
         from_outside |= comes_from_outside(watcher, (int)info.ssi_signo);
     }
@@ -162,7 +162,7 @@ static bool finish_output(struct watcher *watcher)
 {
     int64_t deadline = clock_now() + (watcher->outside ? FLUSH_TIMEOUT : READER_TIMEOUT);
 
-    while (!output_close(&watcher->output, deadline, watcher->signal_relay.fd)) {
+    while (!output_close(&watcher->output, deadline, watcher->signals.fd)) {
         if (clock_now() >= deadline) {
             output_abandon(&watcher->output);
             return false;
@@ -265,7 +265,7 @@ static void forward_signals(struct watcher *watcher)
     bool missed;
 
     for (int number;
-         (number = signal_relay_take_due(&watcher->signal_relay, attempt->engine, &missed));) {
+         (number = signal_relay_take_due(&watcher->signals, attempt->engine, &missed));) {
         if (!comes_from_outside(watcher, number) && missed && attempt->engine)
             (void)kill(attempt->engine, number);
         else if (missed)
@@ -273,12 +273,11 @@ static void forward_signals(struct watcher *watcher)
         else if (comes_from_outside(watcher, number))
             sigaddset(&attempt->delivered, number);
     }
-    if (clock_now() >= watcher->pass_on_at &&
-        watcher->signal_relay.due[watcher->to_pass_on] == NEVER) {
+    if (clock_now() >= watcher->pass_on_at && watcher->signals.due[watcher->to_pass_on] == NEVER) {
         watcher->pass_on_at = NEVER;
         attempt_deliver_once(attempt, watcher->to_pass_on);
     } else if (clock_now() >= watcher->pass_on_at) {
-        watcher->pass_on_at = watcher->signal_relay.due[watcher->to_pass_on];
+        watcher->pass_on_at = watcher->signals.due[watcher->to_pass_on];
     }
 }
 
@@ -366,7 +365,7 @@ static void clear(struct watcher *watcher)
     send_message(watcher, (struct message){.type = MESSAGE_CLEARED, .stuck = stuck});
 }
 
-static void mind_slow_death(struct watcher *watcher)
+static void report_slow_death(struct watcher *watcher)
 {
     if (watcher->was_slow_to_die || !attempt_is_slow_to_die(&watcher->attempt))
         return;
@@ -377,12 +376,11 @@ static void mind_slow_death(struct watcher *watcher)
 static void step(struct watcher *watcher)
 {
     bool listening = !watcher->done && !watcher->end->lost.status;
-    struct pollfd fds[] = {{.fd = watcher->signal_relay.fd, .events = POLLIN},
+    struct pollfd fds[] = {{.fd = watcher->signals.fd, .events = POLLIN},
                            {.fd = listening ? watcher->setup->keeper->fd : -1, .events = POLLIN},
                            {.fd = watcher->output.news, .events = POLLIN}};
-    int64_t wake =
-        earlier(earlier(attempt_next_step(&watcher->attempt), watcher->pass_on_at),
-                earlier(signal_relay_next_due(&watcher->signal_relay), watcher->answer_by));
+    int64_t wake = earlier(earlier(attempt_next_step(&watcher->attempt), watcher->pass_on_at),
+                           earlier(signal_relay_next_due(&watcher->signals), watcher->answer_by));
     struct error err;
 
     if (poll_until(fds, COUNT_OF(fds),
@@ -405,7 +403,7 @@ static void step(struct watcher *watcher)
     }
     if (fds[2].revents)
         pass_on_warnings(watcher);
-    mind_slow_death(watcher);
+    report_slow_death(watcher);
     if (!watcher->cleared && attempt_is_over(&watcher->attempt))
         clear(watcher);
 }
@@ -420,12 +418,12 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
     watcher.setup = setup;
     watcher.end = end;
     watcher.answer_by = watcher.pass_on_at = NEVER;
-    watcher.attempt = (struct attempt){.signal_relay = &watcher.signal_relay,
+    watcher.attempt = (struct attempt){.signals = &watcher.signals,
                                        .runtime_dir = setup->runtime_dir,
                                        .output = &watcher.output,
                                        .texts = &watcher.texts};
     output_init(&watcher.output);
-    if (signal_relay_open(&watcher.signal_relay, setup->inherited, &err) == 0) {
+    if (signal_relay_open(&watcher.signals, setup->inherited, &err) == 0) {
         begin(&watcher, NULL);
     } else {
         attempt_reset(&watcher.attempt);
@@ -448,5 +446,5 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
         end->status = end->status ? end->status : STATUS_FAILED;
         end->gave_0 = false;
     }
-    signal_relay_close(&watcher.signal_relay);
+    signal_relay_close(&watcher.signals);
 }
