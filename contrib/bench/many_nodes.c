@@ -73,7 +73,7 @@ static int connect_all(struct job *job, struct channel *channels, const char *ro
     return await_all(job, channels, "secret", 0);
 }
 
-static json_t *diagnostics_of(int node, struct error *err)
+static json_t *diagnostics_of(int node)
 {
     json_t *rows = json_array(), *diagnostics = json_pack("{so}", "rows", rows);
     char host[16];
@@ -87,8 +87,7 @@ static json_t *diagnostics_of(int node, struct error *err)
                             "index", local, "nics", "mlx5_0"));
     }
     for (int topic = 0; topic < TOPICS; topic++)
-        (void)consistency_add(diagnostics, topic, json_pack("{ss}", "a", "a 1"), host,
-                              node * PER_NODE, err);
+        consistency_add(diagnostics, topic, json_pack("{ss}", "a", "a 1"), host, node * PER_NODE);
     return diagnostics;
 }
 
@@ -96,7 +95,7 @@ static int rendezvous_all(struct job *job, bool ready)
 {
     for (int node = 0; node < job->nodes; node++) {
         const struct rendezvous_message report = {
-            RENDEZVOUS_REPORT, ready ? diagnostics_of(node, &job->err) : NULL, .report.node = node};
+            RENDEZVOUS_REPORT, ready ? diagnostics_of(node) : NULL, .report.node = node};
         int sent = send_message(job, &job->rendezvous[node], rendezvous_pack(&report));
         json_decref(report.diagnostics);
         if (sent < 0)
@@ -164,8 +163,8 @@ static int start(struct job *job, pid_t task)
     if (!process_find(task, &process))
         return fail(&job->err, "cannot find the stand-in for a task");
     const struct keeper_job keeper_job = {
-        .info = {"node00000", "127.0.0.1", .secret = "", .job = "", .step = "", .array_job = "",
-                 .array_task = "", .run_id = ""},
+        .info = {"node00000", "127.0.0.1", .secret = "",
+                 .ids = {.job = "", .step = "", .run_id = ""}},
         .nodes = job->nodes,
         .ranks = job->nodes * PER_NODE,
         .processes = json_pack("[[iI]]", task, (json_int_t)process.born),

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/pmix_server.h"
 #include "util/log.h"
 #include "util/text.h"
 

@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "bootstrap/pmix_client.h"
 #include "options/options.h"
+#include "proto/job.h"
 #include "util/error.h"
 #include "util/strlist.h"
 

@@ -7,20 +7,43 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "bootstrap/pmix_server.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "util/memory.h"
 #include "util/number.h"
 
-enum { ID_MAP_MAX = 1 << 16 };
+enum { ID_MAP_MAX = 1 << 16, CONTACT_MAX = 4096 };
 
-static pmix_proc_t proc_of(const struct job *job, pmix_rank_t rank)
+/* PMIx calls back into this from its own thread. */
+static struct {
+    pmix_proc_t self;
+    bool lingers; /* client_leave will pause before it closes the connection */
+
+    /* Of what was started last. */
+    const char *operation;
+    int flag;
+    atomic_bool ended;
+    atomic_int status;
+    char contact[CONTACT_MAX];
+} client;
+
+static pmix_proc_t proc_of(pmix_rank_t rank)
 {
-    pmix_proc_t proc = {.rank = rank};
+    pmix_proc_t proc = client.self;
 
-    (void)format_into(proc.nspace, sizeof(proc.nspace), "%s", job->name);
+    proc.rank = rank;
     return proc;
+}
+
+static bool is_slurms(void)
+{
+    return starts_with(client.self.nspace, SLURM_NAMESPACE);
+}
+
+static bool is_hosted(void)
+{
+    return starts_with(client.self.nspace, SERVER_JOB_PREFIX);
 }
 
 static pmix_info_t flag_info(const char *key)
@@ -32,9 +55,9 @@ static pmix_info_t flag_info(const char *key)
 }
 
 /* Asks only this node's server, which answers at once. Numbers come back in decimal. */
-static char *get_text(const struct job *job, pmix_rank_t rank, const char *key, struct error *err)
+static char *get_text(pmix_rank_t rank, const char *key, struct error *err)
 {
-    pmix_proc_t proc = proc_of(job, rank);
+    pmix_proc_t proc = proc_of(rank);
     pmix_info_t immediate = flag_info(PMIX_IMMEDIATE);
     pmix_value_t *value = NULL;
     struct text text = {0};
@@ -124,17 +147,17 @@ static int explain_failed_init(pmix_status_t status, const char *banner, struct 
 }
 
 /* PMIx prints a banner in every rank for a missing component, even one that it can do without. */
-static int init_quietly(pmix_proc_t *self, struct error *err)
+static int init_quietly(struct error *err)
 {
     struct text printed = {0};
+    int result = 0;
 
     /* From 4.2.3 on, PMIx_Init loads a whole topology that rankup has no use for. */
-    if (setenv("HWLOC_SYNTHETIC", "pu:1", 1) < 0)
-        return fail_no_memory(err);
+    must_succeed(setenv("HWLOC_SYNTHETIC", "pu:1", 1));
     stderr_capture_begin();
-    pmix_status_t status = PMIx_Init(self, NULL, 0);
+    pmix_status_t status = PMIx_Init(&client.self, NULL, 0);
     stderr_capture_end(&printed);
-    int result = unsetenv("HWLOC_SYNTHETIC") < 0 ? fail_no_memory(err) : 0;
+    must_succeed(unsetenv("HWLOC_SYNTHETIC"));
     if (status != PMIX_SUCCESS)
         result = explain_failed_init(status, text_view(&printed), err);
     else if (printed.length && !strstr(printed.data, "requested component was not found"))
@@ -144,33 +167,35 @@ static int init_quietly(pmix_proc_t *self, struct error *err)
 }
 
 /* Gives false if the list is not one of this job's ranks with this rank in it. */
-static bool parse_local_ranks(struct job *job, const char *list)
+static bool parse_local_ranks(struct identity *identity, const char *list)
 {
-    job->local_rank = -1;
-    job->local_size = 0;
+    identity->local_rank = -1;
+    identity->local_size = 0;
     for (char *end; *list; list = end + (*end == ',')) {
         long rank = strtol(list, &end, 10);
-        if (end == list || rank < 0 || rank >= job->size || job->local_size == LOCAL_RANKS_MAX)
+        if (end == list || rank < 0 || rank >= identity->size ||
+            identity->local_size == LOCAL_RANKS_MAX)
             return false;
-        int at = job->local_size++;
-        for (; at > 0 && job->local_ranks[at - 1] > rank; at--)
-            job->local_ranks[at] = job->local_ranks[at - 1];
-        job->local_ranks[at] = (int)rank;
+        int at = identity->local_size++;
+        for (; at > 0 && identity->local_ranks[at - 1] > rank; at--)
+            identity->local_ranks[at] = identity->local_ranks[at - 1];
+        identity->local_ranks[at] = (int)rank;
     }
-    for (int local = 0; local < job->local_size; local++) {
-        if (job->local_ranks[local] == job->rank)
-            job->local_rank = local;
+    for (int local = 0; local < identity->local_size; local++) {
+        if (identity->local_ranks[local] == identity->rank)
+            identity->local_rank = local;
     }
-    return job->local_rank >= 0;
+    return identity->local_rank >= 0;
 }
 
 /* The same list, the slow way. */
-static char *list_ranks_by_host(const struct job *job, const char *own_host, struct error *err)
+static char *list_ranks_by_host(const struct identity *identity, const char *own_host,
+                                struct error *err)
 {
     struct text list = {0};
 
-    for (int rank = 0; rank < job->size; rank++) {
-        char *host = get_text(job, (pmix_rank_t)rank, PMIX_HOSTNAME, err);
+    for (int rank = 0; rank < identity->size; rank++) {
+        char *host = get_text((pmix_rank_t)rank, PMIX_HOSTNAME, err);
         if (host && strcmp(host, own_host) == 0)
             text_add(&list, "%d,", rank);
         free(host);
@@ -178,85 +203,69 @@ static char *list_ranks_by_host(const struct job *job, const char *own_host, str
     return text_take(&list);
 }
 
-static bool is_hosted(const struct job *job)
-{
-    return starts_with(job->name, SERVER_JOB_PREFIX);
-}
-
-static int read_local_ranks(struct job *job, const char *host, struct error *err)
+static int read_local_ranks(struct identity *identity, const char *host, struct error *err)
 {
     /* Under an mpirun on a host outside the job, PMIX_LOCAL_PEERS is that of another node. */
-    char *list = starts_with(job->name, SLURM_NAMESPACE) || is_hosted(job)
-                     ? get_text(job, PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, err)
-                     : list_ranks_by_host(job, host, err);
+    char *list = is_slurms() || is_hosted() ? get_text(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, err)
+                                            : list_ranks_by_host(identity, host, err);
     int result = list ? 0 : -1;
 
-    if (list && !parse_local_ranks(job, list))
+    if (list && !parse_local_ranks(identity, list))
         result =
-            job->local_size == LOCAL_RANKS_MAX
+            identity->local_size == LOCAL_RANKS_MAX
                 ? fail(err, "a node may have %d ranks at most; use more nodes", LOCAL_RANKS_MAX)
                 : fail(err,
                        "PMIx lists this node's ranks as '%s', without this one. Slurm does that in "
-                       "a heterogeneous step "
-                       "whose components are not in the order of their nodes' names; put them in "
-                       "that order",
+                       "a heterogeneous step whose components are not "
+                       "in the order of their nodes' names; put them in that order",
                        list);
     free(list);
     return result;
 }
 
-static int read_identity(struct job *job, struct error *err)
+static int read_identity(struct identity *identity, struct error *err)
 {
-    char *size = get_text(job, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, err);
-    char *host = size ? get_text(job, (pmix_rank_t)job->rank, PMIX_HOSTNAME, err) : NULL;
+    char *size = get_text(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, err);
+    char *host = size ? get_text((pmix_rank_t)identity->rank, PMIX_HOSTNAME, err) : NULL;
     long number;
     int result = -1;
 
-    if (host && !parse_number(size, job->rank + 1L, INT_MAX, &number)) {
+    if (host && !parse_number(size, identity->rank + 1L, INT_MAX, &number)) {
         error_set(err, STATUS_FAILED, "PMIx gives a job size of %s, which cannot be right", size);
     } else if (host) {
-        job->size = (int)number;
+        identity->size = (int)number;
         /* The server of -n is not told the host's name. */
-        if (!is_hosted(job))
-            copy_printable(job->host, sizeof(job->host), host);
-        result = read_local_ranks(job, host, err);
+        if (!is_hosted())
+            copy_printable(identity->host, sizeof(identity->host), host);
+        result = read_local_ranks(identity, host, err);
     }
     free(host);
     free(size);
     return result;
 }
 
-int job_join(struct job *job, bool has_server, const char *host, struct error *err)
+int client_join(const char *host, struct identity *identity, struct error *err)
 {
-    pmix_proc_t self;
-
-    job->has_server = has_server;
-    job->size = job->local_size = 1;
-    copy_printable(job->host, sizeof(job->host), host);
-    if ((job->news = flag_open(err)) < 0)
-        return -1;
-    if (!has_server)
-        return 0;
+    copy_printable(identity->host, sizeof(identity->host), host);
     /* The shared-memory stores have one slot for each rank, and the engine's MPI would get none. */
-    if (setenv("PMIX_MCA_gds", "hash", 1) < 0)
-        return fail_no_memory(err);
-    if (init_quietly(&self, err) < 0)
+    must_succeed(setenv("PMIX_MCA_gds", "hash", 1));
+    if ((client.flag = flag_open(err)) < 0 || init_quietly(err) < 0)
         return -1;
-    (void)format_into(job->name, sizeof(job->name), "%s", self.nspace);
-    job->rank = (int)self.rank;
-    job->was_joined = true;
-    return read_identity(job, err);
+    (void)format_into(identity->job, sizeof(identity->job), "%s", client.self.nspace);
+    identity->rank = (int)client.self.rank;
+    identity->can_abort = true;
+    return read_identity(identity, err);
 }
 
 /* Sets hosts[rank] for the ranks of that node. Gives their number, or -1 if any is set already. */
-static int place_ranks_of(const struct job *job, const char *node, const char **hosts)
+static int place_ranks_of(const struct identity *identity, const char *node, const char **hosts)
 {
-    pmix_proc_t wildcard = proc_of(job, PMIX_RANK_WILDCARD), *peers = NULL;
+    pmix_proc_t *peers = NULL;
     size_t count = 0;
-    bool sound = PMIx_Resolve_peers(node, wildcard.nspace, &peers, &count) == PMIX_SUCCESS;
+    bool sound = PMIx_Resolve_peers(node, client.self.nspace, &peers, &count) == PMIX_SUCCESS;
 
     for (size_t i = 0; sound && i < count; i++) {
-        sound = peers[i].rank < (pmix_rank_t)job->size && !hosts[peers[i].rank];
+        sound = peers[i].rank < (pmix_rank_t)identity->size && !hosts[peers[i].rank];
         if (sound)
             hosts[peers[i].rank] = node;
     }
@@ -265,54 +274,53 @@ static int place_ranks_of(const struct job *job, const char *node, const char **
 }
 
 /* One question a node, not one a rank. Gives false unless the answers place each rank once. */
-static bool place_ranks_by_node(const struct job *job, struct strlist *nodes, const char **hosts)
+static bool place_ranks_by_node(const struct identity *identity, struct strlist *nodes,
+                                const char **hosts)
 {
-    pmix_proc_t wildcard = proc_of(job, PMIX_RANK_WILDCARD);
     char *list = NULL;
     int placed = 0;
 
-    if (starts_with(job->name, SLURM_NAMESPACE) &&
-        PMIx_Resolve_nodes(wildcard.nspace, &list) == PMIX_SUCCESS)
+    if (is_slurms() && PMIx_Resolve_nodes(client.self.nspace, &list) == PMIX_SUCCESS)
         strlist_add_split(nodes, list, ',');
     free(list);
     for (size_t i = 0; i < nodes->count; i++) {
-        int count = place_ranks_of(job, nodes->items[i], hosts);
+        int count = place_ranks_of(identity, nodes->items[i], hosts);
         if (count < 0)
             return false;
         placed += count;
     }
-    return placed == job->size;
+    return placed == identity->size;
 }
 
 /* By host names, since Slurm before 25.05 gives every rank the asker's own PMIX_NODEID. */
-static int read_hosts(const struct job *job, struct layout *layout, struct error *err)
+static int read_hosts(const struct identity *identity, struct layout *layout, struct error *err)
 {
-    const char **hosts = allocated(calloc((size_t)job->size, sizeof(*hosts)), err);
+    const char **hosts = allocate((size_t)identity->size, sizeof(*hosts));
     struct strlist nodes = {0};
-    bool one_node = job->local_size == job->size;
-    bool placed = hosts && !one_node && place_ranks_by_node(job, &nodes, hosts);
-    int result = hosts ? 0 : -1;
+    bool one_node = identity->local_size == identity->size;
+    bool placed = !one_node && place_ranks_by_node(identity, &nodes, hosts);
 
-    for (int rank = 0; result == 0 && rank < job->size; rank++) {
-        char *asked =
-            one_node || placed ? NULL : get_text(job, (pmix_rank_t)rank, PMIX_HOSTNAME, err);
-        const char *host = one_node ? job->host : placed ? hosts[rank] : asked;
-        result = host ? layout_add(layout, host, err) : -1;
+    for (int rank = 0; layout->ranks == rank && rank < identity->size; rank++) {
+        char *asked = one_node || placed ? NULL : get_text((pmix_rank_t)rank, PMIX_HOSTNAME, err);
+        const char *host = one_node ? identity->host : placed ? hosts[rank] : asked;
+        if (host)
+            layout_add(layout, host);
         free(asked);
     }
     strlist_free(&nodes);
     free(hosts);
-    return result;
+    return layout->ranks == identity->size ? 0 : -1;
 }
 
-int job_read_layout(const struct job *job, struct layout *layout, struct error *err)
+int client_read_layout(const struct identity *identity, struct layout *layout, struct error *err)
 {
-    if (layout_init(layout, job->size, err) < 0 || read_hosts(job, layout, err) < 0)
+    layout_init(layout, identity->size);
+    if (read_hosts(identity, layout, err) < 0)
         return -1;
-    int node = layout->node_of[job->rank];
-    for (int rank = 0, local = 0; rank < job->size; rank++) {
-        bool is_local = local < job->local_size && job->local_ranks[local] == rank;
-        if (is_local != (layout->node_of[rank] == node))
+    layout->own_node = layout->node_of[identity->rank];
+    for (int rank = 0, local = 0; rank < identity->size; rank++) {
+        bool is_local = local < identity->local_size && identity->local_ranks[local] == rank;
+        if (is_local != (layout->node_of[rank] == layout->own_node))
             return fail(
                 err, "PMIx's node map and its list of this node's ranks disagree on rank %d", rank);
         local += is_local;
@@ -333,46 +341,69 @@ static struct key key_of(enum record record, int run)
     return key;
 }
 
-int job_put(const struct job *job, enum record record, const char *value, struct error *err)
+int client_put(enum record record, int run, const char *value, struct error *err)
 {
-    struct key key = key_of(record, job->earlier_runs);
+    struct key key = key_of(record, run);
     pmix_value_t string = {.type = PMIX_STRING, .data.string = (char *)value};
-    pmix_status_t status =
-        job->has_server ? PMIx_Put(PMIX_GLOBAL, key.text, &string) : PMIX_SUCCESS;
+    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key.text, &string);
 
-    if (job->has_server && status == PMIX_SUCCESS)
+    if (status == PMIX_SUCCESS)
         status = PMIx_Commit();
     if (status != PMIX_SUCCESS)
         return fail(err, "PMIx does not take '%s': %s", key.text, PMIx_Error_string(status));
     return 0;
 }
 
-char *job_get(const struct job *job, int rank, enum record record, struct error *err)
+char *client_get_fenced(int rank, int run, struct error *err)
 {
-    return get_text(job, (pmix_rank_t)rank, key_of(record, job->earlier_runs).text, err);
+    return get_text((pmix_rank_t)rank, key_of(RECORD_FENCED, run).text, err);
 }
 
-int job_count_earlier_runs(const struct job *job, int remote_rank)
+int client_count_earlier_runs(int remote_rank)
 {
     struct error absent;
+    int runs = 0;
 
-    for (int run = 0;; run++) {
-        char *record =
-            get_text(job, (pmix_rank_t)remote_rank, key_of(RECORD_FENCED, run).text, &absent);
-        if (!record)
-            return run;
+    for (char *record; (record = client_get_fenced(remote_rank, runs, &absent)); runs++)
         free(record);
-    }
+    return runs;
 }
 
-static int result_of(const char *operation, bool ended, pmix_status_t status, struct error *err)
+static void begin_operation(const char *name)
 {
-    if (!ended || status == PMIX_SUCCESS)
-        return ended;
-    return fail_with(err, STATUS_DEADLINE, "%s failed (%s)%s", operation, PMIx_Error_string(status),
+    client.operation = name;
+    client.ended = false;
+}
+
+static void end_operation(pmix_status_t status)
+{
+    client.status = status;
+    client.ended = true;
+    flag_raise(client.flag);
+}
+
+static int check_operation(pmix_status_t status, struct error *err)
+{
+    if (status == PMIX_SUCCESS)
+        return 0;
+    return fail_with(err, STATUS_DEADLINE, "%s failed (%s)%s", client.operation,
+                     PMIx_Error_string(status),
                      status == PMIX_ERR_TIMEOUT
                          ? "; Slurm's own limit is SLURM_PMIX_TIMEOUT seconds, 300 by default"
                          : "; look for errors above");
+}
+
+int client_result(struct error *err)
+{
+    flag_lower(client.flag);
+    if (!client.ended)
+        return 0;
+    return check_operation(client.status, err) < 0 ? -1 : 1;
+}
+
+int client_result_flag(void)
+{
+    return client.flag;
 }
 
 static void linger(void *unused)
@@ -387,99 +418,79 @@ static void linger(void *unused)
  * of the count of all later fences, so MPI_Init hangs. No message tells when it is safe to close.
  * PMIx_Finalize joins PMIx's thread just before it closes, so this, called there, delays its end.
  */
-static void delay_disconnect(struct job *job)
+static void delay_disconnect(void)
 {
     pthread_key_t key;
 
     /* If this fails, the race is only as likely as for any other client. */
-    if (!job->lingers && pthread_key_create(&key, linger) == 0)
-        job->lingers = pthread_setspecific(key, job) == 0;
+    if (!client.lingers && pthread_key_create(&key, linger) == 0)
+        client.lingers = pthread_setspecific(key, &client) == 0;
 }
 
-static void on_fence_end(pmix_status_t status, void *context)
+static void on_fence_end(pmix_status_t status, void *unused)
 {
-    struct job *job = context;
-
+    (void)unused;
     /* Slurm's server and rankup's do both steps on one thread. */
-    if (job->has_server && !starts_with(job->name, SLURM_NAMESPACE) &&
-        !starts_with(job->name, SERVER_JOB_PREFIX))
-        delay_disconnect(job);
-    job->fence_status = status;
-    job->fence_ended = true;
-    flag_raise(job->news);
+    if (!is_slurms() && !is_hosted())
+        delay_disconnect();
+    end_operation(status);
 }
 
-int job_fence_start(struct job *job, bool collect, struct error *err)
+int client_start_fence(bool collect, struct error *err)
 {
     /* Static, since PMIx may read it until the fence ends. */
     static pmix_info_t collecting;
-    pmix_status_t status = PMIX_OPERATION_SUCCEEDED;
 
-    job->fence_ended = false;
     collecting = flag_info(PMIX_COLLECT_DATA);
-    if (job->has_server)
-        status = PMIx_Fence_nb(NULL, 0, collect ? &collecting : NULL, collect, on_fence_end, job);
-    if (status == PMIX_OPERATION_SUCCEEDED)
-        on_fence_end(PMIX_SUCCESS, job);
-    else if (status != PMIX_SUCCESS)
-        return result_of("the PMIx fence", true, status, err);
+    begin_operation("the PMIx fence");
+    pmix_status_t status =
+        PMIx_Fence_nb(NULL, 0, collect ? &collecting : NULL, collect, on_fence_end, NULL);
+    if (status != PMIX_OPERATION_SUCCEEDED)
+        return check_operation(status, err);
+    on_fence_end(PMIX_SUCCESS, NULL);
     return 0;
 }
 
-int job_fence_result(struct job *job, struct error *err)
+static void on_contact(pmix_status_t status, pmix_value_t *value, void *unused)
 {
-    flag_lower(job->news);
-    bool ended = job->fence_ended;
-    return result_of("the PMIx fence", ended, job->fence_status, err);
-}
-
-static void on_contact(pmix_status_t status, pmix_value_t *value, void *context)
-{
-    struct job *job = context;
-
+    (void)unused;
     if (status == PMIX_SUCCESS &&
         (!value || value->type != PMIX_STRING || !value->data.string ||
-         !format_into(job->contact, sizeof(job->contact), "%s", value->data.string)))
+         !format_into(client.contact, sizeof(client.contact), "%s", value->data.string)))
         status = PMIX_ERR_TYPE_MISMATCH;
-    job->contact_status = status;
-    job->contact_ended = true;
-    flag_raise(job->news);
+    end_operation(status);
 }
 
-int job_contact_start(struct job *job, struct error *err)
+int client_start_contact(int run, struct error *err)
 {
     /* Static, since PMIx may read them until it answers. */
     static pmix_proc_t first;
     static struct key key;
 
-    first = proc_of(job, 0);
-    key = key_of(RECORD_CONTACT, job->earlier_runs);
-    pmix_status_t status = PMIx_Get_nb(&first, key.text, NULL, 0, on_contact, job);
-    return status == PMIX_SUCCESS
-               ? 0
-               : result_of("asking PMIx for rank 0's address", true, status, err);
+    first = proc_of(0);
+    key = key_of(RECORD_CONTACT, run);
+    begin_operation("asking PMIx for rank 0's address");
+    return check_operation(PMIx_Get_nb(&first, key.text, NULL, 0, on_contact, NULL), err);
 }
 
-int job_contact_result(struct job *job, struct error *err)
+const char *client_contact(void)
 {
-    flag_lower(job->news);
-    bool ended = job->contact_ended;
-    return result_of("asking PMIx for rank 0's address", ended, job->contact_status, err);
+    return client.contact;
 }
 
-int job_leave(struct job *job, struct error *err)
+int client_leave(struct error *err)
 {
-    pmix_status_t status = job->has_server ? PMIx_Finalize(NULL, 0) : PMIX_SUCCESS;
+    pmix_status_t status = PMIx_Finalize(NULL, 0);
 
     return status == PMIX_SUCCESS ? 0
                                   : fail(err, "cannot leave PMIx: %s", PMIx_Error_string(status));
 }
 
-void job_abort(struct job *job, int status)
+void client_abort(int status)
 {
     pmix_proc_t self;
 
     /* If this fails, the caller's own exit is all that is left. */
-    if (job->was_joined && (PMIx_Initialized() || PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS))
-        (void)PMIx_Abort(status, JOB_ABORT_EXPLAINED, NULL, 0);
+    if (PMIx_Initialized() || PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS)
+        (void)PMIx_Abort(status, ABORT_EXPLAINED, NULL, 0);
 }

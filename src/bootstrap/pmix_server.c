@@ -11,6 +11,7 @@
 
 #include "bootstrap/pmix_client.h"
 #include "util/file.h"
+#include "util/memory.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -19,7 +20,6 @@
 
 /* PMIx's callbacks carry no context. */
 static struct {
-
     pmix_nspace_t name;
     char folder[PATH_MAX];
     int abort_flag;
@@ -37,7 +37,7 @@ static pmix_status_t on_abort(const pmix_proc_t *proc, void *object, int status,
         server.abort = (struct abort_request){
             .rank = (int)proc->rank,
             .status = status,
-            .explained = message && strcmp(message, JOB_ABORT_EXPLAINED) == 0,
+            .explained = message && strcmp(message, ABORT_EXPLAINED) == 0,
         };
         server.aborted = true;
         flag_raise(server.abort_flag);
@@ -128,7 +128,7 @@ static int register_job(int size, struct error *err)
 
     for (int rank = 0; rank < size; rank++)
         text_add(&ranks, "%s%d", rank ? "," : "", rank);
-    int result = ranks.failed ? fail_no_memory(err) : register_maps(size, text_view(&ranks), err);
+    int result = register_maps(size, text_view(&ranks), err);
     text_free(&ranks);
     return result;
 }
@@ -191,9 +191,8 @@ int server_start(int size, struct error *err)
     if (!make_folder_in(getenv("TMPDIR")) && !make_folder_in("/tmp"))
         return fail(err, "cannot make a folder in /tmp: %s; set TMPDIR to a writable folder",
                     strerror(errno));
-    if (setenv("PMIX_MCA_gds", "hash", 1) < 0 || unsetenv("PMIX_NAMESPACE") < 0 ||
-        unsetenv("PMIX_RANK") < 0 || unsetenv("PMIX_SECURITY_MODE") < 0)
-        return fail_no_memory(err);
+    must_succeed(setenv("PMIX_MCA_gds", "hash", 1) | unsetenv("PMIX_NAMESPACE") |
+                 unsetenv("PMIX_RANK") | unsetenv("PMIX_SECURITY_MODE"));
     pmix_info_t info[] = {
         string_info(PMIX_SERVER_TMPDIR, server.folder),
         string_info(PMIX_SYSTEM_TMPDIR, server.folder),
@@ -201,7 +200,6 @@ int server_start(int size, struct error *err)
     };
     if (check(PMIx_server_init(&callbacks, info, COUNT_OF(info)), "PMIx_server_init", err) < 0)
         return -1;
-
     return register_job(size, err);
 }
 
@@ -223,7 +221,7 @@ int server_prepare_rank(int rank, struct strlist *env, struct error *err)
     free(variables);
     /* Open MPI 4 knows no launcher but its own and Slurm, and would run as N worlds of one. */
     env_set(env, "OMPI_MCA_schizo", "^orte,slurm");
-    return strlist_check(env, err);
+    return 0;
 }
 
 int server_abort_flag(void)

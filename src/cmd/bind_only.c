@@ -1,47 +1,42 @@
-/* --bind-only: the node's tasks meet without PMIx, and whatever goes wrong leaves them unbound. */
-#include <string.h>
+#include "cmd/bind_only.h"
 
 #include "proto/diagnostics.h"
-#include "startup/start.h"
+#include "startup/membership.h"
+#include "startup/summary.h"
+#include "startup/watchdog.h"
+#include "util/log.h"
 
 /* Under --multi-prog or a wrapper, some tasks may never run rankup. */
 enum { NODE_GROUP_TIMEOUT = 5 * SECOND };
 
-static int describe_node(const struct launch *launch, struct job *job, struct error *err)
+int bind_only_meet(struct start *start, struct peers *peers, struct identity *identity,
+                   struct node_plan *plan, struct error *err)
 {
-    memcpy(job->name, launch->name, sizeof(job->name));
-    memcpy(job->host, launch->host, sizeof(job->host));
-    job->rank = job->local_rank = launch->local_rank;
-    job->size = job->local_size = launch->local_tasks;
-    if (job->local_rank >= job->local_size || job->local_size > LOCAL_RANKS_MAX)
-        return fail(err, "the launcher does not tell how many tasks this node has");
-    for (int local = 0; local < job->local_size; local++)
-        job->local_ranks[local] = launch->rank - launch->local_rank + local;
-    return 0;
-}
+    struct node_group *group = &peers->group;
 
-static json_t *merge_diagnostics(const json_t *messages, void *context, struct error *err)
-{
-    (void)context;
-    return diagnostics_merge_all(messages, err);
-}
-
-int bind_only_run(struct start *start, struct error *err)
-{
     deadline_init(&start->deadline, earlier(start->options->start_timeout, NODE_GROUP_TIMEOUT));
-    if (describe_node(start->launch, &start->job, err) < 0 || node_meet(start, err) < 0)
+    if (membership_join(start, identity, err) < 0 ||
+        node_meet(start, peers, identity, NULL, plan, err) < 0)
         return -1;
-    if (!start->fault.status)
-        node_try_binding(start);
     if (start->fault.status) {
         *err = start->fault;
         return -1;
     }
-    json_t *diagnostics = node_group_round(&start->node_group, json_incref(start->diagnostics),
-                                           "to bind itself", merge_diagnostics, NULL, err);
-    if (!diagnostics)
+    json_t *messages =
+        node_group_gather(group, json_incref(start->diagnostics), "to bind itself", err);
+    json_t *of_node = messages ? diagnostics_merge_all(messages, err) : NULL;
+    if (!of_node || !(of_node = node_group_broadcast(group, of_node, err)))
         return -1;
-    summary_log(start, diagnostics);
-    json_decref(diagnostics);
+    summary_log(start, identity, plan, NULL, of_node);
     return 0;
+}
+
+void bind_only_warn(const struct start *start, const struct error *reason)
+{
+    if (start->options->verbosity == VERBOSITY_SILENT || !start_speaks_first(start, "unbound"))
+        return;
+    log_message("warning: running unbound: %s", reason->text);
+    /* The claim ends with exec, and the node's other ranks are about to fail in the same way. */
+    if (start->launch->tasks != 1)
+        sleep_until(clock_now() + TERM_DELAY);
 }

@@ -14,8 +14,7 @@ int host_run(const struct options *options, const struct launch *launch,
  * take its own keeper for something that the engine has left behind.
  */
 bool host_adopts_orphans(void);
-/* Starts rankup again as a child, and only reaps and passes signals on. Returns as host_run does.
- */
+/* Starts rankup again as a child, and only reaps and passes signals on. Returns as host_run. */
 int host_run_as_init(const struct options *options, const struct launch *launch,
                      const struct inherited *inherited, char *const *argv, int *ended_by,
                      struct error *err);

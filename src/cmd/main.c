@@ -1,32 +1,46 @@
 /* rankup: becomes one rank of a training job, or with -n starts several. */
 #include "config.h"
 
-#include <errno.h>
 #include <malloc.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "bootstrap/ancestry.h"
 #include "bootstrap/siblings.h"
+#include "cmd/bind_only.h"
+#include "cmd/failure.h"
+#include "cmd/help.h"
 #include "cmd/host.h"
+#include "cmd/run_check.h"
+#include "cmd/watched.h"
 #include "engine/environment.h"
 #include "gpu/nccl_id.h"
 #include "options/handover.h"
 #include "options/sources.h"
-#include "startup/run_check.h"
-#include "startup/start.h"
+#include "startup/exchange.h"
+#include "startup/membership.h"
+#include "startup/network.h"
+#include "startup/node.h"
+#include "startup/ready.h"
 #include "startup/watchdog.h"
 #include "util/log.h"
 #include "util/memory.h"
 
-/* Static, since a thread that is given up on may use them to the end. */
+/* All are static, since a thread that is given up on may use them to the end. */
 static struct handover handover;
 static struct inherited inherited;
 static struct launch launch;
 static struct options options;
 static struct start start = {.options = &options, .inherited = &inherited, .launch = &launch};
+static struct peers peers = PEERS_NONE;
+
+/* The steps' results, in order. */
+static struct identity identity;
+static struct node_plan plan;
+static struct job_info job_info;
+static struct rank_setup setup;
+static struct watched watched = {.start = &start, .setup = &setup, .keeper.fd = -1};
 
 static int complain(const struct error *err)
 {
@@ -36,58 +50,138 @@ static int complain(const struct error *err)
 
 static int refuse(const struct error *err, bool shared)
 {
-    watchdog_refuse(&start, err, shared);
+    failure_refuse(&start, &job_info, err, shared);
     return err->status;
 }
 
-/* A shell stops a script only if its child died of the signal. */
-static int die_of(int signal_number)
+/* A shell stops a script only if its child died of the signal. QUIT would leave a core file. */
+static int end_with(int status, int ended_by)
 {
     sigset_t only;
 
+    if (!ended_by || ended_by == SIGQUIT)
+        return status;
     sigemptyset(&only);
-    sigaddset(&only, signal_number);
+    sigaddset(&only, ended_by);
     if (sigprocmask(SIG_UNBLOCK, &only, NULL) == 0)
-        (void)raise(signal_number);
-    return 128 + signal_number;
+        (void)raise(ended_by);
+    return 128 + ended_by;
 }
 
-/* QUIT would leave a core file of rankup's. */
-static int end_with(int status, int ended_by)
+/* Steps 1 to 4, on the watchdog's thread. */
+static int start_up(struct error *err)
 {
-    return ended_by && ended_by != SIGQUIT ? die_of(ended_by) : status;
+    json_t *contact = NULL;
+    struct error fault;
+
+    /* 1. Join the job. */
+    if (membership_join(&start, &identity, err) < 0)
+        return -1;
+
+    /* 2. Meet the node's other ranks, and plan. */
+    if ((identity.rank == 0 && !(contact = network_offer(&start, &identity, &peers.keeper, err))) ||
+        node_meet(&start, &peers, &identity, contact, &plan, err) < 0)
+        return -1;
+
+    /* 3. Exchange with the other nodes, get the engine ready, and wait until all ranks have. */
+    if (exchange_job_info(&start, &peers, &identity, &plan, &job_info, err) < 0)
+        return -1;
+    if (!start.fault.status &&
+        (ready_prepare(&start, &peers, &identity, &plan, &job_info, &setup, &fault) < 0 ||
+         (ready_can_watch(&start, &plan, &job_info) &&
+          watched_connect(&watched, &start, &plan, &fault) < 0)))
+        start_fault(&start, &fault);
+    if (ready_await_all(&start, &peers, &identity, &plan, &setup, err) < 0)
+        return -1;
+
+    /* 4. Leave the launcher to the engine. */
+    return membership_leave(&start, &peers, err);
 }
 
-static int print_help_or_version(void)
+static int become_engine(void)
 {
-    struct text text = {0};
     struct error err;
 
-    if (options.help) {
-        text_add(&text, "Usage: srun --mpi=pmix -K rankup [OPTION]... [--] COMMAND [ARG]...\n"
-                        "       rankup -n N [OPTION]... [--] COMMAND [ARG]...\n"
-                        "Start COMMAND as one rank of a distributed training job.\n\n");
-        options_describe(&text);
-        text_add(
-            &text, "%s",
-            "\nThe first choice is the default. A switch is undone by its --no- form.\n"
-            "Options come from " CONF_PATH ", then RANKUP_OPTIONS, then here.\n"
-            "A duration is 90, 90s, 5m or 2h.\n\n"
-            "In ARG and --env, these are replaced, and %%{ is a literal %{:\n"
-            "  %{rank} %{world_size} %{local_rank} %{local_world_size} %{node_rank} %{nodes}\n"
-            "  %{device} %{master_addr} %{master_port} %{job} %{step} %{run_id} %{attempt}\n"
-            "  %{array_job} %{array_task} %{seed} %{resume}\n\n"
-            "Exit status: COMMAND's own, or when watching that of the first rank to fail; 75 for\n"
-            "a requeue; 124 if a rank was late, lost or hung; 125 if rankup failed or was "
-            "misused;\n"
-            "126 if COMMAND cannot run; 127 if it is not found.\n");
-    } else {
-        text_add(&text, "rankup %s\n", PACKAGE_VERSION);
+    (void)engine_exec(&setup.engine, &inherited, &err);
+    return refuse(&err, false);
+}
+
+/* 5. Bind, and become the engine or its watcher. */
+static int run_engine(void)
+{
+    struct error err;
+    int ended_by = 0;
+
+    node_bind(&start, &plan);
+    if (options_watch(&options)) {
+        int status = watched_run(&watched, &ended_by);
+        return end_with(status, ended_by);
     }
-    bool written = fputs(text_view(&text), stdout) >= 0 && fflush(stdout) == 0;
-    error_set(&err, STATUS_FAILED, "cannot write to stdout: %s", strerror(errno));
-    text_free(&text);
-    return written ? 0 : complain(&err);
+    int unsound = options.check ? run_check(&start, &setup, -1, &err) : 0;
+    if (unsound < 0)
+        return refuse(&err, false);
+    return unsound || !options.command[0] ? unsound : become_engine();
+}
+
+static int run_in_job(int signals)
+{
+    struct error err;
+
+    if (!start.fault.status && peers_start_keeper(&peers, &start, &err) < 0)
+        start_fault(&start, &err);
+    int outcome = watchdog_run(&start, start_up, signals, &watched.is_connected, &err);
+    if (outcome > 0)
+        return end_with(128 + outcome, outcome);
+    if (outcome < 0) {
+        failure_end_job(&start, &identity, &job_info, &err);
+        return err.status;
+    }
+    return options.explain ? 0 : run_engine();
+}
+
+static int meet_only(struct error *err)
+{
+    return bind_only_meet(&start, &peers, &identity, &plan, err);
+}
+
+static int run_bind_only(int signals)
+{
+    struct error err;
+
+    setup.info.hosted = launch.hosted;
+    if (engine_prepare(&setup.engine, &setup.info, &options, &inherited.env, &err) < 0)
+        return refuse(&err, false);
+    int outcome = watchdog_run(&start, meet_only, signals, &watched.is_connected, &err);
+    if (outcome > 0)
+        return end_with(128 + outcome, outcome);
+    if (outcome < 0 && options.strict)
+        return refuse(&err, false);
+    if (outcome < 0)
+        bind_only_warn(&start, &err);
+    else
+        node_bind(&start, &plan);
+    return become_engine();
+}
+
+/* fault, which may have no status, is what has gone wrong so far; shared, that all tasks have it.
+ */
+static int run_rank(const struct error *fault, bool shared)
+{
+    bool node_only = options.place.bind_only && !options.explain && !fault->status;
+    struct error err;
+    int signals = watchdog_hold_signals(&start, &err);
+
+    if (signals < 0)
+        return complain(&err);
+    start.fault = *fault;
+    start.misused = fault->status != 0;
+    if (!options.place.bind_only)
+        launch_mark_engine(&launch, &inherited.env);
+    /* A mistake in a helper that an engine starts must not abort the training. */
+    if (fault->status && (!launch.has_pmix || launch.nested))
+        return refuse(fault, shared);
+    start_init(&start, node_only);
+    return node_only ? run_bind_only(signals) : run_in_job(signals);
 }
 
 static int host_ranks(char *const *argv)
@@ -98,82 +192,10 @@ static int host_ranks(char *const *argv)
                      ? host_run(&options, &launch, &inherited, argv, &ended_by, &err)
                      : host_run_as_init(&options, &launch, &inherited, argv, &ended_by, &err);
 
-    if (status < 0)
-        return refuse(&err, false);
-    return end_with(status, ended_by);
+    return status < 0 ? refuse(&err, false) : end_with(status, ended_by);
 }
 
-static int become_engine(void)
-{
-    struct error err;
-
-    (void)engine_exec(&start.engine, &inherited, &err);
-    return refuse(&err, false);
-}
-
-/* Step 5. */
-static int run_engine(void)
-{
-    struct error err;
-    int ended_by = 0;
-
-    start_bind(&start);
-    if (options_watch(&options)) {
-        int status = watched_run(&start, &ended_by);
-        return end_with(status, ended_by);
-    }
-    int unsound = options.check ? run_check(&start, &err) : 0;
-    if (unsound < 0)
-        return refuse(&err, false);
-    return unsound || !options.command[0] ? unsound : become_engine();
-}
-
-static int run_bind_only(int signals)
-{
-    struct error err;
-
-    if (engine_prepare(&start.engine, &start.rank_info, &options, &inherited.env, &err) < 0)
-        return refuse(&err, false);
-    int outcome = watchdog_run(&start, bind_only_run, signals, &err);
-    if (outcome > 0)
-        return end_with(128 + outcome, outcome);
-    if (outcome < 0 && options.strict)
-        return refuse(&err, false);
-    if (outcome < 0)
-        watchdog_warn_unbound(&start, &err);
-    else
-        start_bind(&start);
-    return become_engine();
-}
-
-static int run_rank(const struct error *fault, bool shared)
-{
-    struct error err;
-    int signals = watchdog_hold_signals(&inherited, &err);
-
-    if (signals < 0)
-        return complain(&err);
-    start.misused = fault->status != 0;
-    if (!options.place.bind_only)
-        launch_mark_engine(&launch, &inherited.env);
-    /* A mistake in a helper that an engine starts must not abort the training. */
-    if (fault->status && (!launch.has_pmix || launch.nested))
-        return refuse(fault, shared);
-    if (start_prepare(&start, fault, &err) < 0)
-        return complain(&err);
-    if (start.node_only)
-        return run_bind_only(signals);
-    int outcome = watchdog_run(&start, start_run, signals, &err);
-    if (outcome > 0)
-        return end_with(128 + outcome, outcome);
-    if (outcome < 0) {
-        watchdog_end_job(&start, &err);
-        return err.status;
-    }
-    return options.explain ? 0 : run_engine();
-}
-
-static void settle_launch(bool tells)
+static void settle_launch(bool logs_notes)
 {
     const struct ancestry ancestry = ancestry_read(&launch);
     struct strlist notes = {0};
@@ -181,7 +203,7 @@ static void settle_launch(bool tells)
     launch.unheard = launch.unheard && stderr_is_discarded();
     launch_settle(&launch, &ancestry, &options, &notes);
     log_as(launch.host, launch.rank);
-    for (size_t i = 0; tells && i < notes.count; i++)
+    for (size_t i = 0; logs_notes && i < notes.count; i++)
         log_message("%s", notes.items[i]);
     strlist_free(&notes);
 }
@@ -207,7 +229,7 @@ static int run(char *const *argv)
     log_as(launch.host, launch.rank);
     inherited.command = options.command[0];
     if (options.help || options.version)
-        return print_help_or_version();
+        return help_print(&options, &fault) < 0 ? complain(&fault) : 0;
     if (parsed && !options.local_ranks && options_watch(&options) && host_adopts_orphans())
         return host_ranks(argv);
     settle_launch(parsed);

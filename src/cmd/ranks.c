@@ -9,6 +9,7 @@
 #include "proto/watch.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "util/memory.h"
 #include "util/number.h"
 
 enum {
@@ -26,8 +27,7 @@ int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
                             .signal_relay = SIGNAL_RELAY_CLOSED,
                             .grace = grace,
                             .kill_at = NEVER};
-    if (!(ranks->pids = allocated(calloc((size_t)size, sizeof(pid_t)), err)))
-        return -1;
+    ranks->pids = allocate((size_t)size, sizeof(pid_t));
     return signal_relay_open(&ranks->signal_relay, inherited, err);
 }
 

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "control/events.h"
+#include "proto/job.h"
 
 enum job_status { JOB_RUNNING, JOB_OK, JOB_FAILED, JOB_HUNG, JOB_CANCELLED, JOB_REQUEUED };
 
@@ -57,12 +58,6 @@ struct failure {
     bool by_silence;                     /* --hang-timeout has found it */
     char text[1024];                     /* "rank 5 on n3 exited with status 1" */
     struct quote words;
-};
-
-struct run_ids {
-    const char *job, *step;
-    const char *run_id;                 /* or NULL */
-    const char *array_job, *array_task; /* NULL or "" outside a job array */
 };
 
 /* A failure that a TERM from outside has set aside, as it may be only the answer to that. */

@@ -101,7 +101,8 @@ static void set_worker_identity(struct editor *editor, const struct rank_info *i
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         set_number(editor, numbers[i].name, worker ? numbers[i].value : -1);
     set_text(editor, "ROLE_NAME", worker ? "default" : NULL);
-    set_text(editor, "TORCHELASTIC_RUN_ID", worker && !info->hide_run_id ? info->run_id : NULL);
+    set_text(editor, "TORCHELASTIC_RUN_ID",
+             worker && !info->job.hide_run_id ? info->job.ids.run_id : NULL);
     set_text(editor, "TORCHELASTIC_USE_AGENT_STORE",
              !worker                          ? NULL
              : options->store == STORE_RANKUP ? "True"
@@ -122,9 +123,9 @@ static void set_runtime_dir_file(struct editor *editor, const char *name, const 
 /* How the engine reaches the keeper and its watcher. */
 static void set_contact(struct editor *editor, const struct rank_info *info)
 {
-    if (info->secret)
-        strlist_add(editor->edits, KEEPER_VARIABLE "=%s %d %s", info->master_addr,
-                    info->keeper_port, info->secret);
+    if (info->job.secret)
+        strlist_add(editor->edits, KEEPER_VARIABLE "=%s %d %s", info->job.master_addr,
+                    info->job.keeper_port, info->job.secret);
     else
         set_text(editor, KEEPER_VARIABLE, NULL);
     set_number(editor, WATCHED_VARIABLE, info->runtime_dir ? info->rank : -1);
@@ -136,7 +137,7 @@ static void set_contact(struct editor *editor, const struct rank_info *info)
 static void set_rendezvous(struct editor *editor, const struct rank_info *info,
                            const struct options *options)
 {
-    bool ipv6 = address_is_ipv6(info->master_addr);
+    bool ipv6 = address_is_ipv6(info->job.master_addr);
     char value[INET6_ADDRSTRLEN + 16];
 
     set_number(editor, "GROUP_RANK", info->node_rank);
@@ -144,24 +145,24 @@ static void set_rendezvous(struct editor *editor, const struct rank_info *info,
     set_number(editor, "CROSS_RANK", info->node_rank);
     set_number(editor, "GROUP_WORLD_SIZE", info->nodes);
     set_number(editor, "CROSS_SIZE", info->nodes);
-    set_text(editor, "MASTER_ADDR", info->master_addr);
-    set_number(editor, "MASTER_PORT", info->master_port);
+    set_text(editor, "MASTER_ADDR", info->job.master_addr);
+    set_number(editor, "MASTER_PORT", info->job.master_port);
     set_text(editor, "PMIX_MCA_gds", "hash");
-    set_text(editor, "RANKUP_NCCL_ID", info->nccl_id);
-    set_number(editor, "RANKUP_NCCL_VERSION", info->nccl_id ? info->nccl_version : -1);
-    set_text(editor, "RANKUP_SEED", info->seed);
-    if (info->seed)
-        set_text(editor, "PYTHONHASHSEED", info->seed);
-    set_text(editor, "RANKUP_RESUME", info->resume);
+    set_text(editor, "RANKUP_NCCL_ID", info->job.nccl.id);
+    set_number(editor, "RANKUP_NCCL_VERSION", info->job.nccl.id ? info->job.nccl.version : -1);
+    set_text(editor, "RANKUP_SEED", info->job.seed);
+    if (info->job.seed)
+        set_text(editor, "PYTHONHASHSEED", info->job.seed);
+    set_text(editor, "RANKUP_RESUME", info->job.resume);
     /* With it, NCCL ignores every id and meets at that address. */
     set_text(editor, "NCCL_COMM_ID", NULL);
-    if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", info->master_addr,
-                    ipv6 ? "]" : "", info->master_port + JAX_PORT_OFFSET))
+    if (format_into(value, sizeof(value), "%s%s%s:%d", ipv6 ? "[" : "", info->job.master_addr,
+                    ipv6 ? "]" : "", info->job.master_port + JAX_PORT_OFFSET))
         set_default(editor, "JAX_COORDINATOR_ADDRESS", value);
     /* A launcher on a lone node may have peers that rankup has not heard of. */
-    if (!info->hidden_from_gloo && (!info->per_node || !address_is_loopback(info->master_addr)))
+    if (!info->hidden_from_gloo && (!info->per_node || !address_is_loopback(info->job.master_addr)))
         set_default(editor, "GLOO_SOCKET_IFNAME", info->interface);
-    if ((!options->interface && !info->nccl_astray) || info->hidden_from_nccl ||
+    if ((!options->interface && !info->job.nccl_needs_interface) || info->hidden_from_nccl ||
         env_get(editor->inherited, "NCCL_SOCKET_IFNAME"))
         return;
     if (format_into(value, sizeof(value), "=%s", info->interface))
@@ -219,8 +220,8 @@ static void exempt_from_proxy(struct editor *editor, const struct rank_info *inf
     strlist_add_all(&env, editor->inherited->items);
     for (size_t i = 0; i < editor->edits->count; i++)
         env_edit(&env, editor->edits->items[i]);
-    strlist_add_all(&hosts, (char *[]){"localhost", "127.0.0.1", (char *)info->master_addr,
-                                       (char *)info->master_host, NULL});
+    strlist_add_all(&hosts, (char *[]){"localhost", "127.0.0.1", (char *)info->job.master_addr,
+                                       (char *)info->job.master_host, NULL});
     const char *coordinator = env_get(&env, "JAX_COORDINATOR_ADDRESS");
     const char *colon = coordinator ? strrchr(coordinator, ':') : NULL;
     if (colon && colon > coordinator + 1) {

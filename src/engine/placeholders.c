@@ -21,7 +21,7 @@ static bool is_flag_with_only(const char *word, const char *opening, size_t leng
 /* The placeholder that opening, a "%{", starts; or one without a name. */
 static struct placeholder find(const struct rank_info *info, const char *opening)
 {
-    bool in_array = info->array_job && info->array_job[0];
+    bool in_array = info->job.ids.array_job && info->job.ids.array_job[0];
     const struct placeholder known[] = {
         {"rank", .number = info->rank},
         {"world_size", .number = info->world_size},
@@ -30,16 +30,17 @@ static struct placeholder find(const struct rank_info *info, const char *opening
         {"node_rank", .number = info->node_rank},
         {"nodes", .number = info->nodes},
         {"device", .number = rank_info_device(info, 0), .why_none = "this rank has no GPU"},
-        {"master_addr", .text = info->master_addr},
-        {"master_port", .number = info->master_port},
-        {"job", .text = info->job},
-        {"step", .text = info->step},
-        {"array_job", .text = in_array ? info->array_job : info->job},
-        {"array_task", .text = in_array ? info->array_task : "0"},
-        {"run_id", .text = info->run_id},
+        {"master_addr", .text = info->job.master_addr},
+        {"master_port", .number = info->job.master_port},
+        {"job", .text = info->job.ids.job},
+        {"step", .text = info->job.ids.step},
+        {"array_job", .text = in_array ? info->job.ids.array_job : info->job.ids.job},
+        {"array_task", .text = in_array ? info->job.ids.array_task : "0"},
+        {"run_id", .text = info->job.ids.run_id},
         {"attempt", .number = info->attempt},
-        {"seed", .text = info->seed, .number = -1, .why_none = "the job has no --seed"},
-        {"resume", .text = info->resume, .number = -1, .why_none = "the job resumes from nothing"},
+        {"seed", .text = info->job.seed, .number = -1, .why_none = "the job has no --seed"},
+        {"resume", .text = info->job.resume, .number = -1,
+         .why_none = "the job resumes from nothing"},
     };
 
     for (size_t i = 0; i < COUNT_OF(known); i++) {

@@ -195,14 +195,13 @@ struct executor *executor_open(const struct executor_host *host,
         executor_close(executor);
         return NULL;
     }
-    const struct control_settings control = {
-        .options = settings->watch,
-        .grace = settings->grace,
-        .start_timeout = settings->start_timeout,
-        .ids = {job->job, job->step, job->run_id, job->array_job, job->array_task},
-        .report = executor->report,
-        .resume_pattern = executor->resume_pattern,
-        .resume = job->resume};
+    const struct control_settings control = {.options = settings->watch,
+                                             .grace = settings->grace,
+                                             .start_timeout = settings->start_timeout,
+                                             .ids = job->ids,
+                                             .report = executor->report,
+                                             .resume_pattern = executor->resume_pattern,
+                                             .resume = job->resume};
     executor->control =
         control_open(&control, executor->places, (int)json_array_size(rows), instant_now());
     trigger_at(&executor->timer, control_deadline(executor->control));

@@ -217,8 +217,7 @@ static int release_job(struct head *head, struct error *err)
     const struct keeper_settings *settings = head->config->settings;
     json_t *diagnostics = head->rendezvous.diagnostics;
 
-    if (consistency_evaluate(diagnostics, settings->strict, err) < 0)
-        return -1;
+    consistency_evaluate(diagnostics, settings->strict);
     if (settings->watch && !json_object_get(diagnostics, "fault")) {
         const struct executor_host host = {send_all, ask_to_renew, is_suspended, head};
         head->executor = executor_open(&host, settings, &head->config->job.info,

@@ -1,5 +1,3 @@
-/* "traits": {TOPIC: {TRAITS AS JSON TEXT: {count, rank, host}}}, with the lowest rank of each kind.
- */
 #include "proto/consistency.h"
 
 #include <stdlib.h>
@@ -8,6 +6,7 @@
 #include "proto/diagnostics.h"
 #include "util/json.h"
 #include "util/log.h"
+#include "util/memory.h"
 #include "util/text.h"
 
 enum { KINDS_NAMED_MAX = 3, SHOWN_MAX = 160, SHOWN_AROUND = 40 };
@@ -25,45 +24,14 @@ static const struct {
     [TOPIC_NCCL_ENVIRONMENT] = {"NCCL environment", NULL},
 };
 
-static int add_kind(json_t *kinds, const char *settings, const json_t *kind)
+void consistency_add(json_t *diagnostics, enum topic topic, json_t *settings, const char *host,
+                     int rank)
 {
-    const json_t *known = json_object_get(kinds, settings);
-    const json_t *first =
-        known && number_in(known, "rank") < number_in(kind, "rank") ? known : kind;
-    const char *host = string_in(first, "host");
-    /* Unsigned, so that even a senseless count cannot overflow. */
-    unsigned count = (unsigned)number_in(known, "count") + (unsigned)number_in(kind, "count");
+    char *text = must_have(json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS));
 
-    return json_object_set_new(kinds, settings,
-                               json_pack("{sIsIss}", "count", (json_int_t)count, "rank",
-                                         number_in(first, "rank"), "host", host ? host : ""));
-}
-
-int consistency_add(json_t *diagnostics, enum topic topic, json_t *settings, const char *host,
-                    int rank, struct error *err)
-{
-    char *text = json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS);
-    json_t *kind = json_pack("{sisiss}", "count", 1, "rank", rank, "host", host);
-    json_t *kinds = object_in(object_in(diagnostics, "traits"), topics[topic].name);
-    int result = text && kind && add_kind(kinds, text, kind) == 0 ? 0 : fail_no_memory(err);
-
+    diagnostics_add_settings(diagnostics, topics[topic].name, text, host, rank);
     free(text);
-    json_decref(kind);
     json_decref(settings);
-    return result;
-}
-
-int consistency_merge(json_t *diagnostics, const json_t *more)
-{
-    for (int topic = 0; topic < TOPICS; topic++) {
-        json_t *kinds = json_object_get(json_object_get(more, "traits"), topics[topic].name);
-        for (void *at = json_object_iter(kinds); at; at = json_object_iter_next(kinds, at)) {
-            if (add_kind(object_in(object_in(diagnostics, "traits"), topics[topic].name),
-                         json_object_iter_key(at), json_object_iter_value(at)) < 0)
-                return -1;
-        }
-    }
-    return 0;
 }
 
 /* The largest kind; of equal ones, that with the lowest rank. */
@@ -136,8 +104,8 @@ static void describe_kind(enum topic topic, void *kind_at, void *other_at, struc
     json_decref(other);
 }
 
-static int evaluate_topic(json_t *diagnostics, enum topic topic, json_t *kinds, bool strict,
-                          bool is_note, struct error *err)
+static void evaluate_topic(json_t *diagnostics, enum topic topic, json_t *kinds, bool strict,
+                           bool is_note)
 {
     void *usual = find_usual(kinds);
     struct text text = {0};
@@ -162,13 +130,14 @@ static int evaluate_topic(json_t *diagnostics, enum topic topic, json_t *kinds, 
               topics[topic].name, text_view(&text), topics[topic].advice);
     text_free(&text);
     if (fatal || (strict && !is_note))
-        return diagnostics_add_fault(diagnostics, "", DIAGNOSTICS_WHOLE_JOB, &odd, err);
-    return diagnostics_add_warning(diagnostics, "", odd.text, err);
+        diagnostics_add_fault(diagnostics, "", DIAGNOSTICS_WHOLE_JOB, &odd);
+    else
+        diagnostics_add_warning(diagnostics, "", odd.text);
 }
 
-int consistency_evaluate(json_t *diagnostics, bool strict, struct error *err)
+void consistency_evaluate(json_t *diagnostics, bool strict)
 {
-    json_t *all = json_object_get(diagnostics, "traits");
+    json_t *all = json_object_get(diagnostics, "settings");
     bool exported_alike =
         json_object_size(json_object_get(all, topics[TOPIC_NCCL_ENVIRONMENT].name)) == 1;
 
@@ -177,10 +146,8 @@ int consistency_evaluate(json_t *diagnostics, bool strict, struct error *err)
          topic++) {
         json_t *kinds = json_object_get(all, topics[topic].name);
         bool is_note = topic == TOPIC_NCCL_VARIABLES && exported_alike;
-        if (json_object_size(kinds) > 1 &&
-            evaluate_topic(diagnostics, topic, kinds, strict, is_note, err) < 0)
-            return -1;
+        if (json_object_size(kinds) > 1)
+            evaluate_topic(diagnostics, topic, kinds, strict, is_note);
     }
-    (void)json_object_del(diagnostics, "traits");
-    return 0;
+    (void)json_object_del(diagnostics, "settings");
 }

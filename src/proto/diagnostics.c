@@ -1,10 +1,12 @@
-/* {"fault": {host, rank, status, text, ranks}, "warnings": {TEXT: {host, hosts}}, "rows": []} */
+/*
+ * {"fault": {host, rank, status, text, ranks}, "warnings": {TEXT: {host, hosts}}, "rows": [],
+ *  "settings": {TOPIC: {TEXT: {count, rank, host}}}}, with the lowest rank of each kind.
+ */
 #include "proto/diagnostics.h"
 
 #include <string.h>
 
 #include "net/channel.h"
-#include "proto/consistency.h"
 #include "util/json.h"
 #include "util/log.h"
 #include "util/text.h"
@@ -16,34 +18,7 @@ static const char *host_of(const json_t *object)
     return host ? host : "";
 }
 
-static int merge_and_drop(json_t *diagnostics, json_t *more, struct error *err)
-{
-    int result = more ? diagnostics_merge(diagnostics, more, err) : fail_no_memory(err);
-
-    json_decref(more);
-    return result;
-}
-
-int diagnostics_add_fault(json_t *diagnostics, const char *host, int rank,
-                          const struct error *fault, struct error *err)
-{
-    return merge_and_drop(diagnostics,
-                          json_pack("{s{sssisisssi}}", "fault", "host", host, "rank", rank,
-                                    "status", fault->status, "text", fault->text, "ranks", 1),
-                          err);
-}
-
-int diagnostics_add_warning(json_t *diagnostics, const char *host, const char *warning,
-                            struct error *err)
-{
-    char text[ERROR_TEXT_MAX];
-
-    copy_printable(text, sizeof(text), warning);
-    return merge_and_drop(
-        diagnostics, json_pack("{s{s{sssi}}}", "warnings", text, "host", host, "hosts", 1), err);
-}
-
-/* Puts a copy of value, with the count set, under key. */
+/* Puts a copy of value, with the count set, under key. Fails unless value is an object. */
 static int set_counted(json_t *object, const char *key, const json_t *value, const char *count_key,
                        json_int_t count)
 {
@@ -74,38 +49,92 @@ static int merge_warning(json_t *diagnostics, const char *text, const json_t *wa
                        number_in(known, "hosts") + number_in(warning, "hosts"));
 }
 
-static int merge_rows(json_t *diagnostics, json_t *rows)
+static void add_kind(json_t *diagnostics, const char *topic, const char *text, const json_t *kind)
+{
+    json_t *kinds = object_in(object_in(diagnostics, "settings"), topic);
+    const json_t *known = json_object_get(kinds, text);
+    const json_t *first =
+        known && number_in(known, "rank") < number_in(kind, "rank") ? known : kind;
+    /* Unsigned, so that even a senseless count cannot overflow. */
+    unsigned count = (unsigned)number_in(known, "count") + (unsigned)number_in(kind, "count");
+
+    (void)json_object_set_new(kinds, text,
+                              json_pack("{sIsIss}", "count", (json_int_t)count, "rank",
+                                        number_in(first, "rank"), "host", host_of(first)));
+}
+
+static void merge_settings(json_t *diagnostics, json_t *topics)
+{
+    for (void *topic = json_object_iter(topics); topic;
+         topic = json_object_iter_next(topics, topic)) {
+        json_t *kinds = json_object_iter_value(topic);
+        for (void *at = json_object_iter(kinds); at; at = json_object_iter_next(kinds, at))
+            add_kind(diagnostics, json_object_iter_key(topic), json_object_iter_key(at),
+                     json_object_iter_value(at));
+    }
+}
+
+static json_t *rows_of(json_t *diagnostics)
 {
     json_t *known = json_object_get(diagnostics, "rows");
 
-    return known ? json_array_extend(known, rows)
-                 : json_object_set_new(diagnostics, "rows", json_copy(rows));
+    if (!known)
+        (void)json_object_set_new(diagnostics, "rows", known = json_array());
+    return known;
 }
 
-int diagnostics_add_row(json_t *diagnostics, json_t *row, struct error *err)
+void diagnostics_add_fault(json_t *diagnostics, const char *host, int rank,
+                           const struct error *fault)
 {
-    return merge_and_drop(diagnostics, json_pack("{s[o]}", "rows", row), err);
+    json_t *own = json_pack("{sssisisssi}", "host", host, "rank", rank, "status", fault->status,
+                            "text", fault->text, "ranks", 1);
+
+    (void)merge_fault(diagnostics, own);
+    json_decref(own);
+}
+
+void diagnostics_add_warning(json_t *diagnostics, const char *host, const char *warning)
+{
+    json_t *own = json_pack("{sssi}", "host", host, "hosts", 1);
+    char text[ERROR_TEXT_MAX];
+
+    copy_printable(text, sizeof(text), warning);
+    (void)merge_warning(diagnostics, text, own);
+    json_decref(own);
+}
+
+void diagnostics_add_settings(json_t *diagnostics, const char *topic, const char *text,
+                              const char *host, int rank)
+{
+    json_t *own = json_pack("{sisiss}", "count", 1, "rank", rank, "host", host);
+
+    add_kind(diagnostics, topic, text, own);
+    json_decref(own);
+}
+
+void diagnostics_add_row(json_t *diagnostics, json_t *row)
+{
+    (void)json_array_append_new(rows_of(diagnostics), row);
 }
 
 int diagnostics_merge(json_t *diagnostics, const json_t *more, struct error *err)
 {
     const json_t *fault = json_object_get(more, "fault");
-    json_t *warnings = json_object_get(more, "warnings");
-    json_t *rows = json_object_get(more, "rows");
+    json_t *warnings = json_object_get(more, "warnings"), *rows = json_object_get(more, "rows");
+    bool sound = (!fault || merge_fault(diagnostics, fault) == 0) &&
+                 (!rows || json_array_extend(rows_of(diagnostics), rows) == 0);
 
-    if ((fault && merge_fault(diagnostics, fault) < 0) ||
-        (rows && merge_rows(diagnostics, rows) < 0) || consistency_merge(diagnostics, more) < 0)
-        return fail_no_memory(err);
-    for (void *at = json_object_iter(warnings); at; at = json_object_iter_next(warnings, at)) {
-        if (merge_warning(diagnostics, json_object_iter_key(at), json_object_iter_value(at)) < 0)
-            return fail_no_memory(err);
-    }
-    return 0;
+    merge_settings(diagnostics, json_object_get(more, "settings"));
+    for (void *at = json_object_iter(warnings); sound && at;
+         at = json_object_iter_next(warnings, at))
+        sound =
+            merge_warning(diagnostics, json_object_iter_key(at), json_object_iter_value(at)) == 0;
+    return sound ? 0 : fail(err, "a peer's diagnostics make no sense; use one rankup on all nodes");
 }
 
 json_t *diagnostics_merge_all(const json_t *array, struct error *err)
 {
-    json_t *diagnostics = allocated(json_object(), err);
+    json_t *diagnostics = json_object();
 
     for (size_t i = 0; diagnostics && i < json_array_size(array); i++) {
         if (diagnostics_merge(diagnostics, json_array_get(array, i), err) < 0) {

@@ -1,6 +1,6 @@
 /*
  * What went wrong or deserves a warning, merged from ranks to their node and from nodes to the
- * job, so that it is printed once. Findings are a JSON object that starts empty.
+ * job, so that it is printed once. Diagnostics are a JSON object that starts empty.
  */
 #ifndef RANKUP_PROTO_DIAGNOSTICS_H
 #define RANKUP_PROTO_DIAGNOSTICS_H
@@ -15,12 +15,14 @@ enum { DIAGNOSTICS_WHOLE_JOB = -1 };
 
 #define STRICT_PREFIX "--strict makes this warning an error: "
 
-int diagnostics_add_fault(json_t *diagnostics, const char *host, int rank,
-                          const struct error *fault, struct error *err);
-int diagnostics_add_warning(json_t *diagnostics, const char *host, const char *warning,
-                            struct error *err);
-/* A rank's line of --explain. Takes the reference to row, which may be NULL for no memory. */
-int diagnostics_add_row(json_t *diagnostics, json_t *row, struct error *err);
+void diagnostics_add_fault(json_t *diagnostics, const char *host, int rank,
+                           const struct error *fault);
+void diagnostics_add_warning(json_t *diagnostics, const char *host, const char *warning);
+/* Ranks with the same text on a topic are counted as one kind; see consistency.h. */
+void diagnostics_add_settings(json_t *diagnostics, const char *topic, const char *text,
+                              const char *host, int rank);
+/* A rank's line of --explain, or its place in a watched job. Takes the reference to row. */
+void diagnostics_add_row(json_t *diagnostics, json_t *row);
 /* The lowest rank's fault stands for all. Equal warnings become one, which counts its hosts. */
 int diagnostics_merge(json_t *diagnostics, const json_t *more, struct error *err);
 json_t *diagnostics_merge_all(const json_t *array, struct error *err);

@@ -4,6 +4,12 @@
 
 enum { JOB_NAME_MAX = 256, HOST_MAX = 256, LOCAL_RANKS_MAX = 1024 };
 
+struct run_ids {
+    const char *job, *step;
+    const char *run_id;                 /* or NULL */
+    const char *array_job, *array_task; /* NULL or "" outside a job array */
+};
+
 /* The batch, extern and interactive steps have ids from here up. */
 #define FIRST_SPECIAL_STEP 0xfffffff0L
 

@@ -11,7 +11,7 @@ const struct field nccl_answer_fields[] = {
 #define PATH(member) FIELD_PATH(struct job_info, member)
 const struct field job_info_fields[] = {
     NEEDED(master_host), NEEDED(master_addr), OF(master_port), OF(keeper_port), NEEDED(secret),
-    NEEDED(job), NEEDED(step), NEEDED(array_job), NEEDED(array_task), NEEDED(run_id),
+    NEEDED(ids.job), NEEDED(ids.step), NEEDED(ids.run_id), OF(ids.array_job), OF(ids.array_task),
     OF(hide_run_id), OF(watched), FIELD_NESTED(struct job_info, nccl, nccl_answer_fields),
     OF(seed), PATH(report), PATH(resume_pattern), PATH(resume), {0}};
 /* clang-format on */

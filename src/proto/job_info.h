@@ -2,6 +2,7 @@
 #ifndef RANKUP_PROTO_JOB_INFO_H
 #define RANKUP_PROTO_JOB_INFO_H
 
+#include "proto/job.h"
 #include "proto/schema.h"
 
 /* It has an id, or a problem, or neither if no library exists or none is wanted. */
@@ -20,14 +21,11 @@ struct job_info {
     int master_port;
     int keeper_port;
     const char *secret;
-    const char *job;
-    const char *step;
-    const char *array_job; /* these two are "" outside a job array */
-    const char *array_task;
-    const char *run_id;
+    struct run_ids ids;
     bool hide_run_id;
     bool watched;
     struct nccl_answer nccl;
+    bool nccl_needs_interface; /* see struct settled; not sent */
 
     /* Each of these may be NULL. */
     const char *seed;

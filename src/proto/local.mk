@@ -6,6 +6,7 @@ libprograms_a_SOURCES += \
 	src/proto/job_info.c src/proto/job_info.h \
 	src/proto/keeper_job.c src/proto/keeper_job.h \
 	src/proto/job.h \
+	src/proto/node_plan.c src/proto/node_plan.h \
 	src/proto/rank_info.h \
 	src/proto/rendezvous.c src/proto/rendezvous.h \
 	src/proto/routes.c src/proto/routes.h \

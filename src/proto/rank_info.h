@@ -2,11 +2,11 @@
 #ifndef RANKUP_PROTO_RANK_INFO_H
 #define RANKUP_PROTO_RANK_INFO_H
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "proto/job_info.h"
 
 /* Everything is borrowed. */
 struct rank_info {
+    struct job_info job; /* with the current attempt's NCCL id and checkpoint */
     int rank;
     int world_size;
     int local_rank;
@@ -21,24 +21,6 @@ struct rank_info {
     const char *interface;   /* this node's end of the route to master_addr */
     bool hidden_from_nccl;   /* that name would give NCCL an address of no use to other nodes */
     bool hidden_from_gloo;
-
-    /* Rank 0 decides these for the job. */
-    const char *master_addr;
-    const char *master_host;
-    int master_port;
-    const char *job;
-    const char *step;
-    const char *array_job; /* these two are NULL or "" outside a job array */
-    const char *array_task;
-    const char *run_id;
-    const char *nccl_id; /* NULL if there is none */
-    int nccl_version;
-    int hide_run_id;
-    int nccl_astray; /* by itself, NCCL would pick an interface that does not reach all nodes */
-    int keeper_port;
-    const char *secret;
-    const char *seed;   /* NULL if there is none */
-    const char *resume; /* the same */
 };
 
 /* The index for cudaSetDevice of the rank's nth GPU, or -1. */

@@ -1,37 +1,18 @@
-/* The first round on a node: who is here, and where each rank is to run. */
+#include "startup/node.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "engine/launchers.h"
 #include "engine/python.h"
 #include "proc/process.h"
-#include "startup/start.h"
-#include "util/json.h"
+#include "util/log.h"
+#include "util/memory.h"
 
-/* The leader plans with its own options, so the others' must be the same. */
-static json_t *pack_plan_options(const struct start *start)
+static json_t *introduce(const struct start *start, const struct keeper *keeper, json_t *contact,
+                         struct error *err)
 {
     const struct place_options *place = &start->options->place;
-
-    return json_pack("[iiiibbb]", place->bind, place->membind, place->visible, place->gpus_per_rank,
-                     place->share_gpus, start->rank_info.per_node, place->topology != NULL);
-}
-
-static int check_plan_options(const struct start *start, const json_t *messages, struct error *err)
-{
-    const json_t *first = json_object_get(json_array_get(messages, 0), "options");
-
-    for (int local = 1; local < start->job.local_size; local++) {
-        if (!json_equal(first, json_object_get(json_array_get(messages, (size_t)local), "options")))
-            return fail(err,
-                        "ranks %d and %d have different options for binding, GPUs or --per-node; "
-                        "give all ranks of a node the same",
-                        start->job.local_ranks[0], start->job.local_ranks[local]);
-    }
-    return 0;
-}
-
-static json_t *introduce(const struct start *start, struct error *err)
-{
     struct process self;
 
     if (!process_find(getpid(), &self)) {
@@ -40,28 +21,34 @@ static json_t *introduce(const struct start *start, struct error *err)
                   "belongs to this PID namespace");
         return NULL;
     }
-    json_t *task = place_describe_task(&start->env, start->launch->launcher == LAUNCHER_SRUN, err);
-    if (!task)
-        return NULL;
-    return allocated(json_pack("{s[iI]sososO?ss?}", "process", self.pid, (json_int_t)self.born,
-                               "task", task, "options", pack_plan_options(start), "contact",
-                               start->contact, "keeper",
-                               start->keeper.channel.fd >= 0 ? start->keeper.name : NULL),
-                     err);
+    const struct introduction own = {
+        .pid = self.pid,
+        .born = self.born,
+        .task = place_describe_task(&start->env, start->launch->launcher == LAUNCHER_SRUN, err),
+        .options = json_pack("[iiiibbb]", place->bind, place->membind, place->visible,
+                             place->gpus_per_rank, place->share_gpus, start->per_node,
+                             place->topology != NULL),
+        .contact = contact,
+        .keeper_name = keeper->channel.fd >= 0 ? keeper->name : NULL,
+    };
+    json_t *message = own.task ? schema_pack(introduction_fields, &own) : NULL;
+    json_decref(own.task);
+    json_decref(own.options);
+    return message;
 }
 
-/* The value of key in each message. */
-static json_t *pluck(const json_t *messages, const char *key)
+/* The leader plans with its own options, so the others' must be the same. */
+static int check_options(const struct identity *identity, const struct introduction *ranks,
+                         struct error *err)
 {
-    json_t *values = json_array();
-
-    for (size_t i = 0; values && i < json_array_size(messages); i++) {
-        if (json_array_append(values, json_object_get(json_array_get(messages, i), key)) < 0) {
-            json_decref(values);
-            values = NULL;
-        }
+    for (int local = 1; local < identity->local_size; local++) {
+        if (!json_equal(ranks[0].options, ranks[local].options))
+            return fail(err,
+                        "ranks %d and %d have different options for binding, GPUs or --per-node; "
+                        "give all ranks of a node the same",
+                        identity->local_ranks[0], identity->local_ranks[local]);
     }
-    return values;
+    return 0;
 }
 
 static void list_cuda_runtimes(const struct place_request *request, struct strlist *paths)
@@ -70,17 +57,18 @@ static void list_cuda_runtimes(const struct place_request *request, struct strli
     const char *name = start->options->command[0];
     struct command command = {0};
     struct python python;
-    struct error told_later;
+    struct error reported_later;
 
     if (name)
-        (void)command_find(name, &start->env, &command, &told_later);
+        (void)command_find(name, &start->env, &command, &reported_later);
     python_find(&command, &start->env, &python);
     python_list_cuda_runtimes(&python, &start->env, paths);
     python_free(&python);
     command_free(&command);
 }
 
-static json_t *plan_node(struct start *start, const json_t *messages, struct error *err)
+static json_t *place_ranks(struct start *start, const struct identity *identity, int nodes,
+                           const struct introduction *ranks, struct error *err)
 {
     const struct options *options = start->options;
     const struct place_request request = {
@@ -91,135 +79,135 @@ static json_t *plan_node(struct start *start, const json_t *messages, struct err
         .deadline = start->deadline.deadline - SECOND,
         .offline = launch_is_offline(start->launch, options),
         .sketch = options->explain == EXPLAIN_SVG,
-        .per_node = start->rank_info.per_node,
-        .job_nodes = start->layout.nodes,
-        .job_size = start->job.size,
+        .per_node = start->per_node,
+        .job_nodes = nodes,
+        .job_size = identity->size,
     };
-    json_t *tasks = allocated(pluck(messages, "task"), err);
+    json_t *tasks = json_array();
 
+    for (int local = 0; local < identity->local_size; local++)
+        (void)json_array_append(tasks, ranks[local].task);
     deadline_block(&start->deadline, "the node's topology to be read", FILE_ADVICE);
-    json_t *plan = tasks ? place_plan_node(&request, tasks, err) : NULL;
+    json_t *placed = place_plan_node(&request, tasks, err);
     deadline_unblock(&start->deadline);
     json_decref(tasks);
-    return plan;
+    return placed;
 }
 
-/* Where the launcher does not tell the local rank, each rank has started a keeper. */
-static int find_keeper_owner(const json_t *messages)
+/* Gives each rank's node_plan, packed. */
+static json_t *plan_node(struct start *start, const struct identity *identity,
+                         const struct layout *layout, const struct introduction *ranks)
 {
-    for (size_t local = 0; local < json_array_size(messages); local++) {
-        if (string_in(json_array_get(messages, local), "keeper"))
-            return (int)local;
+    struct node_plan plan = {
+        .node = layout->own_node, .nodes = layout->nodes, .earlier_runs = layout->earlier_runs};
+    json_t *plans = json_array(), *processes = json_array(), *placed = NULL;
+    struct error fault;
+    int keeper_owner = -1;
+
+    layout_count_extremes(layout, &plan.fewest, &plan.most);
+    if (check_options(identity, ranks, &fault) < 0 ||
+        !(placed = place_ranks(start, identity, layout->nodes, ranks, &fault)))
+        plan.fault = fault.text;
+    for (int local = 0; local < identity->local_size; local++) {
+        (void)json_array_append_new(
+            processes, json_pack("[iI]", ranks[local].pid, (json_int_t)ranks[local].born));
+        /* Where the launcher does not tell the local rank, each rank has started a keeper. */
+        if (!plan.keeper_name && (plan.keeper_name = ranks[local].keeper_name))
+            keeper_owner = local;
     }
-    return 0;
-}
-
-/*
- * If all ranks got the whole plan, its cost would grow with the square of their number. The first
- * rank speaks for the node, and it or the owner briefs the keeper. Takes the reference to
- * placement.
- */
-static json_t *share_out(json_t *placement, const json_t *messages, int owner)
-{
-    json_t *each = json_array();
-
-    for (size_t local = 0; each && local < json_array_size(messages); local++) {
-        json_t *own = json_array_get(json_object_get(placement, "ranks"), local);
-        json_t *share = local == 0 || local == (size_t)owner
-                            ? json_pack("{sO?sO?so}", "own", own, "placement", placement,
-                                        "processes", pluck(messages, "process"))
-                            : json_pack("{sO?}", "own", own);
-        if (json_array_append_new(each, share) < 0) {
-            json_decref(each);
-            each = NULL;
-        }
+    for (int local = 0; local < identity->local_size; local++) {
+        plan.placement = json_array_get(json_object_get(placed, "ranks"), (size_t)local);
+        plan.processes = local == keeper_owner ? processes : NULL;
+        plan.contact = local == 0 || local == identity->local_rank ? ranks[0].contact : NULL;
+        plan.warnings = local == 0 ? json_object_get(placed, "warnings") : NULL;
+        plan.sketch = local == 0 ? json_object_get(placed, "sketch") : NULL;
+        (void)json_array_append_new(plans, schema_pack(node_plan_fields, &plan));
     }
-    json_decref(placement);
-    return each;
+    json_decref(processes);
+    json_decref(placed);
+    return plans;
 }
 
-static json_t *decide(const json_t *messages, void *context, struct error *err)
+static json_t *lead(struct start *start, const struct identity *identity, struct layout *layout,
+                    const json_t *messages, struct error *err)
 {
-    struct start *start = context;
-    struct error fault = {0};
-    int owner = find_keeper_owner(messages), fewest = 0, most = 0;
+    struct introduction *ranks = allocate((size_t)identity->local_size, sizeof(*ranks));
+    int result = start->backend->read_layout(identity, &start->deadline, layout, err);
 
-    deadline_block(&start->deadline, "the PMIx server to give the node map", PMIX_ADVICE);
-    if (!start->node_only && (job_read_layout(&start->job, &start->layout, err) < 0 ||
-                              layout_count_extremes(&start->layout, &fewest, &most, err) < 0))
-        return NULL;
-    int node = start->node_only ? 0 : start->layout.node_of[start->job.rank];
-    int runs = start->layout.nodes > 1
-                   ? job_count_earlier_runs(&start->job, start->layout.first_rank[!node])
-                   : 0;
-    if (node == 0 && !start->contact)
-        start->contact = json_incref(json_object_get(json_array_get(messages, 0), "contact"));
-    json_t *placement =
-        check_plan_options(start, messages, &fault) < 0 ? NULL : plan_node(start, messages, &fault);
-    const char *fault_text = placement ? "" : fault.text;
-    return allocated(
-        json_pack("{sisisiss?sisisisoss}", "fewest", fewest, "most", most, "keeper_owner", owner,
-                  "keeper_name", string_in(json_array_get(messages, (size_t)owner), "keeper"),
-                  "node_rank", node, "nodes", start->layout.nodes, "earlier_runs", runs, "each",
-                  share_out(placement, messages, owner), "fault", fault_text),
-        err);
+    for (int local = 0; result == 0 && local < identity->local_size; local++)
+        result = schema_parse(introduction_fields, json_array_get(messages, (size_t)local),
+                              &ranks[local], err);
+    json_t *plans = result == 0 ? plan_node(start, identity, layout, ranks) : NULL;
+    free(ranks);
+    return plans;
 }
 
-static int read_plan(struct start *start, struct error *err)
+static int get_plan(struct start *start, struct peers *peers, const struct identity *identity,
+                    json_t *contact, struct node_plan *plan, struct error *err)
 {
-    const struct job *job = &start->job;
-    struct rank_info *rank_info = &start->rank_info;
-    const char *fault_text;
-    json_t *own;
+    struct node_group *group = &peers->group;
+    json_t *own = introduce(start, &peers->keeper, contact, err);
+    json_t *messages = own ? node_group_gather(group, own, "to describe itself", err) : NULL;
+    json_t *plans =
+        messages && group->leads ? lead(start, identity, &peers->layout, messages, err) : NULL;
 
-    if (message_unpack(start->plan, err, "{sisisisoss}", "earlier_runs", &start->job.earlier_runs,
-                       "node_rank", &rank_info->node_rank, "nodes", &rank_info->nodes, "own", &own,
-                       "fault", &fault_text) < 0)
+    if (!messages || (group->leads && !plans))
         return -1;
-
-    rank_info->rank = job->rank;
-    rank_info->world_size = job->size;
-    rank_info->local_rank = job->local_rank;
-    rank_info->local_world_size = job->local_size;
-    rank_info->placement = json_is_null(own) ? NULL : own;
-    if (!rank_info->placement) {
-        struct error fault;
-        error_set(&fault, STATUS_FAILED, "%s", fault_text);
-        start_fault(start, &fault);
-    }
-    const json_t *warnings = json_object_get(json_object_get(start->plan, "placement"), "warnings");
-    for (size_t i = 0; job->local_rank == 0 && i < json_array_size(warnings); i++)
-        start_warn(start, json_string_value(json_array_get(warnings, i)));
-    return 0;
+    json_decref(messages);
+    own = node_group_scatter(group, plans, err);
+    return own ? schema_parse(node_plan_fields, own, plan, err) : -1;
 }
 
-int node_meet(struct start *start, struct error *err)
-{
-    bool srun = start->launch->launcher == LAUNCHER_SRUN;
-    long task_pid = srun ? env_number(&start->inherited->env, "SLURM_TASK_PID") : -1;
+static int (*const bindings[])(const json_t *, struct error *) = {place_apply_cpus,
+                                                                  place_apply_memory};
 
-    if (inherited_check_files(start->inherited, start->job.local_size, err) < 0 ||
-        node_group_open(&start->node_group, &start->job, &start->deadline, task_pid,
-                        start->launch->unheard, err) < 0)
-        return -1;
-    json_t *introduction = introduce(start, err);
-    if (introduction)
-        start->plan = node_group_round(&start->node_group, introduction, "to describe itself",
-                                       decide, start, err);
-    return start->plan ? read_plan(start, err) : -1;
-}
-
-void node_try_binding(struct start *start)
+/* On the calling thread, so as to warn of what the kernel refuses. */
+static void try_binding(struct start *start, const struct node_plan *plan)
 {
-    int (*const parts[])(const json_t *, struct error *) = {place_apply_cpus, place_apply_memory};
     struct error refusal;
 
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        if (parts[i](start->rank_info.placement, &refusal) < 0) {
+    for (size_t i = 0; i < COUNT_OF(bindings); i++) {
+        if (bindings[i](plan->placement, &refusal) < 0) {
             start->binding_refused = true;
-            start_warn(start, refusal.text);
+            start_warn(start, "%s", refusal.text);
         }
     }
     if (!start->options->place.bind_only && place_raise_memlock(&refusal) < 0)
-        start_warn(start, refusal.text);
+        start_warn(start, "%s", refusal.text);
+}
+
+int node_meet(struct start *start, struct peers *peers, const struct identity *identity,
+              json_t *contact, struct node_plan *plan, struct error *err)
+{
+    const struct launch *launch = start->launch;
+    long task_pid = launch->launcher == LAUNCHER_SRUN
+                        ? env_number(&start->inherited->env, "SLURM_TASK_PID")
+                        : -1;
+
+    if (inherited_check_files(start->inherited, identity->local_size, err) < 0 ||
+        node_group_open(&peers->group, identity, &start->deadline, task_pid, launch->unheard, err) <
+            0 ||
+        get_plan(start, peers, identity, contact, plan, err) < 0)
+        return -1;
+    if (plan->fault && !start->fault.status)
+        error_set(&start->fault, STATUS_FAILED, "%s", plan->fault);
+    for (size_t i = 0; i < json_array_size(plan->warnings); i++)
+        start_warn(start, "%s", json_string_value(json_array_get(plan->warnings, i)));
+    /* This fault replaces any other, since it explains any complaint of the plan's too. */
+    if (start->per_node && identity->local_size > 1)
+        (void)launchers_refuse(start->options, launch->launcher == LAUNCHER_RANKUP,
+                               identity->local_size, plan->nodes, &start->fault);
+    if (!start->fault.status && !start->options->explain)
+        try_binding(start, plan);
+    return start_check_rank_0(start, identity, err);
+}
+
+void node_bind(const struct start *start, const struct node_plan *plan)
+{
+    struct error refusal;
+
+    for (size_t i = 0; i < COUNT_OF(bindings); i++) {
+        if (bindings[i](plan->placement, &refusal) < 0 && !start->binding_refused)
+            log_message("warning: %s", refusal.text);
+    }
 }

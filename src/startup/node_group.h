@@ -5,48 +5,45 @@
 #ifndef RANKUP_STARTUP_NODE_GROUP_H
 #define RANKUP_STARTUP_NODE_GROUP_H
 
-#include <jansson.h>
-#include <stdbool.h>
-
-#include "bootstrap/pmix_client.h"
+#include "bootstrap/backend.h"
 #include "net/channel.h"
-#include "startup/deadline.h"
 
 struct node_group {
-    const struct job *job;
+    const struct identity *self;
     struct deadline *deadline;
     long task_pid; /* Slurm's, or -1 */
     bool leads;
-    int leader;             /* its local rank */
-    int listener;           /* until all have arrived */
-    struct channel *peers;  /* by local rank; a follower has only its leader's */
-    struct channel *guests; /* connections that have not said who they are */
+    int leader;              /* its local rank */
+    int listener;            /* until all have arrived */
+    struct channel *peers;   /* by local rank; a follower has only its leader's */
+    struct channel *pending; /* connections that have not said who they are */
     struct pollfd *fds;
 };
 
 /*
- * Turns the ranks' messages, by local rank, into the answer that all of them get. In place of an
- * array under the key "each", a rank gets the members of its own element.
+ * Returns when this rank leads and all have arrived, or has found its leader. A rank whose stderr
+ * is discarded (unheard) waits a while for another to lead.
  */
-typedef json_t *node_group_decide(const json_t *messages, void *context, struct error *err);
+int node_group_open(struct node_group *group, const struct identity *self,
+                    struct deadline *deadline, long task_pid, bool unheard, struct error *err);
 
 /*
- * Returns when this rank leads and all have arrived, or has found its leader. A rank whose words
- * would go unheard waits a while for another to lead.
+ * These three take the reference to their JSON, and give a new one. purpose completes "waiting for
+ * rank 3 on n2 ...". Gathering gives the leader all messages by local rank, and the others none.
  */
-int node_group_open(struct node_group *node_group, const struct job *job, struct deadline *deadline,
-                    long task_pid, bool unheard, struct error *err);
-/* Takes the reference to message. purpose completes "waiting for rank 3 on n2 ...". */
-json_t *node_group_round(struct node_group *node_group, json_t *message, const char *purpose,
-                         node_group_decide *decide, void *context, struct error *err);
-/* A round without the ranks' messages: the leader announces, and the others hear. */
-int node_group_announce(struct node_group *node_group, json_t *news, struct error *err);
-json_t *node_group_receive(struct node_group *node_group, struct error *err);
+json_t *node_group_gather(struct node_group *group, json_t *message, const char *purpose,
+                          struct error *err);
+/* Gives every rank the leader's message. That of the others may be NULL. */
+json_t *node_group_broadcast(struct node_group *group, json_t *message, struct error *err);
+/* The same, but each gets only its own element. */
+json_t *node_group_scatter(struct node_group *group, json_t *by_local_rank, struct error *err);
+int node_group_barrier(struct node_group *group, const char *purpose, struct error *err);
+
 /* Like poll_until for up to ROUTES_MAX entries, but fails as soon as a local rank is lost. */
-int node_group_poll(struct node_group *node_group, struct pollfd *fds, int count, int64_t until,
+int node_group_poll(struct node_group *group, struct pollfd *fds, int count, int64_t until,
                     struct error *err);
-int node_group_wait(struct node_group *node_group, int fd, short events, int64_t until,
-                    struct error *err);
-void node_group_close(struct node_group *node_group);
+/* The same, until fd is readable. */
+int node_group_wait(struct node_group *group, int fd, int64_t until, struct error *err);
+void node_group_close(struct node_group *group);
 
 #endif

@@ -1,43 +1,30 @@
-/* What this rank and its node tell of themselves, for the keeper to compare with the others. */
+#include "startup/rank_settings.h"
+
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "engine/python.h"
 #include "gpu/nccl_id.h"
 #include "proc/helper.h"
 #include "proto/consistency.h"
-#include "startup/start.h"
 #include "util/file.h"
 #include "util/json.h"
+#include "util/memory.h"
 
-/* Adds {"NAME": text}, where text starts with the name and a = or a space. */
-static int add_setting(json_t *settings, const char *text)
-{
-    json_t *whole = string_of_any_bytes(text);
-    char *name =
-        whole ? strndup(json_string_value(whole), strcspn(json_string_value(whole), "= ")) : NULL;
-    int result = json_object_set_new(settings, name, whole);
-
-    free(name);
-    return result;
-}
-
-static int add_settings(struct start *start, enum topic topic, struct strlist *list,
-                        struct error *err)
+/* Each item starts with its name and a = or a space. Frees the list. */
+static void add_settings(struct start *start, int rank, enum topic topic, struct strlist *list)
 {
     json_t *settings = json_object();
-    bool whole = !list->failed;
 
-    for (size_t i = 0; i < list->count; i++)
-        whole &= add_setting(settings, list->items[i]) == 0;
+    for (size_t i = 0; i < list->count; i++) {
+        json_t *whole = string_of_any_bytes(list->items[i]);
+        const char *text = json_string_value(whole);
+        char *name = must_have(strndup(text, strcspn(text, "= ")));
+        (void)json_object_set_new(settings, name, whole);
+        free(name);
+    }
     strlist_free(list);
-    if (whole)
-        return consistency_add(start->diagnostics, topic, settings, start->job.host,
-                               start->job.rank, err);
-    json_decref(settings);
-    return fail_no_memory(err);
+    consistency_add(start->diagnostics, topic, settings, start->host, rank);
 }
 
 /* Adds the variables with that prefix that all nodes should share. */
@@ -86,26 +73,25 @@ static void list_drivers(struct strlist *list)
 }
 
 /* Loading libnccl takes time, so a file that is a copy of rank 0's is taken at its word. */
-static void list_libnccl(struct start *start, struct strlist *list)
+static void list_libnccl(struct start *start, const struct rank_setup *setup, struct strlist *list)
 {
-    const char *file = start->job_info.nccl.file, *stamp = start->job_info.nccl.stamp;
-    struct nccl_text version = nccl_version_text(start->rank_info.nccl_version);
+    const char *file = setup->info.job.nccl.file, *stamp = setup->info.job.nccl.stamp;
+    struct nccl_text version = nccl_version_text(setup->info.job.nccl.version);
     struct strlist argv = {0};
     struct python python;
 
     strlist_add_all(&argv, (char *[]){"rankup", NCCL_HELPER_OPTION, NULL});
     deadline_block(&start->deadline, "the file system to show libnccl", FILE_ADVICE);
-    python_find(&start->engine.command, &start->engine.env, &python);
-    job_info_list_libnccl(start, &python, &argv);
+    python_find(&setup->engine.command, &setup->engine.env, &python);
+    rank_setup_list_libnccl(start->options, &setup->engine, &python, &argv);
     for (size_t i = 2; i < argv.count; i++) {
         if (strchr(argv.items[i], '/')) {
             file = argv.items[i];
             break;
         }
     }
-    bool same =
-        start->rank_info.node_rank == 0 || (stamp && strcmp(nccl_stamp(file).text, stamp) == 0);
-    if (!same && !helper_finish(helper_start(&argv, &start->engine.env), version.text,
+    bool same = setup->info.node_rank == 0 || (stamp && strcmp(nccl_stamp(file).text, stamp) == 0);
+    if (!same && !helper_finish(helper_start(&argv, &setup->engine.env), version.text,
                                 sizeof(version.text), clock_now() + HELPER_TIMEOUT))
         (void)format_into(version.text, sizeof(version.text), "that does not load");
     deadline_unblock(&start->deadline);
@@ -115,33 +101,31 @@ static void list_libnccl(struct start *start, struct strlist *list)
     python_free(&python);
 }
 
-int rank_settings_describe(struct start *start, struct error *err)
+void rank_settings_describe(struct start *start, const struct rank_setup *setup)
 {
+    const struct rank_info *info = &setup->info;
     struct strlist list = {0};
 
-    if (start->job.size == 1)
-        return 0;
+    if (info->world_size == 1)
+        return;
     options_list_shared(start->options, &list);
-    if (add_settings(start, TOPIC_OPTIONS, &list, err) < 0)
-        return -1;
-    if (start->rank_info.nodes == 1 || start->job.local_rank != 0)
-        return 0;
+    add_settings(start, info->rank, TOPIC_OPTIONS, &list);
+    if (info->nodes == 1 || info->local_rank != 0)
+        return;
     list_variables(&start->env, "NCCL_", &list);
-    if (add_settings(start, TOPIC_NCCL_ENVIRONMENT, &list, err) < 0)
-        return -1;
-    list_variables(network_nccl_settings(start), "NCCL_", &list);
+    add_settings(start, info->rank, TOPIC_NCCL_ENVIRONMENT, &list);
+    list_variables(start_nccl_settings(start), "NCCL_", &list);
     list_variables(&start->env, "TORCH_NCCL_", &list);
     /* The engine gets this by default. */
     if (!env_get(&start->env, "TORCH_NCCL_ASYNC_ERROR_HANDLING"))
         strlist_add(&list, "TORCH_NCCL_ASYNC_ERROR_HANDLING=1");
-    if (add_settings(start, TOPIC_NCCL_VARIABLES, &list, err) < 0)
-        return -1;
+    add_settings(start, info->rank, TOPIC_NCCL_VARIABLES, &list);
     /* A node without GPUs needs no driver. */
     list_drivers(&list);
-    if ((list.count || list.failed) && add_settings(start, TOPIC_DRIVER, &list, err) < 0)
-        return -1;
-    if (!start->rank_info.nccl_id)
-        return 0;
-    list_libnccl(start, &list);
-    return add_settings(start, TOPIC_LIBNCCL, &list, err);
+    if (list.count)
+        add_settings(start, info->rank, TOPIC_DRIVER, &list);
+    if (!info->job.nccl.id)
+        return;
+    list_libnccl(start, setup, &list);
+    add_settings(start, info->rank, TOPIC_LIBNCCL, &list);
 }

@@ -99,7 +99,7 @@ static void finish_round(struct keeper *keeper)
     json_t *diagnostics = keeper->rendezvous.diagnostics;
     struct strlist warnings = {0};
 
-    require(consistency_evaluate(diagnostics, keeper->now % 2, &err) == 0);
+    consistency_evaluate(diagnostics, keeper->now % 2);
     diagnostics_list_warnings(diagnostics, "n1", &warnings);
     strlist_free(&warnings);
     if (diagnostics_check(diagnostics, &err) == 0 && json_object_get(diagnostics, "rows"))

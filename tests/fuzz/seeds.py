@@ -62,8 +62,8 @@ def keeper_seeds():
         kinds = {json.dumps({"A": f"A={rank}", str(rank): "1"}): origin | {"count": 1}}
         yield {"fault": origin | {"status": 125, "text": "no", "ranks": 1}}
         yield {"warnings": {"hot": origin | {"hosts": 1}}}
-        yield {"traits": {"options": kinds}}
-        yield {"traits": {"GPU drivers": kinds}}
+        yield {"settings": {"options": kinds}}
+        yield {"settings": {"GPU drivers": kinds}}
         yield {"rows": [origin | {"node_rank": rank}]}
 
     started = [("w0", {"rank": rank, "started": 9}) for rank in range(3)]

@@ -16,12 +16,10 @@ static const struct rank_info rank_5 = {
     .node_rank = 1,
     .nodes = 2,
     .interface = "ib0",
-    .master_addr = "fd00::1",
-    .master_host = "n1",
-    .master_port = 4000,
-    .job = "7",
-    .step = "0",
-    .run_id = "7.0-ab",
+    .job.master_addr = "fd00::1",
+    .job.master_host = "n1",
+    .job.master_port = 4000,
+    .job.ids = {.job = "7", .step = "0", .run_id = "7.0-ab"},
 };
 
 static void prepare(struct rank_info rank_info, char *const *arguments, char *const *variables)

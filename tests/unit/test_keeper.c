@@ -219,11 +219,11 @@ static json_t *evaluate(enum topic topic, char *const *settings, bool strict)
     for (int rank = 0; settings[rank]; rank++) {
         json_t *one = json_object();
         const char host[] = {'n', (char)('0' + rank), '\0'};
-        assert_int_equal(consistency_add(one, topic, parse(settings[rank]), host, rank, &err), 0);
+        consistency_add(one, topic, parse(settings[rank]), host, rank);
         assert_int_equal(diagnostics_merge(all, one, &err), 0);
         json_decref(one);
     }
-    assert_int_equal(consistency_evaluate(all, strict, &err), 0);
+    consistency_evaluate(all, strict);
     return all;
 }
 
@@ -258,13 +258,13 @@ TEST(diagnostics_fold_equal_news)
     struct error fault;
 
     for (char *const *host = WORDS("n10", "n9", "n9", "n11"); *host; host++)
-        assert_int_equal(diagnostics_add_warning(diagnostics, *host, "slow", &err), 0);
+        diagnostics_add_warning(diagnostics, *host, "slow");
     diagnostics_list_warnings(diagnostics, "n1", &lines);
     assert_string_equal(lines.items[0], "on n9 and 2 more nodes: slow");
     assert_int_equal(diagnostics_check(diagnostics, &err), 0);
     for (int rank = 9; rank > 6; rank--) {
         error_set(&fault, 120 + rank - 2, "fault %d", rank);
-        assert_int_equal(diagnostics_add_fault(diagnostics, "n2", rank, &fault, &err), 0);
+        diagnostics_add_fault(diagnostics, "n2", rank, &fault);
     }
     assert_int_equal(diagnostics_check(diagnostics, &err), -1);
     assert_string_equal(err.text, "3 ranks cannot start; the first is rank 7 on n2: fault 7");

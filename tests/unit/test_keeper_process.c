@@ -57,8 +57,7 @@ static void start_keeper(bool head, int ranks, int head_port)
     static const struct watch_options watch = {.on = true};
     const struct keeper_settings settings = {.head = head, .watch = &watch, .start_timeout = HOUR};
     struct keeper_job job = {.info = {"n0", "127.0.0.1", .keeper_port = head_port, .secret = SECRET,
-                                      .job = "", .step = "", .array_job = "", .array_task = "",
-                                      .run_id = ""},
+                                      .ids = {.job = "", .step = "", .run_id = ""}},
                              .nodes = 1,
                              .ranks = ranks,
                              .processes = json_array(),

@@ -232,13 +232,11 @@ TEST(long_values_are_shown_where_they_differ)
             struct text value = {0};
             for (int i = 0; i < 3000; i++)
                 text_add(&value, "%s", i != same ? "\xc3\xa9" : rank ? "ONE" : "ZERO");
-            assert_int_equal(consistency_add(diagnostics, TOPIC_OPTIONS,
-                                             json_pack("{ss}", "a", text_view(&value)), "n", rank,
-                                             &err),
-                             0);
+            consistency_add(diagnostics, TOPIC_OPTIONS, json_pack("{ss}", "a", text_view(&value)),
+                            "n", rank);
             text_free(&value);
         }
-        assert_int_equal(consistency_evaluate(diagnostics, false, &err), 0);
+        consistency_evaluate(diagnostics, false);
         assert_int_equal(diagnostics_check(diagnostics, &err), -1);
         assert_contains(strstr(err.text, "ONE"), "ZERO");
         assert_null(strstr(err.text, "\\x"));

@@ -96,11 +96,10 @@ TEST(nodes_are_numbered_by_their_lowest_rank)
 {
     struct layout layout;
     struct text text = {0};
-    struct error err;
 
-    assert_int_equal(layout_init(&layout, 6, &err), 0);
+    layout_init(&layout, 6);
     for (char *const *host = WORDS("n9", "n1", "n9", "n9", "n5", "n1"); *host; host++)
-        assert_int_equal(layout_add(&layout, *host, &err), 0);
+        layout_add(&layout, *host);
     assert_memory_equal(layout.node_of, ((int[]){0, 1, 0, 0, 2, 1}), 6 * sizeof(int));
     json_t *nodes = json_pack("[ii]", 0, 2);
     layout_describe(&layout, nodes, &text);

@@ -1,4 +1,4 @@
-#include "startup/deadline.h"
+#include "bootstrap/deadline.h"
 
 #include "util/log.h"
 #include "util/number.h"
@@ -7,7 +7,8 @@ enum {
     FIRST_NOTICE = 10 * SECOND,
     NOTICE_INTERVAL = MINUTE,
     SHORTEST_WAIT = SECOND,
-    EXTENSION = 10 * SECOND
+    EXTENSION = 10 * SECOND,
+    TURNS = 10,
 };
 
 void deadline_init(struct deadline *deadline, int64_t timeout)
@@ -67,4 +68,9 @@ void deadline_block(struct deadline *deadline, const char *awaited, const char *
 void deadline_unblock(struct deadline *deadline)
 {
     deadline->blocked_on = NULL;
+}
+
+void deadline_take_turn(int node)
+{
+    sleep_until(clock_now() + earlier(node + 1, TURNS) * TURN_LENGTH);
 }

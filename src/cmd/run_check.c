@@ -1,4 +1,4 @@
-#include "startup/run_check.h"
+#include "cmd/run_check.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -18,7 +18,7 @@ enum {
     KILL_TIMEOUT = 2 * SECOND,
     /* When the job is called off, a check that has failed is about to end by itself. */
     LAST_WORDS = 2 * SECOND,
-    GLANCE = 10,
+    POLL_INTERVAL = 10,
 };
 
 static int find_program(char path[PATH_MAX], struct error *err)
@@ -35,10 +35,11 @@ static int find_program(char path[PATH_MAX], struct error *err)
 }
 
 /* As an engine of its own, and always a worker. */
-static int prepare(const struct start *start, struct engine *checker, struct error *err)
+static int prepare(const struct start *start, const struct rank_setup *setup,
+                   struct engine *checker, struct error *err)
 {
     struct options options = *start->options;
-    struct rank_info rank_info = start->rank_info;
+    struct rank_info rank_info = setup->info;
     struct strlist *argv = &checker->argv;
     bool has_command = options.command[0] != NULL;
     char path[PATH_MAX];
@@ -53,12 +54,12 @@ static int prepare(const struct start *start, struct engine *checker, struct err
     if (options.nccl)
         strlist_add(argv, "--nccl=%s", options.nccl);
     if (has_command)
-        strlist_add(argv, "--for=%s", start->engine.command.path);
+        strlist_add(argv, "--for=%s", setup->engine.command.path);
     if (options.strict)
         strlist_add(argv, "--strict");
     if (options.verbosity < (has_command ? VERBOSITY_VERBOSE : VERBOSITY_NORMAL))
         strlist_add(argv, "--quiet");
-    return strlist_check(argv, err);
+    return 0;
 }
 
 static void end_child(pid_t child)
@@ -67,14 +68,12 @@ static void end_child(pid_t child)
 
     (void)kill(child, SIGKILL);
     while (waitpid(child, NULL, WNOHANG) == 0 && clock_now() < deadline)
-        sleep_until(clock_now() + GLANCE);
+        sleep_until(clock_now() + POLL_INTERVAL);
 }
 
-static int await_child(const struct start *start, pid_t child, struct error *err)
+static int await_child(const struct start *start, pid_t child, int orders, struct error *err)
 {
     int64_t deadline = clock_now() + start->options->start_timeout + LAST_RESORT;
-    /* Before any engine runs, a watcher hears from its keeper only if the job is to end. */
-    int orders = start->to_watch.fd;
     int64_t called_off = NEVER;
     int status = 0;
     pid_t ended;
@@ -82,7 +81,7 @@ static int await_child(const struct start *start, pid_t child, struct error *err
     while ((ended = waitpid(child, &status, WNOHANG)) == 0 &&
            !inherited_pending_end(start->inherited) &&
            clock_now() < earlier(deadline, called_off)) {
-        if (poll_one(orders, POLLIN, clock_now() + GLANCE, err) > 0) {
+        if (poll_one(orders, POLLIN, clock_now() + POLL_INTERVAL, err) > 0) {
             orders = -1;
             called_off = clock_now() + LAST_WORDS;
         }
@@ -103,7 +102,8 @@ static int await_child(const struct start *start, pid_t child, struct error *err
     return fail_with(err, STATUS_DEADLINE, "rankup-check is stuck; check this node's kernel log");
 }
 
-int run_check(const struct start *start, struct error *err)
+int run_check(const struct start *start, const struct rank_setup *setup, int orders,
+              struct error *err)
 {
     /* An ignored SIGCHLD would lose the child's status. */
     struct sigaction usual = {.sa_handler = SIG_DFL}, before;
@@ -112,13 +112,13 @@ int run_check(const struct start *start, struct error *err)
     const int fds[] = {-1, start->options->command[0] ? STDERR_FILENO : -1, -1};
     int result = -1;
 
-    if (prepare(start, &checker, err) < 0)
+    if (prepare(start, setup, &checker, err) < 0)
         goto out;
     (void)sigaction(SIGCHLD, &usual, &before);
     struct program program = {checker.command.path, checker.argv.items, checker.env.items};
     pid_t child = child_start(&program, fds, start->inherited, err);
     if (child > 0)
-        result = await_child(start, child, err);
+        result = await_child(start, child, orders, err);
     (void)sigaction(SIGCHLD, &before, NULL);
 out:
     engine_free(&checker);

@@ -1,6 +1,6 @@
 /* The one deadline of a rank's start-up, and the notices on the way to it. */
-#ifndef RANKUP_STARTUP_DEADLINE_H
-#define RANKUP_STARTUP_DEADLINE_H
+#ifndef RANKUP_BOOTSTRAP_DEADLINE_H
+#define RANKUP_BOOTSTRAP_DEADLINE_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -25,7 +25,7 @@ struct deadline {
     int64_t timeout;
     _Atomic int64_t deadline;
     _Atomic int64_t next_notice;
-    /* Set around a call that has no deadline of its own, for the guard to name. */
+    /* Set around a call that has no deadline of its own, for the watchdog to name. */
     _Atomic(const char *) blocked_on;
     _Atomic(const char *) advice;
     _Atomic int64_t blocked_since;
@@ -45,9 +45,11 @@ int deadline_give_up(const struct deadline *deadline, const char *awaited, const
 void deadline_block(struct deadline *deadline, const char *awaited, const char *advice);
 void deadline_unblock(struct deadline *deadline);
 
-#define PMIX_ADVICE                                                                                \
-    "it stalls for half a minute when all tasks of another node have ended, so look for errors "   \
-    "above, and then in slurmd's log"
+enum { TURN_LENGTH = 200 };
+
+/* For a failure that many nodes may see: lets the lowest speak first. */
+void deadline_take_turn(int node);
+
 #define FILE_ADVICE "check this node's mounts and kernel log"
 
 #endif

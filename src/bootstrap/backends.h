@@ -1,0 +1,9 @@
+/* The ways in which a job is started. */
+#ifndef RANKUP_BOOTSTRAP_BACKENDS_H
+#define RANKUP_BOOTSTRAP_BACKENDS_H
+
+#include "bootstrap/backend.h"
+
+const struct backend *backends_choose(const struct launch *launch, bool node_only);
+
+#endif

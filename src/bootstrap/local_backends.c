@@ -1,0 +1,84 @@
+#include "bootstrap/local_backends.h"
+
+#include <string.h>
+
+static bool always(const struct launch *launch, bool node_only)
+{
+    (void)launch, (void)node_only;
+    return true;
+}
+
+static int join_alone(const struct launch *launch, struct deadline *deadline,
+                      struct identity *identity, struct error *err)
+{
+    (void)deadline, (void)err;
+    memcpy(identity->host, launch->host, sizeof(identity->host));
+    identity->size = identity->local_size = 1;
+    return 0;
+}
+
+static int lay_out_alone(const struct identity *identity, struct deadline *deadline,
+                         struct layout *layout, struct error *err)
+{
+    (void)deadline, (void)err;
+    layout_init(layout, 1);
+    layout_add(layout, identity->host);
+    return 0;
+}
+
+static int exchange_nothing(struct exchange *exchange, struct error *err)
+{
+    (void)exchange, (void)err;
+    return 0;
+}
+
+static int leave_nothing(struct deadline *deadline, struct error *err)
+{
+    (void)deadline, (void)err;
+    return 0;
+}
+
+const struct backend backend_alone = {
+    .applies = always,
+    .join = join_alone,
+    .read_layout = lay_out_alone,
+    .publish = exchange_nothing,
+    .look_up = exchange_nothing,
+    .fence = exchange_nothing,
+    .leave = leave_nothing,
+};
+
+static bool if_node_only(const struct launch *launch, bool node_only)
+{
+    (void)launch;
+    return node_only;
+}
+
+static int join_node(const struct launch *launch, struct deadline *deadline,
+                     struct identity *identity, struct error *err)
+{
+    (void)deadline;
+    memcpy(identity->job, launch->name, sizeof(identity->job));
+    memcpy(identity->host, launch->host, sizeof(identity->host));
+    identity->rank = identity->local_rank = launch->local_rank;
+    identity->size = identity->local_size = launch->local_tasks;
+    if (launch->local_rank >= launch->local_tasks || launch->local_tasks > LOCAL_RANKS_MAX)
+        return fail(err, "the launcher does not tell how many tasks this node has");
+    for (int local = 0; local < identity->local_size; local++)
+        identity->local_ranks[local] = launch->rank - launch->local_rank + local;
+    return 0;
+}
+
+/* The number of nodes stays 0, for unknown. */
+static int lay_out_nothing(const struct identity *identity, struct deadline *deadline,
+                           struct layout *layout, struct error *err)
+{
+    (void)identity, (void)deadline, (void)layout, (void)err;
+    return 0;
+}
+
+const struct backend backend_node_only = {
+    .applies = if_node_only,
+    .join = join_node,
+    .read_layout = lay_out_nothing,
+};
