@@ -1,6 +1,6 @@
 /*
- * The life of rank 0's keeper. It holds the ports and NCCL's root, holds the nodes' rendezvous,
- * serves the key-value store and the store, and controls a watched job.
+ * Rank 0's keeper. It holds the ports and NCCL's root, serves the nodes' rendezvous, the key-value
+ * store and the store, and controls a watched job.
  */
 #ifndef RANKUP_KEEPER_HEAD_H
 #define RANKUP_KEEPER_HEAD_H

@@ -1,6 +1,6 @@
 /*
- * The life of a keeper on a node other than rank 0's. It links the node's watchers to the head, and
- * forwards --loopback.
+ * A keeper on a node other than rank 0's. It links the node's watchers to the head, and forwards
+ * --loopback.
  */
 #ifndef RANKUP_KEEPER_RELAY_H
 #define RANKUP_KEEPER_RELAY_H

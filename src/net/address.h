@@ -52,8 +52,7 @@ bool address_pattern_is_valid(const char *pattern);
 int addresses_list(struct addresses *addresses, struct error *err);
 /* Sets is_host_name. A resolver that fails or is slow only leaves it unset. Once a process. */
 void addresses_resolve_host_name(struct addresses *addresses);
-/* Pure. Fills best, which has room for ROUTES_MAX, best first. Gives their number, or -1 for none.
- */
+/* Pure. Fills best, which has room for ROUTES_MAX, in order. Gives their number, or -1 for none. */
 int addresses_choose(const struct addresses *addresses, const struct address_wish *wish,
                      struct address *best, struct error *err);
 /* Pure. The address that NCCL takes by itself, given its two variables, which may be NULL. */

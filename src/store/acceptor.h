@@ -34,7 +34,7 @@ int acceptor_open(struct acceptor *acceptor, struct error *err);
 /* Borrows the listener. */
 int acceptor_listen(struct acceptor *acceptor, int listener, struct error *err);
 int acceptor_serve(struct acceptor *acceptor, struct error *err);
-/* Says, once, that a connection could not be served for lack of what the errno cause names. */
+/* Logs, once, that a connection could not be served for lack of what the errno cause names. */
 void acceptor_log_shortage(struct acceptor *acceptor, int cause);
 void acceptor_close(struct acceptor *acceptor);
 

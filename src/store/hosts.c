@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/memory.h"
+
 enum { IPV4_AT = 12, LOOPBACK_NET = 127 };
 
 struct in6_addr host_of(const union socket_address *address)
@@ -50,38 +52,33 @@ bool hosts_have(const struct hosts *hosts, const union socket_address *address)
     return tfind(&member, &hosts->tree, compare_members) != NULL;
 }
 
-int hosts_add(struct hosts *hosts, const union socket_address *address, struct error *err)
+void hosts_add(struct hosts *hosts, const union socket_address *address)
 {
     if (hosts_have(hosts, address))
-        return 0;
-    struct in6_addr *member = allocated(malloc(sizeof(*member)), err);
-    if (!member)
-        return -1;
+        return;
+    struct in6_addr *member = allocate(1, sizeof(*member));
     *member = member_for(address);
-    if (allocated(tsearch(member, &hosts->tree, compare_members), err))
-        return 0;
-    free(member);
-    return -1;
+    (void)must_have(tsearch(member, &hosts->tree, compare_members));
 }
 
 int hosts_add_own(struct hosts *hosts, struct error *err)
 {
     union socket_address address = {.v6 = {.sin6_family = AF_INET6, .sin6_addr = in6addr_loopback}};
-    int result = hosts_add(hosts, &address, err);
     struct ifaddrs *all;
 
+    hosts_add(hosts, &address);
     if (getifaddrs(&all) < 0)
         return fail(err, "cannot list the network interfaces: %s", strerror(errno));
-    for (const struct ifaddrs *one = all; one && result == 0; one = one->ifa_next) {
+    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
         int family = one->ifa_addr ? one->ifa_addr->sa_family : AF_UNSPEC;
         if (family != AF_INET && family != AF_INET6)
             continue;
         memcpy(&address, one->ifa_addr,
                family == AF_INET ? sizeof(address.v4) : sizeof(address.v6));
-        result = hosts_add(hosts, &address, err);
+        hosts_add(hosts, &address);
     }
     freeifaddrs(all);
-    return result;
+    return 0;
 }
 
 void hosts_free(struct hosts *hosts)

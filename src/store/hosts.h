@@ -12,7 +12,7 @@ struct hosts {
     void *tree;
 };
 
-int hosts_add(struct hosts *hosts, const union socket_address *address, struct error *err);
+void hosts_add(struct hosts *hosts, const union socket_address *address);
 /* Adds this host's addresses, also those of interfaces that are down: they can still be bound. */
 int hosts_add_own(struct hosts *hosts, struct error *err);
 bool hosts_have(const struct hosts *hosts, const union socket_address *address);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "util/memory.h"
+
 enum { WORTH_SHARING = 512 };
 
 struct insert {
@@ -41,11 +43,7 @@ void outbox_add_value(struct outbox *outbox, struct value *value)
         return;
     }
     outbox_add_number(outbox, value->length);
-    struct insert *insert = malloc(sizeof(*insert));
-    if (!insert) {
-        outbox->text.failed = true;
-        return;
-    }
+    struct insert *insert = allocate(1, sizeof(*insert));
     *insert = (struct insert){.position = outbox->text.length, .value = value};
     value->holders++;
     if (outbox->insert_count++ == 0)

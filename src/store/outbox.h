@@ -11,7 +11,7 @@
 /* Starts as {0}, and holds no memory while it is empty. */
 struct outbox {
     size_t length;    /* all that is unsent */
-    struct text text; /* the bytes around the shared values; failed if any memory was lacking */
+    struct text text; /* the bytes around the shared values */
     size_t text_sent;
     STAILQ_HEAD(, insert) inserts;
     size_t insert_count;

@@ -17,7 +17,7 @@
 
 enum { WORDS = 4 };
 
-struct sighting {
+struct socket_info {
     bool found;
     bool listens;
     bool has_file;
@@ -26,7 +26,7 @@ struct sighting {
 
 /* The kernel answers within the send, so nothing is waited for. -1 with errno. */
 static int ask_kernel(int diag, const union socket_address *from, const union socket_address *to,
-                      struct sighting *seen)
+                      struct socket_info *seen)
 {
     const struct in6_addr source = host_of(from), target = host_of(to);
     int first = IN6_IS_ADDR_V4MAPPED(&source) ? WORDS - 1 : 0;
@@ -54,10 +54,10 @@ static int ask_kernel(int diag, const union socket_address *from, const union so
     if (send(diag, &question, sizeof(question), 0) < 0 ||
         recv(diag, &answer, sizeof(answer), MSG_DONTWAIT) < 0)
         return -1;
-    *seen = (struct sighting){.found = answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY,
-                              .listens = answer.body.idiag_state == TCP_LISTEN,
-                              .has_file = answer.body.idiag_inode != 0,
-                              .uid = answer.body.idiag_uid};
+    *seen = (struct socket_info){.found = answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY,
+                                 .listens = answer.body.idiag_state == TCP_LISTEN,
+                                 .has_file = answer.body.idiag_inode != 0,
+                                 .uid = answer.body.idiag_uid};
     return 0;
 }
 
@@ -73,7 +73,7 @@ static void add_end(struct text *text, const union socket_address *end, int firs
 
 /* -1 with errno. */
 static int search_table(const char *path, int first, const union socket_address *from,
-                        const union socket_address *to, struct sighting *seen)
+                        const union socket_address *to, struct socket_info *seen)
 {
     FILE *table = fopen(path, "re");
     struct text ends = {0};
@@ -84,12 +84,12 @@ static int search_table(const char *path, int first, const union socket_address 
     text_add(&ends, ": ");
     add_end(&ends, from, first);
     add_end(&ends, to, first);
-    while (!ends.failed && !seen->found && fgets(line, sizeof(line), table)) {
+    while (!seen->found && fgets(line, sizeof(line), table)) {
         const char *match = strstr(line, ends.data);
         if (match && sscanf(match + ends.length, "%*s %*s %*s %*s %15s %*s %23s", uid, inode) == 2)
-            *seen = (struct sighting){.found = true,
-                                      .has_file = strcmp(inode, "0") != 0,
-                                      .uid = (uid_t)strtoul(uid, NULL, 10)};
+            *seen = (struct socket_info){.found = true,
+                                         .has_file = strcmp(inode, "0") != 0,
+                                         .uid = (uid_t)strtoul(uid, NULL, 10)};
     }
     text_free(&ends);
     (void)fclose(table);
@@ -97,7 +97,7 @@ static int search_table(const char *path, int first, const union socket_address 
 }
 
 static int search_proc(const union socket_address *from, const union socket_address *to,
-                       struct sighting *seen)
+                       struct socket_info *seen)
 {
     const struct in6_addr source = host_of(from);
     bool ipv4 = IN6_IS_ADDR_V4MAPPED(&source);
@@ -115,7 +115,7 @@ int owner_open(int listener)
     int diag = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     union socket_address own = {0};
     socklen_t size = sizeof(own);
-    struct sighting seen = {0};
+    struct socket_info seen = {0};
 
     /* A kernel without tcp_diag answers as if the socket did not exist. */
     if (diag >= 0 && (getsockname(listener, &own.any, &size) < 0 ||
@@ -129,15 +129,14 @@ int owner_find(int diag, int connection, const union socket_address *peer, uid_t
 {
     union socket_address own = {0};
     socklen_t size = sizeof(own);
-    struct sighting seen = {0};
+    struct socket_info seen = {0};
 
     if (getsockname(connection, &own.any, &size) < 0 ||
         (diag >= 0 ? ask_kernel(diag, peer, &own, &seen) : search_proc(peer, &own, &seen)) < 0)
         return fail(err,
                     "%s does not tell whose it is (%s); use --store=engine, without --loopback",
                     diag >= 0 ? "sock_diag" : "/proc/net", strerror(errno));
-    /* For a connection that is gone the kernel offers a listener, and a closed one reads as root's.
-     */
+    /* For a connection that is gone the kernel offers a listener; a closed one reads as root's. */
     if (!seen.found || seen.listens || (!seen.has_file && seen.uid == 0))
         return fail(err, "it was closed before its owner could be checked");
     *owner = seen.uid;

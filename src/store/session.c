@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/memory.h"
+
 enum { KEYS_READY = 0, KEYS_NOT_READY = 1, WAIT_OVER = 0, WAIT_CANCELLED = 1 };
 enum { PAUSE_AT = 64 << 10 };
 enum { OLD_OPCODES = 12, TLS_HANDSHAKE = 22 };
@@ -57,11 +59,10 @@ static void stop_waiting(struct session *session)
     session->wait_count = session->keys_missing = 0;
 }
 
-static int begin_wait(struct session *session, size_t keys, struct error *err)
+static void begin_wait(struct session *session, size_t keys)
 {
     stop_waiting(session);
-    session->waits = allocated(malloc(keys * sizeof(struct wait)), err);
-    return session->waits ? 0 : -1;
+    session->waits = allocate(keys, sizeof(struct wait));
 }
 
 static void wait_for(struct session *session, struct slot *slot)
@@ -193,8 +194,7 @@ static int barrier(struct session *session, struct bytes request, struct error *
     int64_t world_size = (int64_t)request_take_number(&request);
     uint64_t arrived = 1;
 
-    if (begin_wait(session, 1, err) < 0)
-        return -1;
+    begin_wait(session, 1);
     struct slot *slot = count_up(session, key, &arrived, err);
     if (!slot)
         return -1;
@@ -222,8 +222,7 @@ static int wait_for_keys(struct session *session, struct bytes keys, struct erro
         outbox_add_byte(&session->outbox, WAIT_OVER);
         return 0;
     }
-    if (begin_wait(session, missing, err) < 0)
-        return -1;
+    begin_wait(session, missing);
     while (keys.length) {
         struct slot *slot =
             table_enter(&session->shared_state->table, request_take_string(&keys), err);
@@ -252,7 +251,7 @@ static void delete_key(struct session *session, struct slot *slot)
     }
 }
 
-static void notify_queue(struct session *session, struct slot *slot, bool pop)
+static void answer_queue(struct session *session, struct slot *slot, bool pop)
 {
     outbox_add_number(&session->outbox, slot ? slot->queue_length : 0);
     if (pop && slot && slot->queue_length) {
@@ -275,7 +274,7 @@ static void list_keys(struct session *session)
     }
 }
 
-static int carry_out(struct session *session, struct bytes request, struct error *err)
+static int execute(struct session *session, struct bytes request, struct error *err)
 {
     enum opcode opcode = (unsigned char)*request_take_fixed(&request, 1).data;
 
@@ -315,7 +314,7 @@ static int carry_out(struct session *session, struct bytes request, struct error
         break;
     case OP_QUEUE_POP:
     case OP_QUEUE_LEN:
-        notify_queue(session, take_slot(session, &request), opcode == OP_QUEUE_POP);
+        answer_queue(session, take_slot(session, &request), opcode == OP_QUEUE_POP);
         break;
     case OP_NUM_KEYS:
         outbox_add_number(&session->outbox, session->shared_state->table.value_count);
@@ -359,8 +358,7 @@ static int check_greeting(struct session *session, struct bytes input, struct er
                      "for MASTER_PORT, use --store=engine");
 }
 
-/* Gives 1 if the request at the front of input was whole and is done, 0 if it is not whole, or -1.
- */
+/* Gives 1 if the first request of input was whole and is done, 0 if it is not whole, or -1. */
 static int take_request(struct session *session, struct bytes *input, struct error *err)
 {
     unsigned char opcode = (unsigned char)input->data[0];
@@ -383,7 +381,7 @@ static int take_request(struct session *session, struct bytes *input, struct err
     struct bytes request = request_take_fixed(input, session->walk.length);
     session->walk = (struct walk){0};
     session->drop_reason = DROP_REASON_NO_ROOM;
-    return carry_out(session, request, err) < 0 ? -1 : 1;
+    return execute(session, request, err) < 0 ? -1 : 1;
 }
 
 int session_advance(struct session *session, struct error *err)
@@ -396,10 +394,6 @@ int session_advance(struct session *session, struct error *err)
         result = take_request(session, &input, err);
     if (result < 0)
         return -1;
-    if (inbox->failed || session->outbox.text.failed) {
-        session->drop_reason = DROP_REASON_NO_ROOM;
-        return fail_no_memory(err);
-    }
     session->paused = result > 0 && input.length;
     if (input.length < inbox->length) {
         /* A new buffer, so that a long request's memory is given back. */
@@ -408,7 +402,6 @@ int session_advance(struct session *session, struct error *err)
             text_add_bytes(&rest, input.data, input.length);
         text_free(inbox);
         *inbox = rest;
-        session->paused |= rest.failed;
     }
     return 0;
 }

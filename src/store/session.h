@@ -21,16 +21,16 @@ enum drop_reason {
     DROP_REASON_NO_NUMBER,
     DROP_REASON_NO_ROOM,
     DROP_REASON_HOARDING,
-    OFFENCES,
+    DROP_REASONS,
 };
 
-/* What all dialogues share. */
+/* What all sessions share. */
 struct shared_state {
     struct table table;
     TAILQ_HEAD(, session) woken; /* those whose wait has ended, with the answer in their outbox */
 };
 
-/* Starts as {.shared state = FORUM}, and must not move. */
+/* Starts as {.shared_state}, and must not move. */
 struct session {
     struct shared_state *shared_state;
     struct text inbox;
@@ -50,10 +50,10 @@ struct session {
 void shared_state_open(struct shared_state *shared_state, size_t limit);
 /* NULL if there is none. */
 struct session *shared_state_take_woken(struct shared_state *shared_state);
-/* All dialogues have ended. */
+/* All sessions have ended. */
 void shared_state_close(struct shared_state *shared_state);
 
-/* Carries out the whole requests in the inbox, or pauses. After -1, offence is set: end it. */
+/* Carries out the whole requests in the inbox, or pauses. After -1, drop_reason is set: end it. */
 int session_advance(struct session *session, struct error *err);
 size_t session_memory(const struct session *session);
 void session_end(struct session *session);

@@ -13,6 +13,7 @@
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/log.h"
+#include "util/memory.h"
 
 /* Limits on keys and values, and on unfinished requests and replies. */
 enum { STORED_MAX = 1 << 30, IN_TRANSIT_MAX = 1 << 30 };
@@ -46,7 +47,7 @@ struct store {
     int turns_until_gathering;
     int more_to_wake; /* a flag */
     bool was_used;
-    bool logged[OFFENCES];
+    bool logged[DROP_REASONS];
     char scratch[READ_SIZE];
 };
 
@@ -69,8 +70,8 @@ static void drop(struct store *store, struct client *client)
     move_to(&store->dropped, client);
 }
 
-static void expel(struct store *store, struct client *client, enum drop_reason drop_reason,
-                  const char *why)
+static void drop_and_log(struct store *store, struct client *client, enum drop_reason drop_reason,
+                         const char *why)
 {
     if (!store->logged[drop_reason])
         log_message("the store dropped a client at %s: %s", format_host(&client->peer).text, why);
@@ -110,14 +111,9 @@ static void watch(struct store *store, struct client *client)
 static void add_client(void *context, int connection, const union socket_address *peer)
 {
     struct store *store = context;
-    struct client *client = malloc(sizeof(*client));
+    struct client *client = allocate(1, sizeof(*client));
 
     store->was_used = true;
-    if (!client) {
-        acceptor_log_shortage(&store->acceptor, ENOMEM);
-        fd_close(&connection);
-        return;
-    }
     *client = (struct client){.session.shared_state = &store->shared_state,
                               .fd = connection,
                               .arrived = clock_now(),
@@ -145,9 +141,10 @@ static void drop_hoarders(struct store *store)
         struct client *most = TAILQ_FIRST(&store->greeted);
         for (struct client *client = most; client; client = TAILQ_NEXT(client, in_list))
             most = client->memory > most->memory ? client : most;
-        expel(store, most, DROP_REASON_HOARDING,
-              "unfinished requests and replies fill 1024 MiB, and it holds the most; send less at "
-              "a time, or use --store=engine");
+        drop_and_log(
+            store, most, DROP_REASON_HOARDING,
+            "unfinished requests and replies fill 1024 MiB, and it holds the most; send less at "
+            "a time, or use --store=engine");
     }
 }
 
@@ -175,17 +172,15 @@ static bool transmit(struct client *client)
 
 static void answer(struct store *store, struct client *client)
 {
-    if (client->session.outbox.text.failed) {
-        expel(store, client, DROP_REASON_NO_ROOM, "out of memory");
-    } else if (!transmit(client)) {
+    if (!transmit(client)) {
         drop(store, client);
-    } else {
-        store->in_transit -= client->memory;
-        client->memory = session_memory(&client->session);
-        store->in_transit += client->memory;
-        watch(store, client);
-        drop_hoarders(store);
+        return;
     }
+    store->in_transit -= client->memory;
+    client->memory = session_memory(&client->session);
+    store->in_transit += client->memory;
+    watch(store, client);
+    drop_hoarders(store);
 }
 
 static void serve_client(struct store *store, struct client *client)
@@ -196,7 +191,7 @@ static void serve_client(struct store *store, struct client *client)
     if (!is_behind(client) && !receive(store, client)) {
         drop(store, client);
     } else if (!session->outbox.length && session_advance(session, &why) < 0) {
-        expel(store, client, session->drop_reason, why.text);
+        drop_and_log(store, client, session->drop_reason, why.text);
     } else {
         if (session->greeted && client->list == &store->silent)
             move_to(&store->greeted, client);
@@ -259,10 +254,8 @@ int store_serve(struct store *store, struct error *err)
 
 struct store *store_open(int listener, struct error *err)
 {
-    struct store *store = allocated(calloc(1, sizeof(*store)), err);
+    struct store *store = allocate(1, sizeof(*store));
 
-    if (!store)
-        return NULL;
     store->acceptor = (struct acceptor){.name = "the store",
                                         .context = store,
                                         .add_client = add_client,
@@ -288,7 +281,8 @@ int store_allow(struct store *store, const char *numeric_address, struct error *
 
     if (!address_parse(numeric_address, 0, &address))
         return fail(err, "'%s' is not a numeric address", numeric_address);
-    return hosts_add(&store->acceptor.allowed, &address, err);
+    hosts_add(&store->acceptor.allowed, &address);
+    return 0;
 }
 
 int store_events(const struct store *store)

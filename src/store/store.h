@@ -1,4 +1,4 @@
-/* A server for PyTorch's TCPStore, driven by its owner's poll loop. See docs/store.md. */
+/* A server for PyTorch's TCPStore, as one descriptor in its owner's loop. See docs/store.md. */
 #ifndef RANKUP_STORE_STORE_H
 #define RANKUP_STORE_STORE_H
 
@@ -10,7 +10,7 @@ struct store;
 
 /*
  * Borrows a listening, non-blocking socket. The store starts empty, and admits only this user's
- * processes on this node. It says, once for each kind of reason, why it turns a client away.
+ * processes on this node. It logs, once for each kind of reason, why it turns a client away.
  */
 struct store *store_open(int listener, struct error *err);
 /* Admits a node of the job. Call it for each address that the node may connect from. */

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/memory.h"
+
 /* A balanced tree: no choice of keys makes it slow, and it never pauses to grow. */
 static int compare_keys(const void *left, const void *right)
 {
@@ -37,16 +39,13 @@ struct slot *table_enter(struct table *table, struct bytes key, struct error *er
 
     if (slot)
         return slot;
-    if (check_room(table, sizeof(*slot) + key.length, err) < 0 ||
-        !(slot = allocated(malloc(sizeof(*slot) + key.length), err)))
+    if (check_room(table, sizeof(*slot) + key.length, err) < 0)
         return NULL;
+    slot = must_have(malloc(sizeof(*slot) + key.length));
     *slot = (struct slot){.key = {memcpy(slot + 1, key.data, key.length), key.length}};
     STAILQ_INIT(&slot->queue);
     TAILQ_INIT(&slot->waits);
-    if (!allocated(tsearch(slot, &table->tree, compare_keys), err)) {
-        free(slot);
-        return NULL;
-    }
+    (void)must_have(tsearch(slot, &table->tree, compare_keys));
     LIST_INSERT_HEAD(&table->slots, slot, in_table);
     table->used += sizeof(*slot) + key.length;
     return slot;
@@ -90,16 +89,13 @@ static void extend(struct value *value, struct bytes bytes)
 }
 
 /* Spare capacity is not counted: where it is large, its pages are untouched. */
-static struct value *make_value(struct table *table, struct bytes bytes, size_t capacity,
-                                struct error *err)
+static struct value *make_value(struct table *table, struct bytes bytes, size_t capacity)
 {
-    struct value *value = allocated(malloc(sizeof(*value) + capacity + 1), err);
+    struct value *value = must_have(malloc(sizeof(*value) + capacity + 1));
 
-    if (value) {
-        *value = (struct value){.used = &table->used, .holders = 1, .capacity = capacity};
-        table->used += sizeof(*value);
-        extend(value, bytes);
-    }
+    *value = (struct value){.used = &table->used, .holders = 1, .capacity = capacity};
+    table->used += sizeof(*value);
+    extend(value, bytes);
     return value;
 }
 
@@ -111,17 +107,13 @@ void table_unset(struct table *table, struct slot *slot)
 }
 
 /* bytes may be the slot's own. */
-static int replace(struct table *table, struct slot *slot, struct bytes bytes, size_t capacity,
-                   struct error *err)
+static void replace(struct table *table, struct slot *slot, struct bytes bytes, size_t capacity)
 {
-    struct value *value = make_value(table, bytes, capacity, err);
+    struct value *value = make_value(table, bytes, capacity);
 
-    if (!value)
-        return -1;
     table_unset(table, slot);
     slot->value = value;
     table->value_count++;
-    return 0;
 }
 
 int table_set(struct table *table, struct slot *slot, struct bytes bytes, struct error *err)
@@ -132,7 +124,8 @@ int table_set(struct table *table, struct slot *slot, struct bytes bytes, struct
 
     if (size > freed && check_room(table, size - freed, err) < 0)
         return -1;
-    return replace(table, slot, bytes, bytes.length, err);
+    replace(table, slot, bytes, bytes.length);
+    return 0;
 }
 
 int table_append(struct table *table, struct slot *slot, struct bytes bytes, struct error *err)
@@ -144,9 +137,8 @@ int table_append(struct table *table, struct slot *slot, struct bytes bytes, str
     size_t length = old->length + bytes.length;
     if (check_room(table, old->holders > 1 ? sizeof(*old) + length : bytes.length, err) < 0)
         return -1;
-    if ((old->holders > 1 || length > old->capacity) &&
-        replace(table, slot, (struct bytes){old->data, old->length}, length + length / 2, err) < 0)
-        return -1;
+    if (old->holders > 1 || length > old->capacity)
+        replace(table, slot, (struct bytes){old->data, old->length}, length + length / 2);
     extend(slot->value, bytes);
     return 0;
 }
@@ -155,9 +147,7 @@ int table_push(struct table *table, struct slot *slot, struct bytes bytes, struc
 {
     if (check_room(table, sizeof(struct value) + bytes.length, err) < 0)
         return -1;
-    struct value *value = make_value(table, bytes, bytes.length, err);
-    if (!value)
-        return -1;
+    struct value *value = make_value(table, bytes, bytes.length);
     STAILQ_INSERT_TAIL(&slot->queue, value, in_queue);
     slot->queue_length++;
     return 0;

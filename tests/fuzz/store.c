@@ -56,7 +56,7 @@ static bool send_message(struct run *run, struct session *client, const uint8_t 
     for (; result == 0 && client->paused; result = session_advance(client, &err))
         handle_message(run, client);
     require(run->shared_state.table.used <= LIMIT);
-    require(result == 0 || (client->drop_reason < OFFENCES && err.text[0]));
+    require(result == 0 || (client->drop_reason < DROP_REASONS && err.text[0]));
     return result == 0;
 }
 
