@@ -69,7 +69,7 @@ build_fuzzers() {
             -o "$folder/$(basename "$target" .c)"
     done
     quietly clang "${flags[@]}" -fno-sanitize=fuzzer "$ROOT/tests/store/serve.c" "$folder/objects/all.a" \
-        -levent_core -o "$folder/serve"
+        -ljansson -levent_core -o "$folder/serve"
     touch "$folder/built"
 }
 
