@@ -1,22 +1,21 @@
 /*
- * What the keeper reads from the network: frames, greetings, the rendezvous, the key-value store
- * and the controller. Each line of the input is a letter for whom it goes to, a digit for the
- * caller, and a message. A capital letter sends the message without a frame.
- *
- * keeper/watchers.c is left out: it ends the processes and removes the folder that a message names.
+ * What the keeper reads from the network: frames, greetings, the rendezvous and the key-value
+ * store. Each line of the input is a letter for whom it goes to, a digit for the caller, and a
+ * message. A capital letter sends the message without a frame. The whole input is also read as a
+ * rank's output.
  */
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "control/control.h"
 #include "fuzz.h"
+#include "json_mutator.h"
 #include "keeper/auth.h"
+#include "keeper/executor.h"
 #include "keeper/kvs.h"
 #include "keeper/rendezvous.h"
 #include "proto/consistency.h"
@@ -25,12 +24,9 @@
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/text.h"
-#include "watcher/tail.h"
+#include "watcher/symptom.h"
 
 #define SECRET "0123456789abcdef0123456789abcdeffedcba9876543210fedcba9876543210"
-
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
 
 enum service { AUTH, RENDEZVOUS, KVS, SERVICES };
 enum { CALLERS = 2, INPUT_MAX = 8192 };
@@ -41,9 +37,7 @@ struct keeper {
     socklen_t address_size;
     struct rendezvous rendezvous;
     struct kvs kvs;
-    struct control *control;
-    json_t *job;
-    int64_t now;
+    bool strict;
     int callers[SERVICES][CALLERS];
     struct text to_auth;
 };
@@ -61,20 +55,13 @@ static bool admit(void *context, struct conn *conn, const json_t *greeting)
     return false;
 }
 
-static void discard(void *context, json_t *message)
+static void read_rows(json_t *rows)
 {
-    (void)context;
-    json_decref(message);
-}
+    static const struct watch_options options;
+    const struct keeper_settings settings = {.watch = &options};
 
-static void open_control(struct keeper *keeper, json_t *rows)
-{
-    static const struct watch_options options = {
-        .restarts = 1, .hang_timeout = MINUTE, .requeue_signal = SIGUSR1};
-    const struct control_rules rules = {.options = &options, .grace = SECOND, .send_all = discard};
-
-    control_close(keeper->control);
-    keeper->control = control_open(&rules, keeper->job, rows, &err);
+    executor_close(
+        executor_open(&(struct executor_host){0}, &settings, &(struct job_info){0}, rows, &err));
 }
 
 static int call(struct keeper *keeper, enum service service)
@@ -99,11 +86,11 @@ static void finish_round(struct keeper *keeper)
     json_t *diagnostics = keeper->rendezvous.diagnostics;
     struct strlist warnings = {0};
 
-    consistency_evaluate(diagnostics, keeper->now % 2);
+    consistency_evaluate(diagnostics, keeper->strict);
     diagnostics_list_warnings(diagnostics, "n1", &warnings);
     strlist_free(&warnings);
     if (diagnostics_check(diagnostics, &err) == 0 && json_object_get(diagnostics, "rows"))
-        open_control(keeper, json_object_get(diagnostics, "rows"));
+        read_rows(json_object_get(diagnostics, "rows"));
     (void)json_object_del(diagnostics, "rows");
     rendezvous_answer(&keeper->rendezvous, (struct rendezvous_message){.type = RENDEZVOUS_RELEASE});
 }
@@ -151,47 +138,37 @@ static void send_message(struct keeper *keeper, enum service service, const char
     serve(keeper, service, fd);
 }
 
-/* The digit is the time that passes first. */
-static void send_control(struct keeper *keeper, const char *line, size_t length)
+static void require_text(const struct symptom *symptom, const struct tail *tails, int64_t now)
 {
-    json_t *message = json_loadb(line + 2, length - 2, 0, NULL);
+    char quoted[OUTPUT_STREAMS][TAIL_TEXT_MAX];
+    const struct last_words words = symptom_pick_words(symptom, tails, quoted, now);
+    json_t *valid = json_pack("[sss]", symptom->detail, words.of_stdout, words.of_stderr);
 
-    keeper->now += (line[1] & 15) * 10L * SECOND + 1;
-    if (keeper->control && message)
-        control_handle(keeper->control, message, keeper->now);
-    else if (keeper->control && length == 2)
-        control_lose_node(keeper->control, line[1] & 1, "it hung up", keeper->now);
-    if (keeper->control)
-        control_tick(keeper->control, keeper->now);
-    if (keeper->control && control_wants_restart(keeper->control))
-        control_restart(keeper->control, message, keeper->now);
-    json_decref(message);
-}
-
-static void read_as_stderr(const char *bytes, size_t count)
-{
-    static struct tail tail;
-    char shown[TAIL_TEXT_MAX];
-
-    tail.length = 0;
-    for (size_t i = 0; i <= count % 9; i++)
-        tail_add(&tail, bytes, count, 1);
-    (void)tail_read_symptom(&tail, 2);
-    tail_show(&tail, shown);
-    json_t *valid = json_string(shown);
     require(valid != NULL);
     json_decref(valid);
+}
+
+static void read_as_output(const char *bytes, size_t count)
+{
+    static struct tail tails[OUTPUT_STREAMS];
+    int64_t now = HOUR;
+
+    for (int stream = 0; stream < OUTPUT_STREAMS; stream++)
+        tail_clear(&tails[stream]);
+    for (size_t i = 0; i <= count % 9; i++)
+        tail_add(&tails[count / 9 % OUTPUT_STREAMS], bytes, count, now += 10L * SECOND);
+    struct symptom ended = symptom_at_exit(tails, (int)(count % 3), now);
+    struct symptom alive = symptom_while_alive(tails, 0, now);
+    require_text(&ended, tails, now);
+    require_text(&alive, tails, now);
 }
 
 static void open_keeper(struct keeper *keeper)
 {
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-    json_t *rows = json_array();
 
-    *keeper = (struct keeper){.address.sun_family = AF_UNIX,
-                              .address_size = sizeof(keeper->address),
-                              .job = json_pack("{ssssss}", "job", "1", "step", "0", "run_id", "1"),
-                              .now = HOUR};
+    *keeper =
+        (struct keeper){.address.sun_family = AF_UNIX, .address_size = sizeof(keeper->address)};
     memset(keeper->callers, -1, sizeof(keeper->callers));
     /* Without a name, the kernel picks a free abstract one. */
     require(bind(listener, (void *)&keeper->address, sizeof(sa_family_t)) == 0 &&
@@ -202,12 +179,6 @@ static void open_keeper(struct keeper *keeper)
     auth_open(&keeper->auth);
     rendezvous_open(&keeper->rendezvous, CALLERS);
     kvs_open(&keeper->kvs);
-    for (int rank = 0; rank < 3; rank++)
-        (void)json_array_append_new(
-            rows, json_pack("{sisiss}", "rank", rank, "node_rank", rank / 2, "host", "n"));
-    open_control(keeper, rows);
-    require(keeper->control != NULL);
-    json_decref(rows);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -215,53 +186,26 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *letters = "grb", *end = (const char *)data + size;
     struct keeper keeper;
 
-    /* Without a job, the controller runs no scontrol. */
-    if (size == 0 || size > INPUT_MAX || unsetenv("SLURM_JOB_ID") < 0)
+    if (size == 0 || size > INPUT_MAX)
         return 0;
     open_keeper(&keeper);
+    keeper.strict = size % 2;
     for (const char *line = (const char *)data, *next; line < end; line = next + (next < end)) {
         next = memchr(line, '\n', (size_t)(end - line));
         next = next ? next : end;
         const char *letter = memchr(letters, tolower((unsigned char)*line), SERVICES);
         if (next - line >= 2 && letter)
             send_message(&keeper, (enum service)(letter - letters), line, (size_t)(next - line));
-        else if (next - line >= 2)
-            send_control(&keeper, line, (size_t)(next - line));
     }
-    read_as_stderr((const char *)data, size);
+    read_as_output((const char *)data, size);
     for (int i = 0; i < SERVICES * CALLERS; i++)
         fd_close(&keeper.callers[i / CALLERS][i % CALLERS]);
-    control_close(keeper.control);
     kvs_close(&keeper.kvs);
     rendezvous_close(&keeper.rendezvous);
     auth_close(&keeper.auth);
     fd_close(&keeper.auth.listener);
     conns_flush();
     loop_close();
-    json_decref(keeper.job);
     text_free(&keeper.to_auth);
     return 0;
-}
-
-/* Most changes of bytes only break the JSON, so every other one swaps a whole value instead. */
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
-{
-    static const char *const values[] = {
-        "0",    "1",    "2",  "3",  "-1",   "2147483647", "4294967296", "9223372036854775807",
-        "0.5",  "null", "[]", "{}", "true", "\"\"",       "\"%n\"",     "-9223372036854775808",
-        "[{}]", "[[]]"};
-    const char *value = values[seed / 2 % COUNT_OF(values)];
-    size_t start = size ? seed / 64 % size : 0, length = strlen(value), end;
-    int depth = 0;
-
-    while (start < size && data[start++] != ':')
-        continue;
-    for (end = start; end < size && (depth || (data[end] != ',' && data[end] != '}')); end++)
-        depth += (data[end] == '{' || data[end] == '[') - (data[end] == '}' || data[end] == ']');
-    if (seed % 2 || end == size || size - (end - start) + length > most)
-        return LLVMFuzzerMutate(data, size, most);
-    memmove(data + start + length, data + end, size - end);
-    for (size_t i = 0; i < length; i++)
-        data[start + i] = (uint8_t)value[i];
-    return size - (end - start) + length;
 }

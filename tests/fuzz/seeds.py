@@ -45,19 +45,15 @@ def report(node, **diagnostics):
     return f"r{node}", {"type": "report"} | fields
 
 
-def exit_of(rank, blame):
-    end = {"blame": blame, "code": 1, "signal": 0, "memory": 1, "age": 1, "tail": "a\nb"}
-    return "w0", {"rank": rank, "exited": end | {"what": "failed", "unstarted": False}}
-
-
 def keeper_seeds():
     secret = "0123456789abcdef" * 2
     yield script(("g0", {"secret": secret, "role": "roll", "number": 0}), ("g1", {"secret": ""}))
-    yield b"G0\0\0\0\2{}\nR0\0\0\nB1\0\0\0\2[]\nr0\nw1"
+    yield b"G0\0\0\0\2{}\nR0\0\0\nB1\0\0\0\2[]\nr0"
     yield script(("b0", {"get": "k"}), ("b1", {"put": "k", "value": "v"}), ("b0", {"count": "k"}))
     yield b"Traceback (most recent call last):\n\x1b[1m10%\r\xc3\xbc Broken pipe\r\n"
+    yield b"Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, x)\n"
 
-    def findings_of(rank):
+    def diagnostics_of(rank):
         origin = {"host": f"n{rank}", "rank": rank}
         kinds = {json.dumps({"A": f"A={rank}", str(rank): "1"}): origin | {"count": 1}}
         yield {"fault": origin | {"status": 125, "text": "no", "ranks": 1}}
@@ -66,24 +62,57 @@ def keeper_seeds():
         yield {"settings": {"GPU drivers": kinds}}
         yield {"rows": [origin | {"node_rank": rank}]}
 
-    started = [("w0", {"rank": rank, "started": 9}) for rank in range(3)]
-    cleared = [("w1", {"rank": rank, "clear": False}) for rank in range(3)]
-    for first, second in zip(findings_of(0), findings_of(1), strict=True):
-        yield script(report(0, **first), ("r0", {"type": "ask"}), report(1, **second), *started)
-    for blame in range(7):
-        attempt = [*started, exit_of(0, blame), exit_of(1, 4), exit_of(2, 6), *cleared]
-        yield script(*attempt, *attempt)
-    for news in {"outside": 10}, {"outside": 15}, {"lost": True}, {"warning": "hot"}:
-        yield script(*started, ("w1", {"rank": 1} | news), ("w9", {}), ("w9", {}), *cleared)
-    pulses = [
-        ("w0", {"rank": rank, "pulse": serial, "silent": 99000, "stack": stack} | condition)
-        for serial, condition in [(1, {}), (2, {"condition": "is stopped"})]
-        for rank, stack in enumerate("aab")
-    ]
-    yield script(*started, ("w9", {}), *pulses, *cleared)
+    for first, second in zip(diagnostics_of(0), diagnostics_of(1), strict=True):
+        yield script(report(0, **first), ("r0", {"type": "ask"}), report(1, **second))
 
 
-for target, seeds in {"store": store_seeds(), "keeper": keeper_seeds()}.items():
+def message(kind, rank=0, attempt=0, member="", **body):
+    body = {member + name.replace("__", "."): value for name, value in body.items()}
+    return {"type": kind, "rank": rank, "attempt": attempt, "body": body}
+
+
+def watchers_seeds():
+    """A line's two digits are its watcher, and the length of the pause that comes first."""
+    ranks = range(3)
+    symptom = {"waited": True, "detail": "all_reduce 7", "words__of_stderr": "a\nb"}
+    symptom |= {"words__of_stdout": "c", "words__stderr_age": 6000, "words__log_folder": "logs/0"}
+
+    def from_all(kind, pause=0, attempt=0, **body):
+        return [(f"{rank}{pause}", message(kind, attempt=attempt, **body)) for rank in ranks]
+
+    def exited(rank, blame, attempt=0):
+        end = {"blame": blame, "code": 1, "signal": 0, "memory": 1, "age": 1, "what": "failed"}
+        flags = {"has_words": True, "late": False, "of_command": False, "aborted": False}
+        return f"{rank}0", message("exited", 0, attempt, "exit.", **end, **flags, **symptom)
+
+    def answers(pause, **odd):
+        usual = {"serial": True, "silent": 99000, "timed_out": False, "raised": 0, "stack": "a"}
+        usual |= symptom | {"waited": False}
+        bodies = {f"0{pause}": usual, "10": usual | odd, "20": usual}
+        return [
+            (to, message("liveness", member="liveness.", **body)) for to, body in bodies.items()
+        ]
+
+    def attempt(number, blame):
+        ends = [exited(rank, kind, number) for rank, kind in enumerate((blame, 7, 9))]
+        return from_all("started", 0, number, pid=9) + ends + from_all("cleared", 2, number)
+
+    hellos = [(f"{rank}0", message("hello", rank, folder="61")) for rank in ranks]
+    started, cleared = from_all("started", pid=9), from_all("cleared", 1, stuck=False)
+    for blame in range(10):
+        yield script(*hellos, *attempt(0, blame), *attempt(1, blame), *from_all("leaving"))
+    for odd in {"condition": "is stopped"}, {"raised": 5}, {"stack": "b"}, {"waited": True}:
+        yield script(*hellos, *started, *answers(4), *answers(0, **odd), *cleared)
+        yield script(*hellos, *started, exited(0, 5), *answers(2), *answers(3, **odd), *cleared)
+    signals = [message("signalled", signal=number) for number in (10, 15)]
+    for news in *signals, message("warning", text="hot"), message("slow_to_die"):
+        yield script(*hellos, *started, exited(0, 1), ("10", news), *cleared)
+        yield script(*hellos, *started, ("10", news), exited(0, 1), ("15", news), *cleared)
+    yield script(*hellos, *started) + b"\n10\n" + script(*cleared)
+
+
+targets = {"store": store_seeds(), "keeper": keeper_seeds(), "watchers": watchers_seeds()}
+for target, seeds in targets.items():
     folder = Path(sys.argv[1], target)
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds):

@@ -7,33 +7,33 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "control/control.h"
+#include "control/report.h"
 #include "fuzz.h"
 #include "json_mutator.h"
 #include "keeper/watchers.h"
 #include "net/local.h"
 #include "util/file.h"
 #include "util/json.h"
-#include "util/number.h"
-#include "watch/referee.h"
 
 /* There is one more watcher than the job has ranks. */
 enum { RANKS = 3, NODES = 2, CALLERS = 4, INPUT_MAX = 8192, TICKS_MAX = 200 };
 
 struct keeper {
     struct watchers watchers;
-    json_t *job;
-    struct referee *referee;
+    struct control *control;
     struct channel callers[CALLERS];
     int64_t now;
-    json_int_t last_probe;
-    int verdicts;
-    json_int_t status;
+    int last_probe;
+    int verdicts, status;
+    json_t *report; /* the last */
 };
 
 static struct error err;
 /* The folder's name is also the socket's, and a secret that no process has. */
 static char folder[] = "/dev/shm/rankup-fuzz-XXXXXX";
-static char report_path[64], mailbox[64];
+static char runtime_dir[64];
+static struct rank_place places[RANKS];
 
 static void remove_folder(void)
 {
@@ -42,78 +42,91 @@ static void remove_folder(void)
 
 static void set_up(void)
 {
-    /* Without a job, the referee runs no scontrol. */
-    require(unsetenv("SLURM_JOB_ID") == 0 && unsetenv("SLURM_ARRAY_JOB_ID") == 0 &&
-            unsetenv("PMIX_NAMESPACE") == 0 && mkdtemp(folder) && atexit(remove_folder) == 0 &&
-            format_into(report_path, sizeof(report_path), "%s/report.json", folder) &&
-            format_into(mailbox, sizeof(mailbox), "%s/mailbox", folder));
+    require(mkdtemp(folder) && atexit(remove_folder) == 0 &&
+            format_into(runtime_dir, sizeof(runtime_dir), "%s/runtime", folder));
+    for (int rank = 0; rank < RANKS; rank++)
+        places[rank] = (struct rank_place){rank % NODES, rank % NODES ? "n2" : "n1", json_object()};
 }
 
-static void tell_all(void *context, json_t *message)
+static void send_all(struct keeper *keeper, const struct message *message)
 {
-    struct keeper *keeper = context;
-
-    require(message != NULL && keeper->verdicts == 0);
-    if (json_object_get(message, "probe"))
-        keeper->last_probe = number_in(message, "probe");
-    if (json_object_get(message, "done")) {
+    if (message->type == MESSAGE_PROBE)
+        keeper->last_probe = message->probe.serial;
+    if (message->type == MESSAGE_DONE) {
         keeper->verdicts++;
-        keeper->status = number_in(message, "done");
+        keeper->status = message->done.status;
     }
-    watchers_tell(&keeper->watchers, message);
+    watchers_send(&keeper->watchers, message);
 }
 
-static void hear(void *context, json_t *message)
+/* Only a restart's preparation is answered. The other slow work runs into its time-out. */
+static void step(struct keeper *keeper, struct event event)
 {
-    struct keeper *keeper = context;
-
-    if (json_object_get(message, "exited"))
-        watchers_tell(&keeper->watchers, json_pack("{si}", "heard", int_in(message, "rank")));
-    referee_hear(keeper->referee, message, keeper->now);
+    for (bool has_event = true; has_event; event = (struct event){.type = EVENT_RENEWED}) {
+        struct actions actions = {0};
+        control_step(keeper->control, &event, (struct instant){keeper->now, keeper->now}, &actions);
+        has_event = false;
+        for (size_t i = 0; i < actions.count; i++) {
+            require(keeper->verdicts == 0);
+            has_event |= actions.items[i].type == ACTION_RENEW;
+            if (actions.items[i].type == ACTION_SEND)
+                send_all(keeper, &actions.items[i].message);
+            if (actions.items[i].type == ACTION_WRITE_REPORT) {
+                json_decref(keeper->report);
+                keeper->report = report_of_job(control_job(keeper->control));
+                require(keeper->report != NULL);
+            }
+        }
+        actions_free(&actions);
+    }
 }
 
-/* As the head's loop does, which must not spin. */
+static void pass(void *keeper, const struct message *message)
+{
+    step(keeper, (struct event){.type = EVENT_MESSAGE, .message = message});
+}
+
+/* The head's loop must not spin. */
 static void pass_time(struct keeper *keeper, int64_t pause)
 {
     const int64_t until = keeper->now + pause;
 
-    for (int ticks = 0;; ticks++) {
+    for (int ticks = 0; control_deadline(keeper->control) <= until; ticks++) {
         require(ticks < TICKS_MAX);
-        referee_tick(keeper->referee, keeper->now);
-        if (referee_wants_restart(keeper->referee))
-            referee_restart(keeper->referee, json_null(), keeper->now);
-        if (referee_next_tick(keeper->referee) > until)
-            break;
-        keeper->now = later(keeper->now, referee_next_tick(keeper->referee));
+        keeper->now = later(keeper->now, control_deadline(keeper->control));
+        step(keeper, (struct event){.type = EVENT_TIMER});
     }
     keeper->now = until;
 }
 
+/* The turns accept the caller, read its message, and clean up after it. */
 static void serve(struct keeper *keeper)
 {
-    struct pollfd work = {.fd = keeper->watchers.events, .events = POLLIN};
-
-    while (poll(&work, 1, 0) > 0)
-        require(watchers_serve(&keeper->watchers, hear, keeper, &err) == 0);
+    for (int turn = 0; turn < 3; turn++)
+        require(loop_turn(0, &err) == 0);
     pass_time(keeper, 0);
     for (struct channel *caller = keeper->callers; caller < keeper->callers + CALLERS; caller++) {
-        json_t *order;
+        struct message order;
+        json_t *json;
         int got = 0;
-        while (caller->fd >= 0 && (got = channel_read(caller, &order, &err)) > 0)
-            json_decref(order);
+        while (caller->fd >= 0 && (got = channel_read(caller, &json, &err)) > 0) {
+            require(message_parse(json, &order, &err) == 0);
+            json_decref(json);
+        }
         if (got < 0)
             channel_close(caller);
     }
 }
 
-/* The keeper removes the folder of a watcher that dies, so any path becomes one of our own. */
-static void confine_folder(json_t *message)
+static void adjust(const struct keeper *keeper, json_t *body)
 {
-    char *path = NULL;
-
-    if (any_bytes_of_hex(json_object_get(message, "folder"), &path, &err) == 0 && path)
-        require(json_object_set_new(message, "folder", hex_of_any_bytes(mailbox)) == 0);
-    free(path);
+    /* The keeper removes the folder of a watcher that dies, so any path becomes one of our own. */
+    if (string_in(body, "folder"))
+        require(json_object_set_new(body, "folder", hex_of_any_bytes(runtime_dir)) == 0);
+    /* A serial that had to be guessed would seldom be right. */
+    if (flag_in(body, "liveness.serial"))
+        require(json_object_set_new(body, "liveness.serial", json_integer(keeper->last_probe)) ==
+                0);
 }
 
 static void take_line(struct keeper *keeper, const char *line, size_t length)
@@ -126,10 +139,7 @@ static void take_line(struct keeper *keeper, const char *line, size_t length)
     if (length == 2)
         channel_close(caller);
     if (message) {
-        confine_folder(message);
-        /* A serial that had to be guessed would seldom be right. */
-        if (flag_in(message, "pulse"))
-            require(json_object_set_new(message, "pulse", json_integer(keeper->last_probe)) == 0);
+        adjust(keeper, json_object_get(message, "body"));
         if (caller->fd < 0)
             *caller = channel_on(local_connect(folder, &err));
         require(caller->fd >= 0 && channel_send(caller, message, 0, &err) == 0);
@@ -137,35 +147,32 @@ static void take_line(struct keeper *keeper, const char *line, size_t length)
     serve(keeper);
 }
 
-static void open_keeper(struct keeper *keeper, const char *report)
+static void open_keeper(struct keeper *keeper)
 {
     static const struct watch_options options = {
         .restarts = 1, .hang_timeout = MINUTE, .requeue_signal = SIGUSR1};
-    const struct referee_rules rules = {
-        .options = &options, .grace = SECOND, .tell_all = tell_all, .context = keeper};
-    json_t *rows = json_array();
+    const struct control_settings settings = {
+        &options, SECOND, MINUTE, {"1", "0", "1", NULL, NULL}, .report = "r.json"};
 
-    *keeper = (struct keeper){.now = clock_now(),
-                              .job = json_pack("{ssssssso}", "job", "1", "step", "0", "run_id", "1",
-                                               "report", hex_of_any_bytes(report))};
+    if (!runtime_dir[0])
+        set_up();
+    *keeper = (struct keeper){
+        .now = HOUR, .watchers = {local_claim(folder, &err), folder, pass, .context = keeper}};
     for (int i = 0; i < CALLERS; i++)
         keeper->callers[i] = channel_on(-1);
-    for (int rank = 0; rank < RANKS; rank++)
-        require(json_array_append_new(rows,
-                                      json_pack("{sisiss}", "rank", rank, "node_rank", rank % NODES,
-                                                "host", rank % NODES ? "n2" : "n1")) == 0);
-    keeper->referee = referee_open(&rules, keeper->job, rows, &err);
-    require(keeper->referee &&
-            watchers_open(&keeper->watchers, local_claim(folder, &err), folder, &err) == 0);
-    json_decref(rows);
+    require(keeper->watchers.listener >= 0 && loop_open(&err) == 0);
+    keeper->control = control_open(&settings, places, RANKS, (struct instant){HOUR, HOUR});
+    watchers_open(&keeper->watchers);
 }
 
-static void check_report(const struct keeper *keeper)
+/* Whatever was sent, there is one verdict, and the report agrees with it. */
+static void check_verdict(const struct keeper *keeper)
 {
-    json_t *report = json_load_file(report_path, 0, NULL);
+    const json_t *report = keeper->report;
     const json_t *first = json_object_get(report, "first_failure");
     const char *status = string_in(report, "status");
 
+    require(control_is_done(keeper->control) && keeper->verdicts == 1);
     require(flag_in(report, "final") && status);
     require(json_array_size(json_object_get(report, "ranks")) == RANKS);
     require(number_in(report, "exit_code") == keeper->status);
@@ -173,22 +180,16 @@ static void check_report(const struct keeper *keeper)
     require(json_is_object(first) ==
             (strcmp(status, "failed") == 0 || strcmp(status, "hung") == 0));
     require(number_in(first, "rank") >= 0 && number_in(first, "rank") < RANKS);
-    json_decref(report);
-    require(unlink(report_path) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *end = (const char *)data + size;
-    /* Each report costs a fork, which is slow under the sanitizers. */
-    const bool reports = size % 16 == 0;
     struct keeper keeper;
 
     if (size == 0 || size > INPUT_MAX)
         return 0;
-    if (!report_path[0])
-        set_up();
-    open_keeper(&keeper, reports ? report_path : NULL);
+    open_keeper(&keeper);
     for (const char *line = (const char *)data, *next; line < end; line = next + (next < end)) {
         next = memchr(line, '\n', (size_t)(end - line));
         next = next ? next : end;
@@ -196,17 +197,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             take_line(&keeper, line, (size_t)(next - line));
     }
     for (int node = 0; node < NODES; node++)
-        referee_lose_node(keeper.referee, node, "it hung up", keeper.now);
+        step(&keeper, (struct event){EVENT_NODE_LOST, "it hung up", .node = node});
     pass_time(&keeper, 10L * MINUTE);
-    /* Whatever was said, there is one verdict, and the report agrees with it. */
-    require(referee_is_done(keeper.referee) && keeper.verdicts == 1);
-    require(keeper.status >= 0 && keeper.status <= 255);
-    if (reports)
-        check_report(&keeper);
+    check_verdict(&keeper);
     for (int i = 0; i < CALLERS; i++)
         channel_close(&keeper.callers[i]);
     watchers_close(&keeper.watchers);
-    referee_close(keeper.referee);
-    json_decref(keeper.job);
+    fd_close(&keeper.watchers.listener);
+    conns_flush();
+    loop_close();
+    control_close(keeper.control);
+    json_decref(keeper.report);
     return 0;
 }

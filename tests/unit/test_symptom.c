@@ -141,6 +141,15 @@ TEST(a_traceback_that_is_a_living_ranks_last_output_counts_at_any_age)
     }
 }
 
+TEST(a_time_out_counts_while_the_older_backend_sleeps_before_its_abort)
+{
+    begin("step 9\n");
+    prints(OUTPUT_STDERR, LOG "Watchdog caught collective operation timeout: WorkNCCL(\n",
+           10L * MINUTE);
+    prints(OUTPUT_STDERR, DUMP_SIGNAL, 10L * MINUTE + 3L * SECOND);
+    assert_true(symptom_while_alive(tails, 0, START + 11L * MINUTE).waited);
+}
+
 TEST(a_wrong_command_is_told_by_its_words_and_its_status)
 {
     static const struct {
@@ -276,6 +285,7 @@ int main(void)
         cmocka_unit_test(each_librarys_words_are_of_their_kind),
         cmocka_unit_test(words_count_only_while_they_are_recent),
         cmocka_unit_test(a_traceback_that_is_a_living_ranks_last_output_counts_at_any_age),
+        cmocka_unit_test(a_time_out_counts_while_the_older_backend_sleeps_before_its_abort),
         cmocka_unit_test(a_wrong_command_is_told_by_its_words_and_its_status),
         cmocka_unit_test(the_status_of_mpi_abort_is_read_from_each_mpi),
         cmocka_unit_test(stdout_is_quoted_where_it_may_tell_more),
