@@ -50,7 +50,7 @@ class Machine:
         self.build = rehearsal_build and rehearsal_build.resolve()
         self.deadline = time.monotonic() + seconds
         # No job may use up the time of all the others.
-        self.longest_job = seconds / 4
+        self.longest_job = seconds / 3
         wheels = [path for folder in sys.path for path in Path(folder).glob("nvidia/*/lib")]
         libraries = [*wheels, pack / "lib", os.environ.get("LD_LIBRARY_PATH")]
         first_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[0] or "0"
