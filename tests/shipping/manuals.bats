@@ -71,6 +71,14 @@ assert_all_in() {
         "$(basename -a "$ROOT"/src/*/ | sort)"
 }
 
+@test "each file that architecture.md names is there" {
+    local file files
+    # shellcheck disable=SC2016 # the backticks are Markdown's
+    mapfile -t files < <(grep -oE '`[a-z]+/[a-z_]+\.[ch]`' "$ROOT/docs/architecture.md" | tr -d '`')
+    ((${#files[@]} > 40))
+    for file in "${files[@]}"; do [[ -f $ROOT/src/$file ]] || flunk "there is no src/$file"; done
+}
+
 @test "the RPM spec has this version" {
     assert_equal "rankup $(sed -n 's/^Version: *//p' "$ROOT/contrib/packaging/rankup.spec")" \
         "$(rankup --version)"
