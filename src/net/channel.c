@@ -101,10 +101,10 @@ char *channel_frame(json_t *message, size_t *size)
     char *body = json_dumps(message, JSON_COMPACT);
     size_t length = body ? strlen(body) : 0;
     uint32_t header = htonl((uint32_t)length);
-    char *frame = body ? malloc(sizeof(header) + length) : NULL;
+    char *frame = body ? malloc(sizeof(header) + length + 1) : NULL;
 
     if (frame)
-        memcpy(mempcpy(frame, &header, sizeof(header)), body, length);
+        memcpy(mempcpy(frame, &header, sizeof(header)), body, length + 1);
     *size = sizeof(header) + length;
     free(body);
     json_decref(message);
