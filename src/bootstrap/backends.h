@@ -1,4 +1,4 @@
-/* The ways in which a job is started. */
+/* The table of the ways in which a job is started, with the two that need no launcher. */
 #ifndef RANKUP_BOOTSTRAP_BACKENDS_H
 #define RANKUP_BOOTSTRAP_BACKENDS_H
 

@@ -198,10 +198,10 @@ int launch_check(const struct launch *launch, const struct options *options,
                  const struct strlist *env, struct error *err)
 {
     bool several = launch_has_several(launch);
-    struct text line = {0};
+    struct text command_line = {0};
     int result = 0;
 
-    text_add_words(&line, options->command);
+    text_add_words(&command_line, options->command);
     if (several && options->local_ranks && !launch->hosted) {
         long nodes = env_number(env, "SLURM_STEP_NUM_NODES");
         char count[16] = "GPUS";
@@ -211,7 +211,7 @@ int launch_check(const struct launch *launch, const struct options *options,
                       "-n would start a separate job in each task of this step. Let the launcher "
                       "start one task for each rank, and drop -n:\n"
                       "    srun --mpi=pmix -K --nodes=%ld --ntasks-per-node=%s rankup%s",
-                      nodes > 0 ? nodes : 1, count, text_view(&line));
+                      nodes > 0 ? nodes : 1, count, text_view(&command_line));
     } else if (several && !launch->has_pmix && launch->launcher == LAUNCHER_SRUN) {
         result =
             fail(err,
@@ -220,14 +220,14 @@ int launch_check(const struct launch *launch, const struct options *options,
                  "    srun --mpi=pmix -K rankup%s\n"
                  "If `srun --mpi=list` shows no pmix, this Slurm was built without it; ask the "
                  "admin.",
-                 launch->tasks, text_view(&line));
+                 launch->tasks, text_view(&command_line));
     } else if (several && !launch->has_pmix) {
         result = fail(err,
                       "this launcher started %d tasks without PMIx, so each would train alone; use "
                       "srun --mpi=pmix, Open MPI's mpirun, or rankup -n",
                       launch->tasks);
     }
-    text_free(&line);
+    text_free(&command_line);
     return result;
 }
 
@@ -244,16 +244,16 @@ void launch_warn_if_no_srun(const struct launch *launch, int ranks, char *const 
 {
     int nodes = int_or(env, "SLURM_JOB_NUM_NODES", 1);
     int tasks = int_or(env, "SLURM_NTASKS", nodes);
-    struct text line = {0};
+    struct text command_line = {0};
 
     if (launch->launcher != LAUNCHER_NONE || !env_get(env, "SLURM_JOB_ID") ||
         (nodes <= 1 && tasks <= ranks))
         return;
-    text_add_words(&line, command);
+    text_add_words(&command_line, command);
     strlist_add(warnings,
                 "the job has %d tasks on %d node%s, but without srun only %d rank%s here. Use:\n"
                 "    srun --mpi=pmix -K rankup%s",
                 tasks, nodes, plural(nodes), ranks, ranks == 1 ? " starts," : "s start,",
-                text_view(&line));
-    text_free(&line);
+                text_view(&command_line));
+    text_free(&command_line);
 }

@@ -9,7 +9,6 @@ enum { NODES_NAMED_MAX = 16 };
 void layout_init(struct layout *layout, int size)
 {
     *layout = (struct layout){
-        .first_rank = allocate((size_t)size, sizeof(int)),
         .node_of = allocate((size_t)size, sizeof(int)),
         .node_by_host = json_object(),
     };
@@ -23,7 +22,7 @@ void layout_add(struct layout *layout, const char *host)
     if (!known) {
         strlist_add(&layout->hosts, "%s", host);
         (void)json_object_set_new_nocheck(layout->node_by_host, host, json_integer(node));
-        layout->first_rank[layout->nodes++] = layout->ranks;
+        layout->nodes++;
     }
     layout->node_of[layout->ranks++] = node;
 }
@@ -66,7 +65,6 @@ void layout_count_extremes(const struct layout *layout, int *fewest, int *most)
 void layout_free(struct layout *layout)
 {
     strlist_free(&layout->hosts);
-    free(layout->first_rank);
     free(layout->node_of);
     json_decref(layout->node_by_host);
     *layout = (struct layout){0};

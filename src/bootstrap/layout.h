@@ -10,7 +10,6 @@
 
 struct layout {
     struct strlist hosts; /* by node */
-    int *first_rank;      /* by node */
     int *node_of;         /* by rank */
     int nodes;
     int ranks;

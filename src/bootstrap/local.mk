@@ -5,7 +5,6 @@ libprograms_a_SOURCES += \
 	src/bootstrap/deadline.c src/bootstrap/deadline.h \
 	src/bootstrap/launch.c src/bootstrap/launch.h \
 	src/bootstrap/layout.c src/bootstrap/layout.h \
-	src/bootstrap/local_backends.c src/bootstrap/local_backends.h \
 	src/bootstrap/pmix_backend.c src/bootstrap/pmix_backend.h \
 	src/bootstrap/pmix_client.c src/bootstrap/pmix_client.h \
 	src/bootstrap/pmix_server.c src/bootstrap/pmix_server.h \

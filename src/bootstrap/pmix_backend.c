@@ -47,8 +47,10 @@ static int read_layout(const struct identity *identity, struct deadline *deadlin
     deadline_block(deadline, "the PMIx server to give the node map", STALL_ADVICE);
     if (client_read_layout(identity, layout, err) < 0)
         return -1;
-    if (layout->nodes > 1)
-        layout->earlier_runs = client_count_earlier_runs(layout->first_rank[!layout->own_node]);
+    int remote = 0;
+    while (remote < layout->ranks && layout->node_of[remote] == layout->own_node)
+        remote++;
+    layout->earlier_runs = remote < layout->ranks ? client_count_earlier_runs(remote) : 0;
     return 0;
 }
 

@@ -1,5 +1,4 @@
-/* A rank's calls into PMIx. One a process. Any may block for good, unless it only starts something.
- */
+/* A rank's calls into PMIx. Any may block for good, unless it only starts something. */
 #ifndef RANKUP_BOOTSTRAP_PMIX_CLIENT_H
 #define RANKUP_BOOTSTRAP_PMIX_CLIENT_H
 

@@ -37,8 +37,7 @@ bool prompt_is_shown_by(char *const *command)
     /* Python may be running a shell that is written in it. */
     if (python && command[1] && is_shell(command[1]))
         command++;
-    /* Any operand is a script, or the value of -c or -m, which Python also takes without a space.
-     */
+    /* Any operand is a script, or the value of -c or -m, which Python takes without a space too. */
     for (command++; *command && (*command)[0] == '-'; command++) {
         if (python && (*command)[1] != '-' && strpbrk(*command, "cm"))
             return false;

@@ -163,8 +163,7 @@ static int run_bind_only(int signals)
     return become_engine();
 }
 
-/* fault, which may have no status, is what has gone wrong so far; shared, that all tasks have it.
- */
+/* fault, if it has a status, is what has gone wrong so far; shared, that all tasks have it. */
 static int run_rank(const struct error *fault, bool shared)
 {
     bool node_only = options.place.bind_only && !options.explain && !fault->status;

@@ -1,6 +1,9 @@
 #include "proto/contact.h"
 
+#include <string.h>
+
 #include "net/channel.h"
+#include "proto/handshake.h"
 #include "proto/schema.h"
 #include "util/json.h"
 
@@ -25,5 +28,10 @@ int contact_parse(json_t *json, const char *host, struct contact *contact, struc
                     "rankup on this node speaks exchange version %d, and that on %s version %ld; "
                     "use one rankup on all nodes",
                     EXCHANGE_VERSION, host, (long)number_in(json, "version"));
-    return schema_parse(fields, json, contact, err);
+    if (schema_parse(fields, json, contact, err) < 0)
+        return -1;
+    if (!contact->routes.count || contact->nccl_route >= contact->routes.count ||
+        strlen(contact->secret) != SECRET_LENGTH)
+        return fail(err, "rank 0's record makes no sense; use one rankup on all nodes");
+    return 0;
 }

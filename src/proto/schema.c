@@ -15,6 +15,7 @@ static json_t *pack_list(const struct strlist *list)
     return array;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): only as deep as the tables are nested */
 /* NULL for a field that is left out. */
 static json_t *pack_field(const struct field *field, const void *member)
 {
@@ -121,6 +122,7 @@ int schema_parse(const struct field *fields, json_t *object, void *value, struct
     }
     return 0;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 json_t *schema_pack_typed(const struct message_schema *schema, const void *value)
 {

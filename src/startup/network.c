@@ -111,25 +111,6 @@ static void check_gloo_setting(struct start *start, const struct layout *layout,
     strlist_free(&names);
 }
 
-static int read_contact(const struct layout *layout, json_t *json, struct search *search,
-                        struct error *err)
-{
-    struct contact contact;
-
-    if (contact_parse(json, layout->hosts.items[0], &contact, err) < 0) {
-        deadline_take_turn(layout->own_node);
-        return -1;
-    }
-    search->routes = contact.routes;
-    search->nccl_route = contact.nccl_route;
-    search->port = contact.port;
-    search->secret = contact.secret;
-    if (!search->routes.count || strlen(search->secret) != SECRET_LENGTH ||
-        search->nccl_route >= search->routes.count)
-        return fail(err, "rank 0's record makes no sense; use one rankup on all nodes");
-    return 0;
-}
-
 /* NCCL's ranks meet on the interface that each node picks for itself, so those must be joined. */
 static bool nccl_picks_route(struct start *start, const struct addresses *own,
                              const struct address *route)
@@ -161,8 +142,7 @@ static int fail_to_reach(const struct start *start, const struct layout *layout,
     return -1;
 }
 
-/* Diagnostics, for a node that reaches the head, but not from that route on, where the others do.
- */
+/* Diagnostics for a node that reaches the head, but at none of the routes that are left. */
 static json_t *diagnose_split(const struct peers *peers, const struct search *search, int from,
                               size_t other_node)
 {
@@ -305,23 +285,29 @@ static void note_own_end(struct start *start, const struct addresses *own,
                    ifname_of_conf(start));
 }
 
-int network_settle(struct start *start, struct peers *peers, json_t *contact,
+int network_settle(struct start *start, struct peers *peers, json_t *offer,
                    struct rendezvous_message *answer, struct error *err)
 {
     const struct layout *layout = &peers->layout;
-    struct search search = {.node_group = &peers->group, .node = layout->own_node};
+    struct contact contact;
     struct addresses own;
     struct address end;
     struct error reported_later;
 
-    if (read_contact(layout, contact, &search, err) < 0 || addresses_list(&own, err) < 0)
+    if (contact_parse(offer, layout->hosts.items[0], &contact, err) < 0) {
+        deadline_take_turn(layout->own_node);
+        return -1;
+    }
+    if (addresses_list(&own, err) < 0)
         return -1;
     check_nccl_setting(start, layout, &own);
     check_gloo_setting(start, layout, &own);
-    if (layout->nodes == 1 ||
-        (search.nccl_route >= 0 &&
-         !nccl_picks_route(start, &own, &search.routes.items[search.nccl_route])))
-        search.nccl_route = -1;
+    bool tries_nccl_route =
+        layout->nodes > 1 && contact.nccl_route >= 0 &&
+        nccl_picks_route(start, &own, &contact.routes.items[contact.nccl_route]);
+    struct search search = {
+        &peers->group,  contact.routes,   contact.port,
+        contact.secret, layout->own_node, .nccl_route = tries_nccl_route ? contact.nccl_route : -1};
     route_begin(&search, &own);
     int result = run_rounds(start, peers, &search, &own, answer, err);
     if (result == 0 && address_toward(answer->settled.address, &end, &reported_later) == 0) {

@@ -8,9 +8,8 @@
 /* In rank 0: lists its addresses, and gives its contact. */
 json_t *network_offer(struct start *start, const struct identity *identity,
                       const struct keeper *keeper, struct error *err);
-/* In a leader: connects to the head, and goes through the rounds until answer is what is settled.
- */
-int network_settle(struct start *start, struct peers *peers, json_t *contact,
+/* In a leader: connects to the head, and reports until its answer is RENDEZVOUS_SETTLED. */
+int network_settle(struct start *start, struct peers *peers, json_t *offer,
                    struct rendezvous_message *answer, struct error *err);
 
 #endif

@@ -258,6 +258,7 @@ static int lead_or_follow(struct node_group *group, bool unheard, struct error *
     char name[JOB_NAME_MAX + HOST_MAX + 16];
     int64_t give_up = deadline_begin(group->deadline, SLACK_FOLLOWER);
 
+    /* Other versions have the same name, so that they meet, and refuse each other. */
     (void)format_into(name, sizeof(name), "meeting %s %s", group->self->job, group->self->host);
     for (int64_t claim_at =
              unheard ? earlier(clock_now() + LEADER_TIMEOUT, group->deadline->deadline) : 0;

@@ -1,5 +1,4 @@
-/* What follows for one rank from the job's decisions: its engine, with environment and arguments.
- */
+/* What follows for one rank from the job's decisions: its engine's environment and arguments. */
 #ifndef RANKUP_STARTUP_RANK_SETUP_H
 #define RANKUP_STARTUP_RANK_SETUP_H
 

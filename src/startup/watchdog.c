@@ -8,8 +8,7 @@
 #include "util/thread.h"
 
 enum {
-    /* Once its keeper knows it, a rank would pass for lost unless its watcher tells of the signal.
-     */
+    /* A rank that its keeper knows would pass for lost, unless its watcher reports the signal. */
     WATCHER_DELAY = 3 * SECOND,
     /* A call that began just before the deadline gets this long. */
     CALL_TIMEOUT = SECOND,

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "bootstrap/ancestry.h"
+#include "bootstrap/backends.h"
+#include "bootstrap/pmix_backend.h"
 #include "bootstrap/prompt.h"
 #include "engine/launchers.h"
 #include "proc/process.h"
@@ -38,6 +40,25 @@ TEST(a_step_with_pmix_is_one_job)
     assert_int_equal(launch.tasks, 4);
     assert_int_equal(launch.local_tasks, 3);
     assert_string_equal(launch.host, "n2");
+}
+
+TEST(the_backend_follows_from_the_launch)
+{
+    static struct identity alone, on_node;
+
+    assert_int_equal(detect(WORDS(STEP, "PMIX_NAMESPACE=slurm.pmix.7.2", "PMIX_RANK=1",
+                                  "SLURM_GTIDS=0,1,2", "SLURM_LOCALID=1")),
+                     0);
+    assert_ptr_equal(backends_choose(&launch, false), &backend_pmix);
+    assert_int_equal(backends_choose(&launch, true)->join(&launch, NULL, &on_node, &err), 0);
+    assert_int_equal(on_node.rank, 1);
+    assert_int_equal(on_node.size, 3);
+
+    assert_int_equal(detect(WORDS("A=1")), 0);
+    assert_int_equal(backends_choose(&launch, false)->join(&launch, NULL, &alone, &err), 0);
+    assert_int_equal(alone.size, 1);
+    assert_string_equal(alone.host, "here");
+    assert_false(alone.can_abort);
 }
 
 TEST(several_tasks_without_their_own_pmix_are_refused)
@@ -229,6 +250,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_with_pmix_is_one_job),
+        cmocka_unit_test(the_backend_follows_from_the_launch),
         cmocka_unit_test(several_tasks_without_their_own_pmix_are_refused),
         cmocka_unit_test(batch_and_interactive_steps_are_no_launcher),
         cmocka_unit_test(an_inner_launcher_outranks_the_step_around_it),
