@@ -48,7 +48,7 @@ def crowd():
 
 
 def slow():
-    """One client leaves more answers unread than the keeper would queue, while another is served."""
+    """One client leaves more answers unread than the keeper would queue; another is served."""
     reader, other = Client(), Client()
     value, times = "x" * 2**20, 80
     other.ask(put="large", value=value)
