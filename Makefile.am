@@ -40,6 +40,7 @@ TESTS += tests/unit/test_keeper_process
 endif
 unit_libraries = $(LDADD) $(CMOCKA_LIBS)
 tests_unit_test_text_LDADD = $(unit_libraries)
+tests_unit_test_text_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=realloc
 tests_unit_test_options_LDADD = $(unit_libraries)
 tests_unit_test_launch_LDADD = $(unit_libraries)
 tests_unit_test_engine_LDADD = $(unit_libraries)

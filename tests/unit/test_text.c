@@ -1,8 +1,12 @@
 #include "unit.h"
 
 #include <jansson.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "bootstrap/layout.h"
+#include "proc/task.h"
+#include "util/clock.h"
 #include "util/number.h"
 
 TEST(durations_read_as_people_type_them)
@@ -109,6 +113,45 @@ TEST(nodes_are_numbered_by_their_lowest_rank)
     layout_free(&layout);
 }
 
+static bool memory_is_gone;
+
+/* The linker puts this in realloc's place. */
+void *failing_realloc(void *old, size_t size) __asm__("__wrap_realloc");
+void *real_realloc(void *old, size_t size) __asm__("__real_realloc");
+
+void *failing_realloc(void *old, size_t size)
+{
+    return memory_is_gone ? NULL : real_realloc(old, size);
+}
+
+static int run_out_of_memory(void *in_list, int output_fd)
+{
+    struct strlist list = {0};
+    struct text text = {0};
+
+    dup2(output_fd, STDERR_FILENO);
+    memory_is_gone = true;
+    if (*(bool *)in_list)
+        strlist_add(&list, "word");
+    else
+        text_add(&text, "word");
+    return 0;
+}
+
+TEST(a_program_without_memory_says_so_and_ends)
+{
+    for (int in_list = 0; in_list < 2; in_list++) {
+        struct task task = TASK_NONE;
+        struct error err;
+        assert_int_equal(task_start(&task, run_out_of_memory, &(bool){in_list}, &err), 0);
+        assert_true(task_await(&task, clock_now() + MINUTE));
+        assert_int_equal(task_finish(&task), W_EXITCODE(STATUS_FAILED, 0));
+        assert_string_equal(text_view(&task.output),
+                            "rankup: out of memory; ask for more with --mem\n");
+        task_cancel(&task);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +162,7 @@ int main(void)
         cmocka_unit_test(words_are_quoted_for_a_shell),
         cmocka_unit_test(environment_edits_touch_one_name_only),
         cmocka_unit_test(nodes_are_numbered_by_their_lowest_rank),
+        cmocka_unit_test(a_program_without_memory_says_so_and_ends),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
