@@ -19,23 +19,11 @@ struct task {
     struct site site;
 };
 
-static int put(const struct task *task, const char *name, const struct text *value,
-               struct error *err)
+static int put(const struct task *task, const char *name, const char *value, struct error *err)
 {
-    if (value->failed || spank_setenv(task->spank, name, text_view(value), 1) != ESPANK_SUCCESS)
+    if (spank_setenv(task->spank, name, value, 1) != ESPANK_SUCCESS)
         return fail(err, "cannot set %s in the task; it must be shorter than 128 KiB", name);
     return 0;
-}
-
-static int put_string(const struct task *task, const char *name, const char *string,
-                      struct error *err)
-{
-    struct text value = {0};
-
-    text_add(&value, "%s", string);
-    int result = put(task, name, &value, err);
-    text_free(&value);
-    return result;
 }
 
 /* An srun that the task starts must not take these for its user's wishes, nor rankup stale ones
@@ -68,7 +56,9 @@ static int pass_options(const struct task *task, struct error *err)
 
     add_defaults(&options, task);
     text_add(&options, "%s%s%s", variable ? " " : "", variable ? variable : "", task->options);
-    int result = options.length || options.failed ? put(task, "RANKUP_OPTIONS", &options, err) : 0;
+    int result = options.failed   ? fail_no_memory(err)
+                 : options.length ? put(task, "RANKUP_OPTIONS", options.data, err)
+                                  : 0;
     text_free(&options);
     return result;
 }
@@ -80,7 +70,7 @@ static int put_first(const struct task *task, char *path, struct error *err)
         return fail(err, "Slurm refused to put rankup before the command");
 #else
     /* The vector cannot grow. It is this process's own copy, which Slurm is about to exec. */
-    if (put_string(task, HANDOVER_COMMAND, task->command[0], err) < 0)
+    if (put(task, HANDOVER_COMMAND, task->command[0], err) < 0)
         return -1;
     task->command[0] = path;
 #endif
@@ -102,10 +92,11 @@ static int hand_over(const struct task *task, struct error *err)
     (void)format_into(marked, sizeof(marked), "%.*s" HANDOVER_MARK "%s", (int)(name - path - 1),
                       path, name);
     add_defaults(&defaults, task);
-    int result = put(task, HANDOVER_DEFAULTS, &defaults, err);
+    int result = defaults.failed ? fail_no_memory(err)
+                                 : put(task, HANDOVER_DEFAULTS, text_view(&defaults), err);
     text_free(&defaults);
     if (result == 0 && task->options)
-        result = put_string(task, HANDOVER_OPTIONS, task->options, err);
+        result = put(task, HANDOVER_OPTIONS, task->options, err);
     return result < 0 ? -1 : put_first(task, marked, err);
 }
 

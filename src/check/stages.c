@@ -33,10 +33,8 @@ struct comparison {
 static void run_bounded(int (*call)(void *, struct error *), struct work *work, const char *stuck,
                         struct error *problem)
 {
-    struct bounded bounded = {.call = call, .state = work, .size = sizeof(*work), .stuck = stuck};
-
     if (!problem->status)
-        (void)bounded_run(&bounded, work->run->deadline, problem);
+        (void)bounded_run(call, work, sizeof(*work), stuck, work->run->deadline, problem);
 }
 
 /* Ends a stage on all ranks together. */

@@ -1,8 +1,9 @@
 #include "gpu/cuda.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #include "util/library.h"
+#include "util/number.h"
 
 int cuda_bind_runtime(struct cuda *cuda, void *library, struct error *err)
 {
@@ -85,16 +86,9 @@ static int select_by_driver(const struct cuda *cuda, int device, char *pci, stru
 
 bool pci_equal(const char *a, const char *b)
 {
-    /* Domain, bus, device and function. */
-    for (int field = 0; field < 4; field++) {
-        char *end_a, *end_b;
-        if (strtoul(a, &end_a, 16) != strtoul(b, &end_b, 16) || end_a == a || end_b == b ||
-            *end_a != "::."[field] || *end_b != *end_a)
-            return false;
-        a = end_a + 1;
-        b = end_b + 1;
-    }
-    return true;
+    char one[PCI_NAME_MAX], other[PCI_NAME_MAX];
+
+    return pci_normalize(a, one) && pci_normalize(b, other) && strcmp(one, other) == 0;
 }
 
 int cuda_select(const struct cuda *cuda, int device, const char *pci, struct error *err)

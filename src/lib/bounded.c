@@ -11,7 +11,7 @@
 enum { STACK_BYTES = 64 << 20 };
 
 struct call {
-    int (*call)(void *state, struct error *err);
+    int (*function)(void *state, struct error *err);
     struct thread thread;
     int result;
     struct error err;
@@ -22,17 +22,18 @@ static void run(void *argument)
 {
     struct call *call = argument;
 
-    call->result = call->call(call->state, &call->err);
+    call->result = call->function(call->state, &call->err);
 }
 
-int bounded_run(const struct bounded *bounded, int64_t deadline, struct error *err)
+int bounded_run(int (*function)(void *state, struct error *err), void *state, size_t size,
+                const char *stuck, int64_t deadline, struct error *err)
 {
-    struct call *call = allocated(calloc(1, sizeof(*call) + bounded->size), err);
+    struct call *call = allocated(calloc(1, sizeof(*call) + size), err);
 
     if (!call)
         return -1;
-    call->call = bounded->call;
-    memcpy(call->state, bounded->state, bounded->size);
+    call->function = function;
+    memcpy(call->state, state, size);
     if (thread_start_with_stack(&call->thread, STACK_BYTES, run, call, err) < 0) {
         free(call);
         return -1;
@@ -40,10 +41,10 @@ int bounded_run(const struct bounded *bounded, int64_t deadline, struct error *e
     int ready = poll_one(call->thread.done, POLLIN, deadline, err);
     if (ready <= 0) {
         (void)pthread_detach(call->thread.id);
-        return ready ? -1 : fail_with(err, STATUS_DEADLINE, "%s", bounded->stuck);
+        return ready ? -1 : fail_with(err, STATUS_DEADLINE, "%s", stuck);
     }
     thread_finish(&call->thread);
-    memcpy(bounded->state, call->state, bounded->size);
+    memcpy(state, call->state, size);
     int result = call->result;
     if (result < 0)
         *err = call->err;

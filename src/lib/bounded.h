@@ -7,17 +7,12 @@
 
 #include "util/error.h"
 
-struct bounded {
-    int (*call)(void *state, struct error *err);
-    void *state;
-    size_t size;       /* of state */
-    const char *stuck; /* the reason to give at the deadline */
-};
-
 /*
- * Runs the call on another thread, with a copy of state that is copied back when it returns. A
- * thread that is given up on lives on, so all that state points to must stay valid.
+ * Runs function on another thread, with a copy of state, of that size, that is copied back when it
+ * returns. At the deadline it fails with stuck as the reason. The thread then lives on, so all that
+ * state points to must stay valid.
  */
-int bounded_run(const struct bounded *bounded, int64_t deadline, struct error *err);
+int bounded_run(int (*function)(void *state, struct error *err), void *state, size_t size,
+                const char *stuck, int64_t deadline, struct error *err);
 
 #endif

@@ -83,9 +83,8 @@ static int init(void *state, struct error *err)
 static int run(int (*step)(void *, struct error *), struct call *call, const char *stuck,
                int64_t deadline, struct error *err)
 {
-    struct bounded bounded = {.call = step, .state = call, .size = sizeof(*call), .stuck = stuck};
-
-    return bounded_run(&bounded, later(deadline, clock_now() + CALL_TIMEOUT), err);
+    return bounded_run(step, call, sizeof(*call), stuck,
+                       later(deadline, clock_now() + CALL_TIMEOUT), err);
 }
 
 int communicator_root_rank(int nth, int count, int world_size)

@@ -132,22 +132,6 @@ void pci_name(hwloc_obj_t device, char name[PCI_NAME_MAX])
                       pci->func);
 }
 
-bool pci_normalize(const char *spelling, char pci[PCI_NAME_MAX])
-{
-    static const char after[] = {':', ':', '.', '\0'};
-    unsigned long parts[COUNT_OF(after)];
-
-    for (size_t i = 0; i < COUNT_OF(after); i++) {
-        char *end;
-        parts[i] = strtoul(spelling, &end, 16);
-        if (end == spelling || *end != after[i])
-            return false;
-        spelling = end + 1;
-    }
-    return format_into(pci, PCI_NAME_MAX, "%04lx:%02lx:%02lx.%lx", parts[0], parts[1], parts[2],
-                       parts[3]);
-}
-
 /* An XML file that was made with hwloc's driver backends holds what the driver would say. */
 static void read_os_devices(struct gpu *gpu)
 {

@@ -6,8 +6,9 @@
 #include <stdbool.h>
 
 #include "util/error.h"
+#include "util/number.h"
 
-enum { GPUS_MAX = 256, NICS_MAX = 256, PCI_NAME_MAX = 24, UUID_MAX = 64 };
+enum { GPUS_MAX = 256, NICS_MAX = 256, UUID_MAX = 64 };
 
 enum vendor { VENDOR_NVIDIA, VENDOR_AMD, VENDORS };
 
@@ -61,8 +62,6 @@ void machine_sort_gpus(struct machine *machine);
 /* NULL if there is none at that address. */
 struct gpu *machine_find_gpu(struct machine *machine, const char *pci);
 void pci_name(hwloc_obj_t device, char name[PCI_NAME_MAX]);
-/* Writes "0000:07:00.0" for any spelling of a PCI address. */
-bool pci_normalize(const char *spelling, char pci[PCI_NAME_MAX]);
 /* Adds to nodes the usable memory that is closest to the object. */
 void machine_memory_near(const struct machine *machine, hwloc_obj_t object, hwloc_nodeset_t nodes);
 

@@ -91,6 +91,22 @@ struct duration_text format_duration(int64_t milliseconds)
     return out;
 }
 
+bool pci_normalize(const char *spelling, char pci[PCI_NAME_MAX])
+{
+    static const char after[] = {':', ':', '.', '\0'};
+    unsigned long parts[COUNT_OF(after)];
+
+    for (size_t i = 0; i < COUNT_OF(after); i++) {
+        char *end;
+        parts[i] = strtoul(spelling, &end, 16);
+        if (end == spelling || *end != after[i])
+            return false;
+        spelling = end + 1;
+    }
+    return format_into(pci, PCI_NAME_MAX, "%04lx:%02lx:%02lx.%lx", parts[0], parts[1], parts[2],
+                       parts[3]);
+}
+
 int random_hex(char *out, size_t size, struct error *err)
 {
     unsigned char bytes[64];

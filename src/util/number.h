@@ -1,4 +1,4 @@
-/* Numbers and durations as people type them, and random tokens. */
+/* Numbers, durations and PCI addresses as people type them, and random tokens. */
 #ifndef RANKUP_UTIL_NUMBER_H
 #define RANKUP_UTIL_NUMBER_H
 
@@ -25,5 +25,9 @@ struct duration_text format_duration(int64_t milliseconds);
 
 /* Fills out with size - 1 random hex digits; size is odd, and 129 at most. */
 int random_hex(char *out, size_t size, struct error *err);
+
+enum { PCI_NAME_MAX = 24 };
+/* Writes "0000:07:00.0" for any spelling of a PCI address. */
+bool pci_normalize(const char *spelling, char pci[PCI_NAME_MAX]);
 
 #endif
