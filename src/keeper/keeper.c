@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,6 +41,19 @@ static int detach(const struct keeper_config *config, const struct reservation *
     return 0;
 }
 
+/*
+ * libevent opens a pipe for signals, which the keeper never asks it for. Without it, the keeper's
+ * open files show plainly that it keeps none of the job's pipes from closing.
+ */
+static void replace_pipe_with_null(int fd, void *unused)
+{
+    struct stat status;
+
+    (void)unused;
+    if (fd > STDERR_FILENO && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode))
+        (void)dup3(STDIN_FILENO, fd, O_CLOEXEC);
+}
+
 static int serve(struct keeper_config *config, struct error *err)
 {
     json_t *message;
@@ -49,8 +63,10 @@ static int serve(struct keeper_config *config, struct error *err)
         return 0;
     log_as_host();
     int result = -1;
-    if (schema_parse(keeper_job_fields, message, &config->job, err) == 0 && loop_open(err) == 0)
+    if (schema_parse(keeper_job_fields, message, &config->job, err) == 0 && loop_open(err) == 0) {
+        (void)fd_for_each(replace_pipe_with_null, NULL);
         result = config->settings->head ? head_serve(config, err) : relay_serve(config, err);
+    }
     strlist_free(&config->job.nccl_libraries);
     strlist_free(&config->job.nccl_env);
     json_decref(message);
