@@ -14,7 +14,7 @@ plugin_spank_rankup_so_SOURCES = plugin/spank.c plugin/step.h \
 	plugin/task.c plugin/task.h \
 	src/options/options.c src/options/sources.c src/net/address.c \
 	src/util/error.c src/util/file.c src/util/number.c src/util/log.c src/util/signals.c \
-	src/util/strlist.c src/util/text.c
+	src/util/log_base.c src/util/strlist.c src/util/text.c
 plugin_spank_rankup_so_CPPFLAGS = $(AM_CPPFLAGS) -DSHARED_OBJECT $(SLURM_CPPFLAGS)
 plugin_spank_rankup_so_CFLAGS = $(AM_CFLAGS) -fPIC -ffunction-sections -fdata-sections
 plugin_spank_rankup_so_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,--gc-sections -Wl,--as-needed \

@@ -7,6 +7,7 @@
 #include "bootstrap/prompt.h"
 #include "cmd/ranks.h"
 #include "engine/environment.h"
+#include "place/place.h"
 #include "proto/diagnostics.h"
 #include "util/log.h"
 #include "util/number.h"

@@ -18,6 +18,7 @@
 #include "gpu/nccl_id.h"
 #include "options/handover.h"
 #include "options/sources.h"
+#include "place/place.h"
 #include "startup/exchange.h"
 #include "startup/membership.h"
 #include "startup/network.h"

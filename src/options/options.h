@@ -7,7 +7,7 @@
 
 #include "options/watch_options.h"
 #include "place/explain.h"
-#include "place/place.h"
+#include "place/request.h"
 #include "util/error.h"
 #include "util/strlist.h"
 #include "util/text.h"

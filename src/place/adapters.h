@@ -2,7 +2,7 @@
 #ifndef RANKUP_PLACE_ADAPTERS_H
 #define RANKUP_PLACE_ADAPTERS_H
 
-#include "place/machine.h"
+#include "place/inventory.h"
 
 /*
  * Replaces the machine's NICs with the fabric's, or the others if none of those is up. The kernel's

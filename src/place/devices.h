@@ -2,7 +2,7 @@
 #ifndef RANKUP_PLACE_DEVICES_H
 #define RANKUP_PLACE_DEVICES_H
 
-#include "place/place.h"
+#include "place/request.h"
 #include "place/task.h"
 #include "place/visible.h"
 #include "util/text.h"

@@ -1,6 +1,7 @@
 #include "place/kernel.h"
 
 #include <errno.h>
+#include <hwloc.h>
 #include <limits.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -10,10 +11,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "place/place.h"
 #include "util/json.h"
 #include "util/memory.h"
 #include "util/number.h"
+#include "util/strlist.h"
 #include "util/text.h"
 
 enum { WORD_BITS = sizeof(unsigned long) * CHAR_BIT, NUMA_NODES_MAX = 1024 };

@@ -124,14 +124,6 @@ static bool is_gpu(const struct hwloc_pcidev_attr_s *pci)
     return pci->vendor_id == PCI_NVIDIA && draws;
 }
 
-void pci_name(hwloc_obj_t device, char name[PCI_NAME_MAX])
-{
-    const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
-
-    (void)format_into(name, PCI_NAME_MAX, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev,
-                      pci->func);
-}
-
 /* An XML file that was made with hwloc's driver backends holds what the driver would say. */
 static void read_os_devices(struct gpu *gpu)
 {

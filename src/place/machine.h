@@ -1,56 +1,8 @@
-/* The inventory of a node: cores, memory, GPUs and NICs. Sets and objects are the topology's. */
+/* Makes a node's inventory, and looks things up in it. */
 #ifndef RANKUP_PLACE_MACHINE_H
 #define RANKUP_PLACE_MACHINE_H
 
-#include <hwloc.h>
-#include <stdbool.h>
-
-#include "util/error.h"
-#include "util/number.h"
-
-enum { GPUS_MAX = 256, NICS_MAX = 256, UUID_MAX = 64 };
-
-enum vendor { VENDOR_NVIDIA, VENDOR_AMD, VENDORS };
-
-/* Ever wider sets of CPUs around a GPU. */
-enum scope { SCOPE_NEAR, SCOPE_NUMA, SCOPE_PACKAGE, SCOPES };
-
-struct core {
-    hwloc_const_cpuset_t cpus;
-    hwloc_obj_t cache; /* its L3, or else the object that its memory hangs on */
-};
-
-struct gpu {
-    char pci[PCI_NAME_MAX];
-    char uuid[UUID_MAX]; /* "GPU-...", or empty if unknown */
-    enum vendor vendor;
-    unsigned model;
-    int minor;          /* of /dev/nvidiaN or /dev/dri/renderDN; -1 if unknown */
-    int runtime_order;  /* AMD's runtime does not count in PCI order; -1 if unknown */
-    hwloc_obj_t device; /* NULL if only the driver lists it */
-    bool located;       /* scopes is valid */
-    hwloc_const_cpuset_t scopes[SCOPES];
-};
-
-struct nic {
-    char name[64];
-    hwloc_obj_t device;
-    double speed; /* in GB/s, of the slower of its PCIe link and its ports; 0 if unknown */
-    bool infiniband;
-    bool was_down; /* on the day when the topology was read */
-};
-
-struct machine {
-    hwloc_topology_t topology;
-    struct core *cores; /* in topological order */
-    int core_count;
-    hwloc_nodeset_t memory; /* ordinary memory that the job may use */
-    struct gpu gpus[GPUS_MAX];
-    int gpu_count;
-    struct nic nics[NICS_MAX]; /* see adapters_list */
-    int nic_count;
-    bool has_rdma;
-};
+#include "place/inventory.h"
 
 /* From an hwloc XML file, or for NULL from this machine. No GPU driver is started. */
 struct machine *machine_load(const char *file, struct error *err);
@@ -61,7 +13,6 @@ int machine_refuse_gpu_count(struct error *err);
 void machine_sort_gpus(struct machine *machine);
 /* NULL if there is none at that address. */
 struct gpu *machine_find_gpu(struct machine *machine, const char *pci);
-void pci_name(hwloc_obj_t device, char name[PCI_NAME_MAX]);
 /* Adds to nodes the usable memory that is closest to the object. */
 void machine_memory_near(const struct machine *machine, hwloc_obj_t object, hwloc_nodeset_t nodes);
 

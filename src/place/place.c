@@ -1,10 +1,49 @@
 #include "place/place.h"
 
+#include "config.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "place/adapters.h"
 #include "place/driver.h"
 #include "place/machine.h"
 #include "place/plan.h"
 #include "place/runtime.h"
+#include "util/library.h"
+#include "util/memory.h"
+
+#define UNUSED_PLUGINS                                                                             \
+    "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_rsmi,hwloc_levelzero,hwloc_gl,hwloc_pci"
+
+void place_prepare_process(const struct place_options *options)
+{
+    /* With any of these, hwloc would describe another machine, or a part of this one. */
+    static const char *const sources[] = {"HWLOC_XMLFILE",    "HWLOC_SYNTHETIC",  "HWLOC_FSROOT",
+                                          "HWLOC_CPUID_PATH", "HWLOC_COMPONENTS", "HWLOC_ALLOW",
+                                          "HWLOC_THISSYSTEM"};
+
+    /* libxml2 brings ICU and libstdc++, which take longer to load than all the rest of a start. */
+    must_succeed(setenv("HWLOC_PLUGINS_BLACKLIST",
+                        options->topology ? UNUSED_PLUGINS : UNUSED_PLUGINS ",hwloc_xml_libxml",
+                        1));
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        (void)unsetenv(sources[i]);
+}
+
+int place_print_first_gpu(char *const *libraries)
+{
+    int (*get_pci)(char *address, int size, int device);
+    char pci[PCI_NAME_MAX] = "";
+
+    for (; HAVE_CUDA_RUNTIME && *libraries; libraries++) {
+        void *library = dlopen(*libraries, RTLD_LAZY | RTLD_LOCAL);
+        if (library && library_find_call(library, "cudaDeviceGetPCIBusId", &get_pci) &&
+            get_pci(pci, sizeof(pci) - 1, 0) == 0)
+            return printf("%s\n", pci) < 0 || fflush(stdout) != 0 ? -1 : 0;
+    }
+    return -1;
+}
 
 static struct machine *load_for(const struct place_request *request, const json_t *tasks,
                                 struct error *err)

@@ -3,7 +3,7 @@
 #define RANKUP_PLACE_PLAN_H
 
 #include "place/machine.h"
-#include "place/place.h"
+#include "place/request.h"
 #include "place/visible.h"
 
 /* Fills in the gpu of the entries that lack one, where it can find out. */

@@ -1,27 +1,9 @@
 #include "place/runtime.h"
 
-#include "config.h"
-
-#include <stdio.h>
 #include <string.h>
 
 #include "proc/helper.h"
-#include "util/library.h"
 #include "util/text.h"
-
-int place_print_first_gpu(char *const *libraries)
-{
-    int (*get_pci)(char *address, int size, int device);
-    char pci[PCI_NAME_MAX] = "";
-
-    for (; HAVE_CUDA_RUNTIME && *libraries; libraries++) {
-        void *library = dlopen(*libraries, RTLD_LAZY | RTLD_LOCAL);
-        if (library && library_find_call(library, "cudaDeviceGetPCIBusId", &get_pci) &&
-            get_pci(pci, sizeof(pci) - 1, 0) == 0)
-            return printf("%s\n", pci) < 0 || fflush(stdout) != 0 ? -1 : 0;
-    }
-    return -1;
-}
 
 /* Gives the pipe on which the answer comes, or -1. */
 static int start_helper(const char *entry, const struct strlist *argv,

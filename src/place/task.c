@@ -6,7 +6,6 @@
 
 #include "place/driver.h"
 #include "place/kernel.h"
-#include "place/place.h"
 
 /* NCCL registers buffers of hundreds of megabytes with the NIC. */
 #define MEMLOCK_ENOUGH ((rlim_t)1 << 30)

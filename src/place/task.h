@@ -3,8 +3,10 @@
 #define RANKUP_PLACE_TASK_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "util/error.h"
+#include "util/strlist.h"
 
 /* The strings are borrowed from the description. A variable that is not set is NULL. */
 struct task {
@@ -20,6 +22,8 @@ struct task {
     int low_memlock;
 };
 
+/* The calling task's CPUs and GPUs. slurm_task: Slurm's binding variables are about this task. */
+json_t *place_describe_task(const struct strlist *env, bool slurm_task, struct error *err);
 int task_unpack(const json_t *description, struct task *task, struct error *err);
 
 #endif

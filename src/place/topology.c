@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "place/place.h"
 #include "util/file.h"
 #include "util/memory.h"
 #include "util/text.h"
@@ -17,24 +16,6 @@ enum { XML_MAX = 64 << 20 };
 /* These start a GPU driver or open a display. x86 visits every CPU, and adds nothing of use. */
 static const char *const unused_backends[] = {"cuda",      "nvml", "opencl", "rsmi",
                                               "levelzero", "gl",   "x86"};
-
-#define UNUSED_PLUGINS                                                                             \
-    "hwloc_cuda,hwloc_nvml,hwloc_opencl,hwloc_rsmi,hwloc_levelzero,hwloc_gl,hwloc_pci"
-
-void place_prepare_process(const struct place_options *options)
-{
-    /* With any of these, hwloc would describe another machine, or a part of this one. */
-    static const char *const sources[] = {"HWLOC_XMLFILE",    "HWLOC_SYNTHETIC",  "HWLOC_FSROOT",
-                                          "HWLOC_CPUID_PATH", "HWLOC_COMPONENTS", "HWLOC_ALLOW",
-                                          "HWLOC_THISSYSTEM"};
-
-    /* libxml2 brings ICU and libstdc++, which take longer to load than all the rest of a start. */
-    must_succeed(setenv("HWLOC_PLUGINS_BLACKLIST",
-                        options->topology ? UNUSED_PLUGINS : UNUSED_PLUGINS ",hwloc_xml_libxml",
-                        1));
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
-        (void)unsetenv(sources[i]);
-}
 
 /* Drops what editors add, and what hwloc's built-in parser refuses. */
 static char *clean_xml(struct text *file)

@@ -5,6 +5,7 @@
 
 #include "engine/launchers.h"
 #include "engine/python.h"
+#include "place/place.h"
 #include "proc/process.h"
 #include "util/log.h"
 #include "util/memory.h"

@@ -2,6 +2,8 @@
 #ifndef RANKUP_UTIL_ERROR_H
 #define RANKUP_UTIL_ERROR_H
 
+#include <stddef.h>
+
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -20,6 +22,8 @@ struct error {
     char text[ERROR_TEXT_MAX]; /* printable UTF-8 and newlines; cut short with "..." */
 };
 
+/* Copies with control characters (but newline) and invalid UTF-8 written as \xNN. */
+void copy_printable(char *out, size_t size, const char *raw);
 /* An argument may be err->text itself, to put context around an earlier reason. */
 void error_set(struct error *err, int status, const char *format, ...) PRINTF_LIKE(3);
 

@@ -5,6 +5,7 @@ libprograms_a_SOURCES += \
 	src/util/json.c src/util/json.h \
 	src/util/library.c src/util/library.h \
 	src/util/log.c src/util/log.h \
+	src/util/log_base.c src/util/log_base.h \
 	src/util/memory.c src/util/memory.h \
 	src/util/number.c src/util/number.h \
 	src/util/signals.c src/util/signals.h \

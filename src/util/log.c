@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,34 +13,12 @@
 /* A verdict quotes a rank's stdout and stderr. */
 enum { MESSAGE_SIZE = 4 * ERROR_TEXT_MAX };
 
-static char prefix[320], own_host[256];
-static atomic_int real_stderr = STDERR_FILENO;
 static int capture = -1;
 static void (*other_sink)(const char *lines);
-
-void log_as(const char *host, long rank)
-{
-    if (host != own_host)
-        (void)format_into(own_host, sizeof(own_host), "%s", host);
-    if (rank < 0)
-        (void)format_into(prefix, sizeof(prefix), "%s: ", host);
-    else
-        (void)format_into(prefix, sizeof(prefix), "%s rank %ld: ", host, rank);
-}
-
-void log_as_host(void)
-{
-    log_as(own_host, -1);
-}
 
 void log_redirect(void (*sink)(const char *lines))
 {
     other_sink = sink;
-}
-
-void log_without_memory(const char *printable)
-{
-    (void)dprintf(real_stderr, "rankup: %s%s\n", prefix, printable);
 }
 
 void log_message(const char *format, ...)
@@ -57,7 +34,7 @@ void log_message(const char *format, ...)
     copy_printable(printable, sizeof(printable), raw);
     for (const char *line = printable, *end; line; line = *end ? end + 1 : NULL) {
         end = strchrnul(line, '\n');
-        text_add(&lines, "rankup: %s%.*s\n", line == printable ? prefix : "", (int)(end - line),
+        text_add(&lines, "rankup: %s%.*s\n", line == printable ? log_prefix : "", (int)(end - line),
                  line);
     }
     /* If stderr fails, there is nowhere left to say so. */
@@ -66,7 +43,7 @@ void log_message(const char *format, ...)
     else if (other_sink)
         other_sink(lines.data);
     else
-        (void)dprintf(real_stderr, "%s", lines.data);
+        (void)dprintf(log_fd, "%s", lines.data);
     text_free(&lines);
 }
 
@@ -74,7 +51,7 @@ bool stderr_is_discarded(void)
 {
     struct stat own, null;
 
-    return fstat(real_stderr, &own) == 0 && stat("/dev/null", &null) == 0 && S_ISCHR(own.st_mode) &&
+    return fstat(log_fd, &own) == 0 && stat("/dev/null", &null) == 0 && S_ISCHR(own.st_mode) &&
            own.st_rdev == null.st_rdev;
 }
 
@@ -86,7 +63,7 @@ void stderr_capture_begin(void)
     /* A plug for a closed stderr would lose its close-on-exec flag. */
     if (copy < 0 || fcntl(STDERR_FILENO, F_GETFD) != 0)
         return;
-    real_stderr = copy;
+    log_fd = copy;
     capture = memfd_create("stderr", MFD_CLOEXEC);
     if (capture >= 0 && dup2(capture, STDERR_FILENO) < 0)
         fd_close(&capture);
@@ -99,7 +76,7 @@ void stderr_capture_end(struct text *printed)
     if (capture < 0)
         return;
     /* Both descriptors are open, so this cannot fail. */
-    (void)dup2(real_stderr, STDERR_FILENO);
+    (void)dup2(log_fd, STDERR_FILENO);
     ssize_t size = pread(capture, start, sizeof(start), 0);
     if (size > 0)
         text_add_bytes(printed, start, (size_t)size);

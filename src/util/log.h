@@ -3,20 +3,15 @@
 #define RANKUP_UTIL_LOG_H
 
 #include "util/error.h"
+#include "util/log_base.h"
 #include "util/text.h"
 
 /* Starts a warning about a job that may be sound. It is printed as a note; --strict ignores it. */
 #define NOTE_PREFIX "note: "
 
-/* Sets the HOST and N. Call it before any thread exists. A negative rank is left out. */
-void log_as(const char *host, long rank);
-/* For a process that logs for more than its rank. */
-void log_as_host(void);
 /* Hands each message to sink, in place of stderr. */
 void log_redirect(void (*sink)(const char *lines));
 void log_message(const char *format, ...) PRINTF_LIKE(1);
-/* The last resort: straight to stderr, past any sink. */
-void log_without_memory(const char *printable);
 /* Whether stderr is /dev/null. */
 bool stderr_is_discarded(void);
 

@@ -5,7 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "util/log.h"
+#include "util/error.h"
+#include "util/log_base.h"
 
 void out_of_memory(void)
 {

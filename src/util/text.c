@@ -105,46 +105,6 @@ void text_free(struct text *text)
     *text = (struct text){0};
 }
 
-/* The length of the printable UTF-8 character at bytes, or 0 if there is none. */
-static size_t printable_length(const unsigned char *bytes)
-{
-    static const unsigned lowest[] = {0, 0, 0xa0, 0x800, 0x10000};
-
-    if (bytes[0] < 0x80)
-        return bytes[0] == '\n' || (bytes[0] >= ' ' && bytes[0] != 0x7f);
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
-        return 0;
-    size_t length = bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-    unsigned code = bytes[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3fU);
-    }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= lowest[length] && code <= 0x10ffff && !surrogate ? length : 0;
-}
-
-void copy_printable(char *out, size_t size, const char *raw)
-{
-    size_t used = 0;
-
-    while (*raw && used + sizeof("\\xNN...") <= size) {
-        size_t length = printable_length((const unsigned char *)raw);
-        if (length) {
-            memcpy(out + used, raw, length);
-            used += length;
-            raw += length;
-        } else {
-            out[used++] = '\\';
-            out[used++] = 'x';
-            hex_encode(out + used, raw++, 1);
-            used += 2;
-        }
-    }
-    (void)format_into(out + used, size - used, "%s", *raw ? "..." : "");
-}
-
 bool format_into(char *out, size_t size, const char *format, ...)
 {
     va_list arguments;

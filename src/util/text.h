@@ -1,4 +1,4 @@
-/* Building and escaping strings. */
+/* Building strings. */
 #ifndef RANKUP_UTIL_TEXT_H
 #define RANKUP_UTIL_TEXT_H
 
@@ -27,8 +27,6 @@ const char *text_view(const struct text *text);
 char *text_take(struct text *text);
 void text_free(struct text *text);
 
-/* Copies with control characters (but newline) and invalid UTF-8 written as \xNN. */
-void copy_printable(char *out, size_t size, const char *raw);
 /* snprintf that tells whether all of it fitted. */
 bool format_into(char *out, size_t size, const char *format, ...) PRINTF_LIKE(3);
 /* out needs 2 * count + 1 bytes. */
