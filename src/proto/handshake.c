@@ -47,7 +47,7 @@ int handshake(struct channel *channel, const char *secret, const char *role, int
         return -1;
     int got = channel_await(channel, &answer, deadline, err);
     if (got > 0 && !handshake_is_proof(secret, answer))
-        got = fail(err, "something else answers");
+        got = fail(err, "another program answers there");
     json_decref(answer);
     return got;
 }
