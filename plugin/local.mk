@@ -13,7 +13,7 @@ plugin_spank_rankup_so_SOURCES = plugin/spank.c plugin/step.h \
 	plugin/submit.c plugin/submit.h \
 	plugin/task.c plugin/task.h \
 	src/options/options.c src/options/sources.c src/net/address.c \
-	src/util/error.c src/util/file.c src/util/number.c src/util/log.c src/util/signals.c \
+	src/util/compare.c src/util/error.c src/util/file.c src/util/number.c src/util/log.c src/util/signals.c \
 	src/util/log_base.c src/util/strlist.c src/util/text.c
 plugin_spank_rankup_so_CPPFLAGS = $(AM_CPPFLAGS) -DSHARED_OBJECT $(SLURM_CPPFLAGS)
 plugin_spank_rankup_so_CFLAGS = $(AM_CFLAGS) -fPIC -ffunction-sections -fdata-sections

@@ -12,7 +12,7 @@ MAY_INCLUDE = {
     "cmd": "startup watcher bootstrap engine report place gpu proto options proc net",
     "startup": "keeper bootstrap engine report place gpu proto options proc net",
     "keeper": "control report store engine gpu proto options proc net",
-    "watcher": "proto options proc net",
+    "watcher": "engine proto options proc net",
     "report": "control",
     "control": "proto options",
     "engine": "proto options proc net",

@@ -19,6 +19,7 @@ need_frameworks() {
     background=$!
     need_python_layer lightning --no-compile 'lightning~=2.6.6'
     need_python_layer huggingface --no-compile 'accelerate~=1.16.0' 'transformers~=5.27.1'
+    need_python_layer hydra --no-compile 'hydra-core~=1.3.2'
     need_python_layer jax --no-compile 'jax~=0.10.2'
     need_python_layer mpi4py --no-compile 'mpi4py~=4.1.2'
     wait "$background"

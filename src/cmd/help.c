@@ -26,7 +26,7 @@ int help_print(const struct options *options, struct error *err)
             "In ARG and --env, these are replaced, and %%{ is a literal %{:\n"
             "  %{rank} %{world_size} %{local_rank} %{local_world_size} %{node_rank} %{nodes}\n"
             "  %{device} %{master_addr} %{master_port} %{job} %{step} %{run_id} %{attempt}\n"
-            "  %{array_job} %{array_task} %{seed} %{resume}\n\n"
+            "  %{array_job} %{array_task} %{seed} %{resume} %{if_resume:TEXT}\n\n"
             "Exit status: COMMAND's own, or when watching that of the first rank to fail; 75 for\n"
             "a requeue; 124 if a rank was late, lost or hung; 125 if rankup failed or was "
             "misused;\n"

@@ -118,7 +118,7 @@ int host_run(const struct options *options, const struct launch *launch,
     if (size < 0 || warn_if_no_srun(options, launch, size, inherited, err) < 0 ||
         inherited_check_files(inherited, size, err) < 0)
         return -1;
-    if (ranks_open(&ranks, size, options_watch(options), options->grace, inherited, err) == 0 &&
+    if (ranks_open(&ranks, size, options_watch(options), options, inherited, err) == 0 &&
         start_server(size, inherited, err) == 0 && start_ranks(&ranks, options, argv, err) == 0) {
         while ((outcome = ranks_wait(&ranks, server_abort_flag(), err)) > 0)
             end_on_abort(&ranks);
@@ -142,7 +142,7 @@ int host_run_as_init(const struct options *options, const struct launch *launch,
 {
     const struct program self = {"/proc/self/exe", argv, inherited->env.items};
     struct ranks ranks;
-    int outcome = ranks_open(&ranks, 1, true, options->grace, inherited, err);
+    int outcome = ranks_open(&ranks, 1, true, options, inherited, err);
 
     ranks.first_rank = launch->rank;
     if (outcome == 0 && (outcome = ranks_start(&ranks, 0, &self, true, err)) == 0)

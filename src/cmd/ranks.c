@@ -18,14 +18,16 @@ enum {
     WATCHER_TIMEOUT = 15 * MINUTE,
 };
 
-int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
+int ranks_open(struct ranks *ranks, int size, bool watched, const struct options *options,
                const struct inherited *inherited, struct error *err)
 {
     *ranks = (struct ranks){.inherited = inherited,
                             .watched = watched,
                             .size = size,
                             .signal_relay = SIGNAL_RELAY_CLOSED,
-                            .grace = grace,
+                            .grace = options->grace,
+                            .watcher_timeout =
+                                WATCHER_TIMEOUT + watch_checkpoint_timeout(&options->watch),
                             .kill_at = NEVER};
     ranks->pids = allocate((size_t)size, sizeof(pid_t));
     return signal_relay_open(&ranks->signal_relay, inherited, err);
@@ -81,7 +83,8 @@ void ranks_end(struct ranks *ranks, int status, int signal_number, const char *r
     ranks->in_grace = signal_number != SIGKILL;
     ranks->kill_at = clock_now();
     if (ranks->in_grace)
-        ranks->kill_at += ranks->grace + (ranks->watched && ranks->running ? WATCHER_TIMEOUT : 0);
+        ranks->kill_at +=
+            ranks->grace + (ranks->watched && ranks->running ? ranks->watcher_timeout : 0);
     if (signal_number)
         signal_ranks(ranks, signal_number);
 }
@@ -147,11 +150,11 @@ static void take_signal(struct ranks *ranks, const struct signalfd_siginfo *info
 
 static void forward_signals(struct ranks *ranks)
 {
-    bool missed;
+    struct signal_reach reach;
 
-    /* A pid of 0 stands for this process, whose group the ranks share. */
-    for (int number; (number = signal_relay_take_due(&ranks->signal_relay, 0, &missed));) {
-        if (missed)
+    /* The ranks share this process's group. */
+    for (int number; (number = signal_relay_take_due(&ranks->signal_relay, &reach));) {
+        if (!reach.in_group)
             signal_ranks(ranks, number);
     }
 }

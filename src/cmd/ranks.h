@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "options/options.h"
 #include "proc/child.h"
 #include "proc/inherited.h"
 #include "proc/signal_relay.h"
@@ -21,6 +22,7 @@ struct ranks {
     bool has_children; /* orphans of the ranks count too */
     struct signal_relay signal_relay;
     int64_t grace;
+    int64_t watcher_timeout; /* beyond the grace */
     bool in_grace;
     int64_t kill_at;  /* NEVER until the job is ending */
     bool interrupted; /* while the ranks were being started: start no more */
@@ -29,7 +31,7 @@ struct ranks {
 };
 
 /* Call it before any thread exists, and call ranks_close also after a failure. */
-int ranks_open(struct ranks *ranks, int size, bool watched, int64_t grace,
+int ranks_open(struct ranks *ranks, int size, bool watched, const struct options *options,
                const struct inherited *inherited, struct error *err);
 /* A rank without stdin gets /dev/null. */
 int ranks_start(struct ranks *ranks, int rank, const struct program *program, bool has_stdin,

@@ -113,6 +113,8 @@ int watched_run(struct watched *watched, int *ended_by)
         .options = &start->options->watch,
         .grace = start->options->grace,
         .start_timeout = start->options->start_timeout,
+        .resume_pattern = info->job.resume_pattern,
+        .resume_marker = start->options->resume_marker,
         .inherited = start->inherited,
         .host = start->host,
         .rank = info->rank,

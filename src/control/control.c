@@ -7,16 +7,15 @@
 
 #include "control/failures.h"
 #include "control/finalize.h"
+#include "control/interruption.h"
 #include "control/probe.h"
 #include "control/report.h"
+#include "control/resuming.h"
+#include "control/stop.h"
 #include "control/verdict.h"
 #include "util/memory.h"
 
-enum {
-    PREPARE_TIMEOUT = 2 * MINUTE,
-    /* A timer that is this late shows that the keeper itself was suspended. */
-    SUSPENSION_MIN = 2 * SECOND,
-};
+enum { PREPARE_TIMEOUT = 2 * MINUTE };
 
 /* Beyond a watcher's own waits: for the last attempt's reader, --check and the file system. */
 static int64_t start_timeout(const struct control *control)
@@ -34,7 +33,7 @@ static void forget_ranks(struct job_state *job)
     }
 }
 
-static void begin_attempt(struct control *control, const char *resume)
+static void begin_attempt(struct control *control, const char *resume, int64_t stamp)
 {
     struct job_state *job = &control->job;
 
@@ -45,7 +44,11 @@ static void begin_attempt(struct control *control, const char *resume)
     replace_string(&job->resume, resume);
     job->attempt_started = control->now.wall;
     job->attempt_ended = 0;
+    job->passed_on = 0;
     job->first.rank = -1;
+    control->resuming.attempt_began = control->now.monotonic;
+    control->resuming.stamp = stamp;
+    control->stopping = (struct stopping){.save_by = NEVER};
     control->probing = (struct probing){.serial = control->probing.serial};
 }
 
@@ -72,7 +75,7 @@ struct control *control_open(const struct control_settings *settings,
         job->ranks[rank].next_on_node = control->first_on_node[places[rank].node];
         control->first_on_node[places[rank].node] = rank;
     }
-    begin_attempt(control, settings->resume);
+    begin_attempt(control, settings->resume, settings->resume_stamp);
     return control;
 }
 
@@ -81,6 +84,7 @@ static void forget_preparations(struct preparing *preparing)
     free(preparing->nccl_id);
     free(preparing->nccl_problem);
     free(preparing->checkpoint);
+    strlist_free(&preparing->notes);
     *preparing = (struct preparing){0};
 }
 
@@ -92,6 +96,8 @@ void control_close(struct control *control)
     forget_preparations(&control->preparing);
     free(control->job.ranks);
     free(control->job.resume);
+    free(control->job.rejected);
+    free(control->resuming.last);
     json_decref(control->job.earlier_attempts);
     json_decref(control->warnings_logged);
     free(control->first_on_node);
@@ -103,6 +109,7 @@ static void prepare_restart(struct control *control)
     phase_enter(control, PHASE_PREPARING, PREPARE_TIMEOUT);
     control->job.attempt_ended = control->now.wall;
     forget_preparations(&control->preparing);
+    resuming_note_failure(control);
     action_add(control, ACTION_RENEW);
     if (control->settings.resume_pattern)
         action_add(control, ACTION_FIND_CHECKPOINT);
@@ -113,21 +120,17 @@ static void prepare_restart(struct control *control)
 static void restart(struct control *control)
 {
     const struct preparing *prepared = &control->preparing;
-    const char *pattern = control->settings.resume_pattern, *resume = prepared->checkpoint;
+    const char *resume = prepared->checkpoint;
     struct job_state *job = &control->job;
 
     finalize_log_failure(control);
     job->aside = (struct set_aside){job->first, control->now.monotonic, .is_sure = true};
     (void)json_array_append_new(job->earlier_attempts, report_of_attempt(job));
     job->attempt++;
-    begin_attempt(control, resume);
-    action_log(control, "restarting (%d of %d)%s%s", job->attempt,
-               control->settings.options->restarts, resume ? " from " : "", resume ? resume : "");
-    if (pattern && !resume)
-        action_log(control,
-                   "warning: nothing matches --resume %s, so the job starts from the beginning; "
-                   "check the pattern, and save checkpoints sooner",
-                   pattern);
+    begin_attempt(control, resume, prepared->stamp);
+    for (size_t i = 0; i < prepared->notes.count; i++)
+        action_log(control, "%s", prepared->notes.items[i]);
+    resuming_log_restart(control);
     if (prepared->nccl_problem)
         action_log(control, "warning: this attempt gets no NCCL id: %s", prepared->nccl_problem);
     action_send(control,
@@ -152,7 +155,9 @@ static void handle_preparation(struct control *control, const struct event *even
         return;
     } else {
         preparing->has_checkpoint = true;
-        replace_string(&preparing->checkpoint, event->checkpoint);
+        preparing->stamp = event->checkpoint.stamp;
+        replace_string(&preparing->checkpoint, event->checkpoint.path);
+        strlist_add_all(&preparing->notes, event->checkpoint.notes.items);
     }
     if (preparing->has_nccl && preparing->has_checkpoint)
         restart(control);
@@ -196,8 +201,15 @@ static void handle_message(struct control *control, const struct message *messag
         if (is_current && record->stage < RANK_EXITED)
             failures_handle_exit(control, rank, &message->exit);
         break;
+    case MESSAGE_SAVING:
+        if (is_current && message->checkpoint)
+            stop_handle_saving(control, rank, message->checkpoint);
+        break;
+    case MESSAGE_PASSED_ON:
+        job->passed_on = message->signal;
+        break;
     case MESSAGE_SLOW_TO_DIE:
-        failures_handle_slow_death(control, rank);
+        stop_handle_slow_death(control, rank);
         break;
     case MESSAGE_CLEARED:
         if (is_current && control->phase == PHASE_STOPPING) {
@@ -237,16 +249,13 @@ static void lose_node(struct control *control, int node, const char *why)
         failures_lose_rank(control, rank, STATUS_DEADLINE, what);
 }
 
-static void end_phase(struct control *control, bool suspended)
+static void end_phase(struct control *control)
 {
     int unfinished = phase_count_unfinished(control);
 
     switch (control->phase) {
     case PHASE_RUNNING:
-        if (suspended)
-            phase_set_timer(control, TIMER_PHASE, start_timeout(control));
-        else
-            failures_give_up_on_start(control, start_timeout(control));
+        failures_give_up_on_start(control, start_timeout(control));
         break;
     case PHASE_DIAGNOSING:
         if (failures_are_of_waiting(control))
@@ -269,29 +278,26 @@ static void end_phase(struct control *control, bool suspended)
     case PHASE_REQUEUEING:
         finalize_handle_requeue(control, "scontrol does not answer");
         break;
+    case PHASE_LISTING:
+        finalize_handle_listing(control, NULL);
+        break;
     default:
-        finalize_handle_slurm_state(control, SLURM_UNKNOWN);
+        finalize_handle_slurm(control, &(struct slurm_answer){.job = SLURM_UNKNOWN});
     }
 }
 
-static void fire_timers(struct control *control, bool job_is_stopped)
+static void fire_timers(struct control *control)
 {
+    static void (*const handlers[TIMERS])(struct control *) = {
+        [TIMER_PHASE] = end_phase,         [TIMER_PROVISIONAL] = finalize_log_provisional,
+        [TIMER_PROBE] = probe_for_silence, [TIMER_LIVENESS] = probe_evaluate,
+        [TIMER_SAVE] = stop_handle_timer,  [TIMER_WRITER] = finalize_give_up_on_report};
+
     for (int timer = 0; timer < TIMERS; timer++) {
-        int64_t due = control->timers[timer];
-        if (control->now.monotonic < due)
+        if (control->now.monotonic < control->timers[timer])
             continue;
-        bool suspended = job_is_stopped || control->now.monotonic - due >= SUSPENSION_MIN;
         control->timers[timer] = NEVER;
-        if (timer == TIMER_PHASE)
-            end_phase(control, suspended);
-        else if (timer == TIMER_PROVISIONAL)
-            finalize_log_provisional(control);
-        else if (timer == TIMER_PROBE)
-            probe_for_silence(control);
-        else if (timer == TIMER_LIVENESS)
-            probe_evaluate(control, suspended);
-        else
-            finalize_give_up_on_report(control);
+        handlers[timer](control);
     }
 }
 
@@ -309,14 +315,25 @@ static void handle_event(struct control *control, const struct event *event)
             lose_node(control, event->node, event->problem);
         break;
     case EVENT_TIMER:
-        fire_timers(control, event->suspended);
+        fire_timers(control);
         break;
     case EVENT_RENEWED:
-    case EVENT_CHECKPOINT_FOUND:
         handle_preparation(control, event);
         break;
+    case EVENT_CHECKPOINT_FOUND:
+        if (control->phase == PHASE_LISTING)
+            finalize_handle_listing(control, event->problem ? NULL : &event->checkpoint);
+        else
+            handle_preparation(control, event);
+        break;
+    case EVENT_SAVE_FOUND:
+        stop_handle_look(control, event->problem ? NULL : event->save);
+        break;
     case EVENT_SLURM_ANSWERED:
-        finalize_handle_slurm_state(control, event->slurm);
+        if (is_open || control->phase == PHASE_LISTING)
+            interruption_handle_answer(control, &event->slurm);
+        else if (control->phase == PHASE_ASKING_SLURM)
+            finalize_handle_slurm(control, &event->slurm);
         break;
     case EVENT_REPORT_WRITTEN:
         finalize_handle_report(control, event->problem);
@@ -339,6 +356,8 @@ static void advance(struct control *control)
         control->timers[TIMER_PHASE] = NEVER;
     if (phase_count_unfinished(control) == 0 && !awaits_signal)
         failures_stop_ranks(control);
+    if (phase_count_unfinished(control) == 0)
+        stop_send(control);
     if (control->phase > PHASE_PREPARING)
         return;
     job->will_restart =

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "control/hang.h"
+#include "control/interruption.h"
+#include "control/stop.h"
 #include "control/verdict.h"
 #include "util/memory.h"
 #include "util/number.h"
@@ -11,8 +13,6 @@
 enum {
     /* Slurm kills the step a second after an MPI engine has crashed. */
     PROVISIONAL_DELAY = SECOND / 4,
-    /* Beyond the grace. */
-    CLEAR_TIMEOUT = DYING_TIMEOUT + SIGKILL_NOTICE + 15 * SECOND,
     /* From the end of an MPI engine to the TERM with which Slurm ends its step, with room. */
     TERM_WINDOW = 5 * SECOND,
 };
@@ -31,13 +31,12 @@ void failures_stop_ranks(struct control *control)
         return;
     if (failures_are_of_waiting(control) && hang_diagnose_timeout(job, &cause))
         job->first = cause;
-    phase_enter(control, PHASE_STOPPING, control->settings.grace + CLEAR_TIMEOUT);
-    control->stopping_since = control->now.monotonic;
+    phase_enter(control, PHASE_STOPPING, NEVER);
     if (job->first.rank >= 0) {
         phase_set_timer(control, TIMER_PROVISIONAL, PROVISIONAL_DELAY);
         control->reporting.is_stale = true;
     }
-    action_send(control, (struct message){.type = MESSAGE_STOP});
+    stop_begin(control);
 }
 
 /* Slurm may signal an engine before its watcher, and a handler may exit at once with any status. */
@@ -57,7 +56,7 @@ static void set_aside(struct control *control, const struct failure *failure, bo
     if (failure->rank < 0 || (!is_sure && verdict_is_doubtful(failure)))
         return;
     aside->doubtful += !is_sure;
-    if (now - control->signalled_at <= TERM_WINDOW &&
+    if (now - control->signalled.monotonic <= TERM_WINDOW &&
         (aside->failure.rank < 0 || is_sure > aside->is_sure))
         *aside = (struct set_aside){*failure, now, is_sure, aside->doubtful};
 }
@@ -134,6 +133,7 @@ void failures_handle_exit(struct control *control, int rank, const struct engine
     record->blame = exit->blame;
     record->exit_code = exit->code;
     record->signal = exit->signal;
+    record->unhandled = exit->unhandled;
     record->peak_memory = exit->memory;
     record->ended = control->now.wall;
     if (exit->blame != BLAME_TOLD) {
@@ -197,47 +197,52 @@ void failures_give_up_on_stop(struct control *control)
     }
 }
 
-void failures_handle_slow_death(struct control *control, int rank)
-{
-    if (control->phase == PHASE_STOPPING)
-        phase_set_timer(control, TIMER_PHASE, SIGKILL_TIMEOUT + CLEAR_TIMEOUT);
-    action_warn(control, rank,
-                "a process is still there 10s after SIGKILL, perhaps freeing memory; it gets 1m");
-}
-
 void failures_handle_signal(struct control *control, int number)
 {
     const struct watch_options *options = control->settings.options;
     struct job_state *job = &control->job;
-    bool warns = number == options->requeue_signal;
+    bool warns = watch_is_warning(options, number);
+    int64_t save_time = watch_checkpoint_timeout(options);
     bool stopping = control->phase == PHASE_STOPPING;
-    bool just_stopped = stopping && control->now.monotonic - control->stopping_since <= GATHER_TIME;
+    bool just_stopped = stopping && control->now.monotonic - control->stopping.since <= GATHER_TIME;
 
     /* The job has finished, and not because the engines had the signal a moment sooner. */
     if (stopping && !just_stopped && job->first.rank < 0 && !job->outside_signal)
         return;
-    /* Only a request to end comes on top of a warning. */
-    if (job->outside_signal && (warns || !job->warned))
+    /* Only a request to end comes on top of a warning, or a TERM, which may be one. */
+    if (job->outside_signal &&
+        (!job->warned || number == job->outside_signal || (warns && number != SIGTERM)))
         return;
     if (control->now.monotonic - job->aside.at > TERM_WINDOW)
         job->aside.failure.rank = -1;
-    control->signalled_at = control->now.monotonic;
+    bool is_first = !job->outside_signal;
+    if (is_first)
+        control->signalled = control->now;
+    control->stopping.save_by =
+        earlier(control->stopping.save_by, control->now.monotonic + save_time);
+    if (warns && number != SIGTERM)
+        job->warned_by = number;
     job->outside_signal = number;
     job->warned = warns;
+    job->has_slurm_answer = !interruption_may_be_slurms(job);
+    if (job->has_slurm_answer)
+        job->cause = CAUSE_SIGNAL;
+    else
+        action_add(control, ACTION_ASK_SLURM);
     control->reporting.is_stale = true;
     if (control->phase < PHASE_STOPPING || (just_stopped && may_be_of_signal(&job->first))) {
         set_aside(control, &job->first, !may_be_of_signal(&job->first));
         job->first.rank = -1;
         control->timers[TIMER_PROVISIONAL] = NEVER;
     }
+    stop_send(control);
     if (control->phase >= PHASE_STOPPING)
         return;
     phase_enter(control, PHASE_SIGNALLED,
-                warns ? watch_checkpoint_timeout(options)
+                warns ? control->stopping.save_by - control->now.monotonic
                       : watch_cancel_timeout(options, control->settings.grace));
     action_send(control, (struct message){.type = MESSAGE_FORWARD_SIGNAL, .signal = number});
-    if (warns)
+    if (warns && is_first)
         action_log(control, "warned by %s; the ranks have %s to end (--checkpoint-timeout)",
-                   signal_name(number).text,
-                   format_duration(watch_checkpoint_timeout(options)).text);
+                   signal_name(number).text, format_duration(save_time).text);
 }

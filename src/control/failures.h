@@ -6,7 +6,6 @@
 
 void failures_handle_exit(struct control *control, int rank, const struct engine_exit *exit);
 void failures_handle_signal(struct control *control, int number);
-void failures_handle_slow_death(struct control *control, int rank);
 /* what follows "rank 3 on n2". */
 void failures_lose_rank(struct control *control, int rank, int exit_code, const char *what);
 /* For the ranks that have not started, or not cleared, when their time is up. */

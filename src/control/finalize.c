@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "control/interruption.h"
+#include "control/resuming.h"
 #include "control/verdict.h"
 #include "util/signals.h"
 
@@ -14,6 +16,9 @@ enum {
     REPORT_PAUSE = 1,
     /* Two calls of scontrol, which have time-outs of their own. */
     SLURM_TIMEOUT = 45 * SECOND,
+    /* These two answers decide nothing, and only add to what is said. */
+    CAUSE_TIMEOUT = 3 * SECOND,
+    LISTING_TIMEOUT = 5 * SECOND,
 };
 
 void finalize_log_provisional(struct control *control)
@@ -37,6 +42,7 @@ void finalize_log_failure(struct control *control)
     int restarts = control->settings.options->restarts;
     struct text summary = {0};
 
+    interruption_log_unheeded(control);
     if (restarts && verdict_is_hopeless(job))
         text_add(&summary, "the job failed, and is not restarted, since its command is wrong: ");
     else if (job->attempt < restarts && !job->beyond_restart)
@@ -68,22 +74,39 @@ void finalize_handle_requeue(struct control *control, const char *problem)
     end_job(control);
 }
 
+static void requeue(struct control *control)
+{
+    resuming_log_requeue(control);
+    action_log(control, "requeueing the job");
+    phase_enter(control, PHASE_REQUEUEING, SLURM_TIMEOUT);
+    /* scontrol would bring even a cancelled job back. */
+    if (control->job.outside_signal == SIGTERM && control->job.slurm == SLURM_UNKNOWN)
+        finalize_handle_requeue(control,
+                                "without an answer from scontrol, this TERM may be scancel's");
+    else
+        action_add(control, ACTION_REQUEUE);
+}
+
 /* After the report, since a requeue may get the keeper killed. */
 static void announce(struct control *control)
 {
-    enum job_status status = verdict_status(&control->job);
+    static const char *const causes[CAUSES] = {[CAUSE_TIME_LIMIT] = ", at its time limit",
+                                               [CAUSE_PREEMPTION] = ", for a preemption",
+                                               [CAUSE_REQUEUE] = ", to be requeued"};
+    const struct job_state *job = &control->job;
+    enum job_status status = verdict_status(job);
 
     if (status == JOB_REQUEUED) {
-        action_log(control, "requeueing the job");
-        phase_enter(control, PHASE_REQUEUEING, SLURM_TIMEOUT);
-        action_add(control, ACTION_REQUEUE);
+        requeue(control);
         return;
     }
-    if (status == JOB_CANCELLED)
-        action_log(control, "the job was ended by %s",
-                   signal_name(control->job.outside_signal).text);
-    else if (status != JOB_OK)
+    if (status == JOB_CANCELLED) {
+        action_log(control, "the job was ended by %s%s", signal_name(job->outside_signal).text,
+                   causes[job->cause] ? causes[job->cause] : "");
+    } else if (status != JOB_OK) {
+        resuming_log_suspicion(control);
         finalize_log_failure(control);
+    }
     end_job(control);
 }
 
@@ -146,11 +169,22 @@ static bool would_restart(const struct control *control)
 }
 
 /* From 26.05, Slurm ends the step of a failed MPI program with a TERM, while its job runs on. */
-static void decide_on_term(struct control *control, enum slurm_state step)
+static bool may_be_term_of_failure(const struct control *control)
+{
+    const struct job_state *job = &control->job;
+    /* A handler of TERM would be in all ranks. */
+    bool stands_out = job->aside.doubtful == 1 && job->size > 1 && !job->warned;
+
+    return job->outside_signal == SIGTERM && (would_restart(control) || job->first.rank < 0) &&
+           job->aside.failure.rank >= 0 && (job->aside.is_sure || stands_out);
+}
+
+static void decide(struct control *control, enum slurm_state step)
 {
     struct job_state *job = &control->job;
 
-    if (step == SLURM_RUNNING || (step == SLURM_UNKNOWN && job->aside.is_sure)) {
+    if (may_be_term_of_failure(control) &&
+        (step == SLURM_RUNNING || (step == SLURM_UNKNOWN && job->aside.is_sure))) {
         job->first = job->aside.failure;
         job->beyond_restart = true;
         action_log(control,
@@ -159,40 +193,47 @@ static void decide_on_term(struct control *control, enum slurm_state step)
         finalize_log_failure(control);
         job->first.rank = -1;
     }
-    if (verdict_status(job) == JOB_REQUEUED) {
-        phase_enter(control, PHASE_ASKING_JOB_STATE, SLURM_TIMEOUT);
-        action_add(control, ACTION_ASK_JOB_STATE);
-    } else {
-        report(control);
-    }
+    report(control);
 }
 
-void finalize_handle_slurm_state(struct control *control, enum slurm_state state)
+void finalize_handle_slurm(struct control *control, const struct slurm_answer *answer)
 {
-    if (control->phase == PHASE_ASKING_STEP_STATE) {
-        decide_on_term(control, state);
-    } else if (control->phase == PHASE_ASKING_JOB_STATE) {
-        if (state == SLURM_ENDING) {
-            control->job.warned = false;
-            action_log(control, "the job is not requeued, since Slurm is ending it");
-        }
-        report(control);
+    interruption_handle_answer(control, answer);
+    decide(control, answer->step);
+}
+
+/* The answer to the signal is too old for a requeue: the job may have been cancelled since. */
+static void ask_slurm(struct control *control)
+{
+    const struct job_state *job = &control->job;
+    bool decides = job->warned || may_be_term_of_failure(control);
+
+    if (!decides && (!job->outside_signal || job->has_slurm_answer)) {
+        decide(control, SLURM_ABSENT);
+        return;
     }
+    phase_enter(control, PHASE_ASKING_SLURM, decides ? SLURM_TIMEOUT : CAUSE_TIMEOUT);
+    if (decides)
+        action_add(control, ACTION_ASK_SLURM);
+}
+
+void finalize_handle_listing(struct control *control, const struct checkpoint_choice *last)
+{
+    if (last)
+        resuming_note_last(control, last);
+    ask_slurm(control);
 }
 
 void finalize_begin(struct control *control)
 {
     struct job_state *job = &control->job;
-    /* A handler of TERM would be in all ranks. */
-    bool stands_out = job->aside.doubtful == 1 && job->size > 1 && !job->warned;
 
     if (would_restart(control))
         job->aside = (struct set_aside){job->first, .is_sure = true};
-    if (job->outside_signal == SIGTERM && (would_restart(control) || job->first.rank < 0) &&
-        job->aside.failure.rank >= 0 && (job->aside.is_sure || stands_out)) {
-        phase_enter(control, PHASE_ASKING_STEP_STATE, SLURM_TIMEOUT);
-        action_add(control, ACTION_ASK_STEP_STATE);
+    if (job->warned && control->settings.resume_pattern) {
+        phase_enter(control, PHASE_LISTING, LISTING_TIMEOUT);
+        action_add(control, ACTION_FIND_CHECKPOINT);
     } else {
-        decide_on_term(control, SLURM_ABSENT);
+        ask_slurm(control);
     }
 }

@@ -17,7 +17,9 @@ void finalize_give_up_on_report(struct control *control);
 
 /* For a job whose ranks have all cleared, and that is not to be restarted. */
 void finalize_begin(struct control *control);
-void finalize_handle_slurm_state(struct control *control, enum slurm_state state);
+/* last is NULL if the checkpoints could not be listed. */
+void finalize_handle_listing(struct control *control, const struct checkpoint_choice *last);
+void finalize_handle_slurm(struct control *control, const struct slurm_answer *answer);
 void finalize_handle_requeue(struct control *control, const char *problem);
 
 #endif

@@ -30,6 +30,7 @@ struct rank_record {
     int pid;
     int exit_code; /* 128 + n for signal n */
     int signal;
+    bool unhandled;         /* see struct engine_exit */
     int64_t started, ended; /* see clock_wall; 0 for not yet */
     int64_t peak_memory;
     struct message *answer; /* to the last probe, or NULL */
@@ -78,14 +79,23 @@ struct job_state {
     int attempt;
     int64_t attempt_started, attempt_ended; /* as for a rank */
     char *resume;
+    int64_t *rejected; /* the stamps of checkpoints that may be torn */
+    int rejected_count;
     json_t *earlier_attempts;
 
     struct failure first;
     struct set_aside aside;
     bool beyond_restart; /* a rank is lost, is stuck, or cannot start */
     int outside_signal;  /* what has cancelled or warned the job, or 0 */
-    bool warned;
-    bool will_restart; /* as things stand */
+    bool warned;         /* and is to be requeued */
+    bool will_restart;   /* as things stand */
+
+    int warned_by; /* the first warning of --requeue-on that came in time, or 0 */
+    int passed_on; /* the last signal that may have been a warning, but is not of that option */
+    enum cause cause;
+    enum slurm_state slurm;
+    bool has_slurm_answer; /* since the last signal */
+    bool is_explained;
 };
 
 #endif

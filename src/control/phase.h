@@ -14,8 +14,8 @@ enum phase {
     PHASE_SIGNALLED,  /* from outside, and the ranks have time to end by themselves */
     PHASE_STOPPING,
     PHASE_PREPARING, /* the next attempt */
-    PHASE_ASKING_STEP_STATE,
-    PHASE_ASKING_JOB_STATE,
+    PHASE_LISTING,   /* the checkpoints, for what a warning has brought */
+    PHASE_ASKING_SLURM,
     PHASE_REPORTING,
     PHASE_REQUEUEING,
     PHASE_DONE,
@@ -26,6 +26,7 @@ enum timer {
     TIMER_PROVISIONAL,
     TIMER_PROBE,
     TIMER_LIVENESS,
+    TIMER_SAVE,
     TIMER_WRITER, /* the only one that outlasts a phase */
     TIMERS
 };
@@ -45,11 +46,30 @@ struct reporting {
     int64_t not_before;
 };
 
+struct stopping {
+    int64_t since;
+    int64_t save_by; /* NEVER until the attempt is ending */
+    bool is_held;    /* the ranks have not been told yet */
+    bool is_looking, is_announced;
+};
+
+/* For the stamps, see struct checkpoint_choice. */
+struct resuming {
+    int64_t attempt_began;
+    int64_t stamp;   /* of this attempt's checkpoint */
+    int64_t suspect; /* of the last attempt's, if that failed soon */
+    char *last;      /* the checkpoint that the next run of a requeued job will find */
+    int64_t last_age;
+    bool lacks_new;
+};
+
 /* For the next attempt, as the results come in. */
 struct preparing {
     bool has_nccl, has_checkpoint;
     char *nccl_id, *nccl_problem, *checkpoint;
     int nccl_version;
+    int64_t stamp;
+    struct strlist notes;
 };
 
 struct control {
@@ -60,8 +80,9 @@ struct control {
 
     enum phase phase;
     int64_t timers[TIMERS];
-    int64_t stopping_since;
-    int64_t signalled_at;
+    struct instant signalled;
+    struct stopping stopping;
+    struct resuming resuming;
     struct probing probing;
     struct reporting reporting;
     struct preparing preparing;

@@ -66,7 +66,7 @@ void probe_handle_answer(struct control *control, const struct message *message)
     probing->last_life =
         later(probing->last_life, control->now.monotonic - later(liveness->silent, 0));
     if (++probing->answers == control->job.size - control->job.lost)
-        probe_evaluate(control, false);
+        probe_evaluate(control);
 }
 
 static void log_stacks(struct control *control)
@@ -79,14 +79,12 @@ static void log_stacks(struct control *control)
     strlist_free(&stacks);
 }
 
-static void evaluate_silence(struct control *control, bool suspended)
+static void evaluate_silence(struct control *control)
 {
     int64_t timeout = control->settings.options->hang_timeout;
     struct probing *probing = &control->probing;
     struct failure hang;
 
-    if (suspended)
-        probing->last_life = control->now.monotonic;
     /* Silence counts up to the probe, or the wait for a missing answer would add to it. */
     if (probing->last_life + timeout > probing->sent_at) {
         control->timers[TIMER_PROBE] = probing->last_life + timeout;
@@ -100,11 +98,11 @@ static void evaluate_silence(struct control *control, bool suspended)
     }
 }
 
-void probe_evaluate(struct control *control, bool suspended)
+void probe_evaluate(struct control *control)
 {
     control->timers[TIMER_LIVENESS] = NEVER;
     if (control->phase == PHASE_RUNNING) {
-        evaluate_silence(control, suspended);
+        evaluate_silence(control);
     } else if (!control->probing.saw_timeout && hang_has_timeout(&control->job)) {
         control->probing.saw_timeout = true;
         phase_set_timer(control, TIMER_PHASE, TIMEOUT_SPREAD);

@@ -13,6 +13,6 @@ void probe_for_silence(struct control *control);
 void probe_for_timeouts(struct control *control);
 void probe_handle_answer(struct control *control, const struct message *message);
 /* When all have answered, or the time for that is up. */
-void probe_evaluate(struct control *control, bool suspended);
+void probe_evaluate(struct control *control);
 
 #endif

@@ -13,6 +13,12 @@ static const char *const status_words[] = {
     [JOB_CANCELLED] = "cancelled", [JOB_REQUEUED] = "requeued",
 };
 
+static const char *const cause_words[CAUSES] = {
+    [CAUSE_SIGNAL] = "signal",         [CAUSE_CANCELLATION] = "cancellation",
+    [CAUSE_TIME_LIMIT] = "time_limit", [CAUSE_PREEMPTION] = "preemption",
+    [CAUSE_REQUEUE] = "requeue",
+};
+
 /* RFC 3339, or null for 0. */
 static json_t *time_of(int64_t wall)
 {
@@ -105,14 +111,17 @@ json_t *report_of_job(const struct job_state *job)
     /* A job that is to be restarted is still running, whatever its attempt came to. */
     enum job_status status = job->will_restart ? JOB_RUNNING : verdict_status(job);
     bool failed = status == JOB_FAILED || status == JOB_HUNG;
+    bool is_interrupted = status == JOB_CANCELLED || status == JOB_REQUEUED;
     const char *reason = failed ? job->first.reason : status == JOB_REQUEUED ? "preempted" : NULL;
     json_t *attempts = job->earlier_attempts ? json_copy(job->earlier_attempts) : json_array();
 
     if (job->size)
         (void)json_array_append_new(attempts, report_of_attempt(job));
     return json_pack(
-        "{sissss?sosbssssss?ss?ss?sisososo}", "version", REPORT_VERSION, "status",
-        status_words[status], "reason", reason, "exit_code",
+        "{sissss?ss?sososbssssss?ss?ss?sisososo}", "version", REPORT_VERSION, "status",
+        status_words[status], "reason", reason, "ended_by",
+        is_interrupted ? cause_words[job->cause] : NULL, "warned_by",
+        number_if(job->warned_by, job->warned_by), "exit_code",
         number_if(status != JOB_RUNNING, verdict_exit_code(job)), "final",
         job->attempt_ended && !job->will_restart, "job", job->ids.job, "step", job->ids.step,
         "run_id", job->ids.run_id, "array_job", unless_empty(job->ids.array_job), "array_task",

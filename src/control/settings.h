@@ -15,6 +15,8 @@ struct control_settings {
     const char *report;
     const char *resume_pattern;
     const char *resume; /* the first attempt's checkpoint */
+    int64_t resume_stamp;
+    enum resume_use resume_use;
 };
 
 #endif

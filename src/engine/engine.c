@@ -23,7 +23,7 @@ int engine_prepare(struct engine *engine, const struct rank_info *info,
     /* --bind-only knows too little for placeholders, and promises to change nothing. */
     if (options->place.bind_only)
         strlist_add_all(&engine->argv, options->command);
-    else if (placeholders_expand(info, options->command, true, &engine->argv, err) < 0)
+    else if (placeholders_expand(info, options->command, WORD_ARGUMENT, &engine->argv, err) < 0)
         return -1;
     if (!options->command[0])
         return 0;

@@ -291,7 +291,7 @@ int environment_list_edits(const struct rank_info *info, const struct options *o
                 options->place.visible == VISIBLE_NONE ? "true" : NULL);
     set_text(&editor, DEFAULTS_VARIABLE, editor.defaults.data);
     text_free(&editor.defaults);
-    if (placeholders_expand(info, options->env_edits.items, false, edits, err) < 0)
+    if (placeholders_expand(info, options->env_edits.items, WORD_VARIABLE, edits, err) < 0)
         return -1;
     set_visible_gpus(&editor, info, options);
     exempt_from_proxy(&editor, info, options);

@@ -2,13 +2,22 @@
 #ifndef RANKUP_ENGINE_RESUME_H
 #define RANKUP_ENGINE_RESUME_H
 
-#include "util/error.h"
+#include "proto/checkpoint.h"
+
+struct resume_query {
+    const char *pattern;
+    const char *marker; /* if not NULL, only folders that hold it count */
+    enum resume_use use;
+    const int64_t *rejected; /* the stamps of those that attempts have failed to start from */
+    int rejected_count;
+};
 
 /*
- * Replaces *path, which the caller frees, with the last match in version order, or NULL. With a
- * marker, only folders that hold it count. A folder that cannot be read is a failure, not "none".
+ * Chooses the last whole match in version order. The caller frees the path and the notes. A folder
+ * that cannot be read is a failure, not "none".
  */
-int resume_pick(const char *pattern, const char *marker, char **path, struct error *err);
+int resume_pick(const struct resume_query *query, struct checkpoint_choice *choice,
+                struct error *err);
 /* Fails unless this node sees it too. A network file system is given a few seconds. */
 int resume_check(const char *path, const char *marker, struct error *err);
 

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "control/report.h"
-#include "engine/resume.h"
+#include "engine/checkpoint.h"
 #include "keeper/slurm.h"
 #include "report/report_file.h"
 #include "util/file.h"
@@ -13,9 +13,9 @@
 #include "util/log.h"
 #include "util/memory.h"
 
-static struct instant instant_now(void)
+static struct instant instant_now(struct executor *executor)
 {
-    return (struct instant){clock_now(), clock_wall()};
+    return (struct instant){job_clock_read(&executor->clock, clock_now()), clock_wall()};
 }
 
 static int read_places(struct executor *executor, struct error *err)
@@ -44,11 +44,22 @@ static int answer(int fd, int result, const char *value, const struct error *err
 static int find_checkpoint(void *argument, int fd)
 {
     const struct executor *executor = argument;
+    const struct job_state *job = control_job(executor->control);
+    struct resume_query query = executor->resume;
+    struct checkpoint_choice choice;
     struct error err;
-    char *path = NULL;
-    int result = resume_pick(executor->resume_pattern, executor->resume_marker, &path, &err);
 
-    return answer(fd, result, path, &err);
+    query.rejected = job->rejected;
+    query.rejected_count = job->rejected_count;
+    int result = resume_pick(&query, &choice, &err);
+    return answer(fd, result, json_dumps(schema_pack(checkpoint_choice_fields, &choice), 0), &err);
+}
+
+static int find_save(void *argument, int fd)
+{
+    const struct resume_query *resume = &((struct executor *)argument)->resume;
+
+    return answer(fd, 0, checkpoint_find_unfinished(resume->pattern, resume->marker), NULL);
 }
 
 static int write_report(void *argument, int fd)
@@ -69,17 +80,12 @@ static int requeue(void *argument, int fd)
     return answer(fd, slurm_requeue_job(&err), NULL, &err);
 }
 
-/* These two exit with the state. */
-static int ask_job_state(void *argument, int fd)
+static int ask_slurm(void *argument, int fd)
 {
-    (void)argument, (void)fd;
-    return (int)slurm_ask_job_state();
-}
+    const struct slurm_answer slurm = slurm_ask();
 
-static int ask_step_state(void *argument, int fd)
-{
-    (void)argument, (void)fd;
-    return (int)slurm_ask_step_state();
+    (void)argument;
+    return fd_write_all(fd, (const char *)&slurm, sizeof(slurm)) < 0;
 }
 
 static void start_task(struct executor *executor, enum task_kind kind, int (*run)(void *, int))
@@ -115,11 +121,11 @@ static void execute(struct executor *executor, const struct action *action)
     case ACTION_FIND_CHECKPOINT:
         start_task(executor, TASK_CHECKPOINT, find_checkpoint);
         break;
-    case ACTION_ASK_JOB_STATE:
-        start_task(executor, TASK_SLURM, ask_job_state);
+    case ACTION_FIND_SAVE:
+        start_task(executor, TASK_SAVE, find_save);
         break;
-    case ACTION_ASK_STEP_STATE:
-        start_task(executor, TASK_SLURM, ask_step_state);
+    case ACTION_ASK_SLURM:
+        start_task(executor, TASK_SLURM, ask_slurm);
         break;
     case ACTION_WRITE_REPORT:
         start_task(executor, TASK_REPORT, write_report);
@@ -129,20 +135,42 @@ static void execute(struct executor *executor, const struct action *action)
     }
 }
 
+static void set_timer(struct executor *executor)
+{
+    trigger_at(
+        &executor->timer,
+        job_clock_next_tick(&executor->clock, control_deadline(executor->control), clock_now()));
+}
+
 void executor_handle(struct executor *executor, const struct event *event)
 {
     struct actions actions = {0};
 
-    control_step(executor->control, event, instant_now(), &actions);
+    if (event->type == EVENT_MESSAGE)
+        job_clock_hear(&executor->clock, clock_now());
+    control_step(executor->control, event, instant_now(executor), &actions);
     for (size_t i = 0; i < actions.count; i++)
         execute(executor, &actions.items[i]);
     actions_free(&actions);
-    trigger_at(&executor->timer, control_deadline(executor->control));
+    set_timer(executor);
+}
+
+static void handle_checkpoint(struct executor *executor, struct event *event, const char *output)
+{
+    json_t *json = json_loads(output, 0, NULL);
+    struct error malformed;
+
+    if (schema_parse(checkpoint_choice_fields, json, &event->checkpoint, &malformed) < 0)
+        event->problem = malformed.text;
+    executor_handle(executor, event);
+    strlist_free(&event->checkpoint.notes);
+    json_decref(json);
 }
 
 static void read_task(void *context)
 {
     static const enum event_type results[] = {[TASK_CHECKPOINT] = EVENT_CHECKPOINT_FOUND,
+                                              [TASK_SAVE] = EVENT_SAVE_FOUND,
                                               [TASK_SLURM] = EVENT_SLURM_ANSWERED,
                                               [TASK_REPORT] = EVENT_REPORT_WRITTEN,
                                               [TASK_REQUEUE] = EVENT_REQUEUED};
@@ -153,28 +181,33 @@ static void read_task(void *context)
     if (!trigger_read_task(&slot->trigger, &slot->task))
         return;
     struct task task = slot->task;
-    int status = task_finish(&task);
-    int code = status >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_FAILED;
-    struct event event = {.type = results[kind]};
+    const char *output = task.output.length ? task.output.data : NULL;
+    struct event event = {.type = results[kind], .checkpoint = {0}};
 
     /* The event may start the next task of this kind. */
     slot->task = TASK_NONE;
-    if (kind == TASK_SLURM)
-        event.slurm = code <= SLURM_ENDING ? (enum slurm_state)code : SLURM_UNKNOWN;
-    else if (code != 0)
-        event.problem = task.output.length ? task.output.data : "a child of the keeper died";
+    if (task_finish(&task) != 0)
+        event.problem = output ? output : "a child of the keeper died";
+    else if (kind == TASK_SLURM && output && task.output.length == sizeof(event.slurm))
+        memcpy(&event.slurm, output, sizeof(event.slurm));
+    else if (kind == TASK_SAVE)
+        event.save = output;
+    if (kind == TASK_CHECKPOINT && !event.problem)
+        handle_checkpoint(executor, &event, text_view(&task.output));
     else
-        event.checkpoint = task.output.length ? task.output.data : NULL;
-    executor_handle(executor, &event);
+        executor_handle(executor, &event);
     task_cancel(&task);
 }
 
 static void handle_timer(void *context)
 {
     struct executor *executor = context;
-    bool is_suspended = executor->host.is_suspended(executor->host.context);
+    const struct executor_host *host = &executor->host;
 
-    executor_handle(executor, &(struct event){.type = EVENT_TIMER, .suspended = is_suspended});
+    /* The controller's own probes have serials from 1, so it ignores the answers. */
+    if (job_clock_tick(&executor->clock, host->are_stopped(host->context), clock_now()))
+        host->send_all(host->context, &(struct message){.type = MESSAGE_PROBE});
+    executor_handle(executor, &(struct event){.type = EVENT_TIMER});
 }
 
 struct executor *executor_open(const struct executor_host *host,
@@ -183,12 +216,12 @@ struct executor *executor_open(const struct executor_host *host,
 {
     struct executor *executor = allocate(1, sizeof(*executor));
 
-    *executor = (struct executor){.host = *host,
-                                  .rows = json_incref(rows),
-                                  .resume_marker = settings->resume_marker,
-                                  .report = job->report,
-                                  .resume_pattern = job->resume_pattern,
-                                  .timer = {.call = handle_timer, .context = executor}};
+    *executor =
+        (struct executor){.host = *host,
+                          .rows = json_incref(rows),
+                          .report = job->report,
+                          .resume = {job->resume_pattern, settings->resume_marker, job->resume_use},
+                          .timer = {.call = handle_timer, .context = executor}};
     for (struct executor_task *slot = executor->tasks; slot < executor->tasks + TASK_KINDS; slot++)
         *slot = (struct executor_task){executor, TASK_NONE, {.call = read_task, .context = slot}};
     if (read_places(executor, err) < 0) {
@@ -200,11 +233,13 @@ struct executor *executor_open(const struct executor_host *host,
                                              .start_timeout = settings->start_timeout,
                                              .ids = job->ids,
                                              .report = executor->report,
-                                             .resume_pattern = executor->resume_pattern,
-                                             .resume = job->resume};
+                                             .resume_pattern = job->resume_pattern,
+                                             .resume = job->resume,
+                                             .resume_stamp = job->resume_stamp,
+                                             .resume_use = job->resume_use};
     executor->control =
-        control_open(&control, executor->places, (int)json_array_size(rows), instant_now());
-    trigger_at(&executor->timer, control_deadline(executor->control));
+        control_open(&control, executor->places, (int)json_array_size(rows), instant_now(executor));
+    set_timer(executor);
     return executor;
 }
 

@@ -3,6 +3,8 @@
 #define RANKUP_KEEPER_EXECUTOR_H
 
 #include "control/control.h"
+#include "engine/resume.h"
+#include "keeper/job_clock.h"
 #include "keeper/keeper_config.h"
 #include "keeper/loop.h"
 #include "proc/task.h"
@@ -12,12 +14,12 @@ struct executor_host {
     void (*send_all)(void *context, const struct message *message);
     /* Has EVENT_RENEWED follow, after this call has returned. */
     void (*renew)(void *context);
-    /* Whether the job's processes on this node are stopped. */
-    bool (*is_suspended)(void *context);
+    /* Whether this node's watchers are all stopped. */
+    bool (*are_stopped)(void *context);
     void *context;
 };
 
-enum task_kind { TASK_CHECKPOINT, TASK_SLURM, TASK_REPORT, TASK_REQUEUE, TASK_KINDS };
+enum task_kind { TASK_CHECKPOINT, TASK_SAVE, TASK_SLURM, TASK_REPORT, TASK_REQUEUE, TASK_KINDS };
 
 struct executor_task {
     struct executor *executor;
@@ -30,8 +32,9 @@ struct executor {
     struct control *control;
     struct rank_place *places;
     json_t *rows;
-    const char *resume_marker;
-    const char *report, *resume_pattern;
+    struct resume_query resume;
+    const char *report;
+    struct job_clock clock;
     struct executor_task tasks[TASK_KINDS];
     struct trigger timer;
 };

@@ -143,7 +143,7 @@ static void ask_to_renew(void *context)
     ((struct head *)context)->must_renew = true;
 }
 
-static bool is_suspended(void *context)
+static bool are_stopped(void *context)
 {
     return watchers_are_stopped(&((struct head *)context)->watchers);
 }
@@ -219,7 +219,7 @@ static int release_job(struct head *head, struct error *err)
 
     consistency_evaluate(diagnostics, settings->strict);
     if (settings->watch && !json_object_get(diagnostics, "fault")) {
-        const struct executor_host host = {send_all, ask_to_renew, is_suspended, head};
+        const struct executor_host host = {send_all, ask_to_renew, are_stopped, head};
         head->executor = executor_open(&host, settings, &head->config->job.info,
                                        json_object_get(diagnostics, "rows"), err);
         if (!head->executor)

@@ -4,6 +4,7 @@ libprograms_a_SOURCES += \
 	src/keeper/executor.c src/keeper/executor.h \
 	src/keeper/forwarder.c src/keeper/forwarder.h \
 	src/keeper/head.c src/keeper/head.h \
+	src/keeper/job_clock.c src/keeper/job_clock.h \
 	src/keeper/keeper.c src/keeper/keeper.h \
 	src/keeper/keeper_config.h \
 	src/keeper/kvs.c src/keeper/kvs.h \

@@ -1,5 +1,6 @@
 #include "keeper/slurm.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -7,6 +8,7 @@
 
 #include "proc/task.h"
 #include "proto/job.h"
+#include "util/number.h"
 
 enum { SCONTROL_TIMEOUT = 20 * SECOND };
 
@@ -24,74 +26,157 @@ static int name_job(char *name, size_t size, struct error *err)
 }
 
 /* The keeper's signals stay blocked: Slurm's TERM must not cut this short. */
-static int exec_scontrol(void *argv, int output_fd)
+static int exec_command(void *argv, int output_fd)
 {
-    if (dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(output_fd, STDERR_FILENO) >= 0)
-        execvp("scontrol", argv);
+    if (dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(output_fd, STDERR_FILENO) >= 0 &&
+        unsetenv("SLURM_TIME_FORMAT") == 0)
+        execvp(*(char **)argv, argv);
     return STATUS_NOT_FOUND;
 }
 
 /* Call task_cancel also after a failure. */
-static int run_scontrol(char **argv, struct task *task, struct error *err)
+static int run(char **argv, struct task *task, struct error *err)
 {
-    if (task_start(task, exec_scontrol, (void *)argv, err) < 0)
-        return fail(err, "cannot run scontrol: %s", err->text);
+    if (task_start(task, exec_command, (void *)argv, err) < 0)
+        return fail(err, "cannot run %s: %s", argv[0], err->text);
     if (!task_await(task, clock_now() + SCONTROL_TIMEOUT))
-        return fail(err, "scontrol does not answer");
+        return fail(err, "%s does not answer", argv[0]);
     int status = task_finish(task);
     const char *output = text_view(&task->output);
     if (WIFEXITED(status) && WEXITSTATUS(status) == STATUS_NOT_FOUND)
-        return fail(err, "there is no scontrol here that runs");
-    return status ? fail(err, "scontrol says: %.*s", (int)strcspn(output, "\n"), output) : 0;
+        return fail(err, "there is no %s here that runs", argv[0]);
+    return status ? fail(err, "%s says: %.*s", argv[0], (int)strcspn(output, "\n"), output) : 0;
 }
 
-/* key comes before the state in the answer. */
-static enum slurm_state ask_state(char *what, char *name, const char *key, bool *is_preempted)
+/* What follows key, or "". */
+static const char *value_of(const char *shown, const char *key)
+{
+    const char *found = strstr(shown, key);
+
+    return found ? found + strlen(key) : "";
+}
+
+/* Of [DAYS-]HH:MM:SS, or NEVER. */
+static int64_t duration_of(const char *value)
+{
+    int64_t seconds = 0;
+
+    if (!isdigit((unsigned char)*value))
+        return NEVER;
+    for (char *end;; value = end + 1) {
+        seconds += strtol(value, &end, 10);
+        if (*end != '-' && *end != ':')
+            return seconds * SECOND;
+        seconds *= *end == '-' ? 24 : 60;
+    }
+}
+
+static bool is_running(const char *state)
+{
+    static const char *const states[] = {"RUNNING", "SUSPENDED", "STOPPED", "SIGNALING",
+                                         "RESIZING"};
+
+    for (size_t i = 0; i < COUNT_OF(states); i++) {
+        if (starts_with(state, states[i]))
+            return true;
+    }
+    return false;
+}
+
+/* A preemption by suspension leaves its time behind, and does not end the job. */
+static bool is_preempted(const char *shown)
+{
+    const char *preempted = value_of(shown, " PreemptTime=");
+    const char *suspended = value_of(shown, " SuspendTime=");
+
+    return isdigit((unsigned char)*preempted) &&
+           (!isdigit((unsigned char)*suspended) ||
+            strncmp(preempted, suspended, strlen("2000-01-01T00:00:00")) > 0);
+}
+
+struct slurm_answer slurm_parse_job(const char *shown, long restarts)
+{
+    /* Before this comes the job's name, which may be anything. */
+    const char *state = value_of(shown, "\n   JobState=");
+    const char *reason = value_of(state, " Reason=");
+    int64_t limit = duration_of(value_of(state, " TimeLimit="));
+    int64_t used = duration_of(value_of(state, " RunTime="));
+    struct slurm_answer answer = {.job = !*state             ? SLURM_UNKNOWN
+                                         : is_running(state) ? SLURM_RUNNING
+                                                             : SLURM_ENDING,
+                                  .time_left =
+                                      limit == NEVER || used == NEVER ? NEVER : limit - used};
+
+    if (answer.job == SLURM_ENDING) {
+        answer.is_requeued = strtol(value_of(state, " Restarts="), NULL, 10) > later(restarts, 0);
+        answer.batch_signal = (int)strtol(value_of(state, " ExitCode=0:"), NULL, 10);
+    }
+    if (is_preempted(state))
+        answer.cause = CAUSE_PREEMPTION;
+    else if (answer.job != SLURM_ENDING)
+        answer.cause = CAUSE_UNKNOWN;
+    else if (starts_with(reason, "TimeLimit") || starts_with(state, "TIMEOUT"))
+        answer.cause = CAUSE_TIME_LIMIT;
+    else if (answer.is_requeued)
+        answer.cause = CAUSE_REQUEUE;
+    else
+        answer.cause = starts_with(reason, "None") || starts_with(state, "CANCELLED")
+                           ? CAUSE_CANCELLATION
+                           : CAUSE_SIGNAL;
+    return answer;
+}
+
+/* Once Slurm has requeued a job, only squeue shows whether it was for a preemption. */
+static void ask_why_requeued(char *job, struct slurm_answer *answer)
 {
     struct task task = TASK_NONE;
     struct error unknown;
-    bool known =
-        run_scontrol((char *[]){"scontrol", "show", what, name, NULL}, &task, &unknown) == 0;
-    const char *found = known ? strstr(text_view(&task.output), key) : NULL;
-    const char *preemption = strstr(text_view(&task.output), " PreemptTime=");
-    enum slurm_state state = !found                                        ? SLURM_UNKNOWN
-                             : starts_with(found + strlen(key), "RUNNING") ? SLURM_RUNNING
-                                                                           : SLURM_ENDING;
 
-    *is_preempted = preemption && !starts_with(preemption, " PreemptTime=None");
+    if (run((char *[]){"squeue", "--noheader", "--states=all", "--Format=PreemptTime", "--jobs",
+                       job, NULL},
+            &task, &unknown) == 0 &&
+        isdigit((unsigned char)*text_view(&task.output)))
+        answer->cause = CAUSE_PREEMPTION;
     task_cancel(&task);
-    return state;
 }
 
-static enum slurm_state ask_job_state(bool *is_preempted)
+/* A step's own time limit shows only here. */
+static void ask_of_step(char *step, struct slurm_answer *answer)
 {
-    struct error absent;
-    char job[64];
+    struct task task = TASK_NONE;
+    struct error unknown;
+    bool known = run((char *[]){"scontrol", "show", "step", step, NULL}, &task, &unknown) == 0;
+    const char *state = known ? value_of(text_view(&task.output), "\n   State=") : "";
 
-    if (name_job(job, sizeof(job), &absent) < 0)
-        return SLURM_ABSENT;
-    return ask_state("job", job, "\n   JobState=", is_preempted);
+    answer->step = !*state ? SLURM_UNKNOWN : is_running(state) ? SLURM_RUNNING : SLURM_ENDING;
+    if (answer->step == SLURM_ENDING)
+        answer->cause = starts_with(state, "TIMEOUT") ? CAUSE_TIME_LIMIT : CAUSE_CANCELLATION;
+    task_cancel(&task);
 }
 
-enum slurm_state slurm_ask_job_state(void)
-{
-    bool is_preempted;
-
-    return ask_job_state(&is_preempted);
-}
-
-enum slurm_state slurm_ask_step_state(void)
+struct slurm_answer slurm_ask(void)
 {
     char *namespace = getenv("PMIX_NAMESPACE");
-    bool is_preempted = false;
+    struct task task = TASK_NONE;
+    struct error unknown;
+    long restarts = 0;
+    char job[64];
 
+    if (name_job(job, sizeof(job), &unknown) < 0)
+        return (struct slurm_answer){SLURM_ABSENT, SLURM_ABSENT, .time_left = NEVER};
+    (void)parse_number(getenv("SLURM_RESTART_COUNT"), 0, LONG_MAX, &restarts);
+    bool known = run((char *[]){"scontrol", "show", "job", job, NULL}, &task, &unknown) == 0;
+    struct slurm_answer answer = slurm_parse_job(known ? text_view(&task.output) : "", restarts);
+    task_cancel(&task);
+    answer.step = answer.cause == CAUSE_PREEMPTION ? SLURM_ENDING : answer.job;
+    if (answer.cause == CAUSE_REQUEUE)
+        ask_why_requeued(job, &answer);
     if (!namespace || !starts_with(namespace, SLURM_NAMESPACE))
-        return SLURM_ABSENT;
-    enum slurm_state state = ask_job_state(&is_preempted);
-    if (state != SLURM_RUNNING || is_preempted)
-        return is_preempted ? SLURM_ENDING : state;
-    /* A step's own time limit shows only here. The namespace ends in JOB.STEP. */
-    return ask_state("step", namespace + strlen(SLURM_NAMESPACE), "\n   State=", &is_preempted);
+        answer.step = SLURM_ABSENT;
+    else if (answer.step == SLURM_RUNNING)
+        /* The namespace ends in JOB.STEP. */
+        ask_of_step(namespace + strlen(SLURM_NAMESPACE), &answer);
+    return answer;
 }
 
 int slurm_requeue_job(struct error *err)
@@ -101,7 +186,7 @@ int slurm_requeue_job(struct error *err)
     int result = name_job(job, sizeof(job), err);
 
     if (result == 0)
-        result = run_scontrol((char *[]){"scontrol", "requeue", job, NULL}, &task, err);
+        result = run((char *[]){"scontrol", "requeue", job, NULL}, &task, err);
     task_cancel(&task);
     return result;
 }

@@ -4,9 +4,9 @@
 
 #include "control/events.h"
 
-enum slurm_state slurm_ask_job_state(void);
-/* Of the step whose PMIx this job uses. That of a preempted job is ending. */
-enum slurm_state slurm_ask_step_state(void);
+struct slurm_answer slurm_ask(void);
+/* Reads `scontrol show job`, without the step. restarts: the job's, when this run began. Pure. */
+struct slurm_answer slurm_parse_job(const char *shown, long restarts);
 /* Slurm may kill the caller before this returns. */
 int slurm_requeue_job(struct error *err);
 

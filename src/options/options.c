@@ -11,10 +11,11 @@
 #include "net/port.h"
 #include "proto/job.h"
 #include "util/clock.h"
+#include "util/compare.h"
 #include "util/number.h"
 #include "util/signals.h"
 
-enum { NAME_MAX_LENGTH = 48, THREADS_MAX = 65536, GPUS_PER_RANK_MAX = 256, HELP_COLUMN = 38 };
+enum { THREADS_MAX = 65536, GPUS_PER_RANK_MAX = 256, HELP_COLUMN = 38 };
 enum { RESTARTS_MAX = 10000 };
 
 /* The kinds up to KIND_EXPLAIN are switches: they need no value, and have a --no- form. */
@@ -26,7 +27,7 @@ enum kind {
     KIND_COUNT,  /* from 1 */
     KIND_NUMBER, /* from 0 */
     KIND_SEED,
-    KIND_SIGNAL,
+    KIND_SIGNALS,
     KIND_RANKS,
     KIND_DURATION,
     KIND_CHOICE,
@@ -85,10 +86,10 @@ static const struct option table[] = {
      "start a failed job again, N times at most"},
     {"hang-timeout", 0, KIND_DURATION, AT(watch.hang_timeout), "DURATION", 0,
      "fail when all ranks are silent this long"},
-    {"requeue-on", 0, KIND_SIGNAL, AT(watch.requeue_signal), "SIGNAL", 0,
-     "requeue the job after this warning"},
+    {"requeue-on", 0, KIND_SIGNALS, AT(watch.requeue_signals), "SIGNAL,...", 0,
+     "requeue the job after such a warning"},
     {"checkpoint-timeout", 0, KIND_DURATION, AT(watch.checkpoint_timeout), "DURATION", 1,
-     "the ranks' time after a warning (2m)"},
+     "the time for a save (2m)"},
     {"link-timeout", 0, KIND_DURATION, AT(watch.link_timeout), "DURATION", 1,
      "when a cut-off node counts as lost (1m)"},
     {"report", 0, KIND_TEXT, AT(watch.report), "FILE", 0, "write the job's outcome as JSON"},
@@ -191,18 +192,26 @@ static int set_number(const struct option *option, const char *value, void *fiel
     return 0;
 }
 
-static int set_signal(const struct option *option, const char *value, int *field, struct error *err)
+static int set_signals(const struct option *option, const char *value, unsigned *field,
+                       struct error *err)
 {
-    static const int warnings[] = {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGHUP, SIGURG, SIGXCPU};
+    struct strlist names = {0};
 
-    for (size_t i = 0; i < COUNT_OF(warnings); i++) {
-        if (signal_parse(value) == warnings[i]) {
-            *field = warnings[i];
-            return 0;
-        }
+    strlist_add_split(&names, value, ',');
+    int result = strlist_check(&names, err);
+    *field = 0;
+    for (size_t i = 0; result == 0 && i < names.count; i++) {
+        int number = signal_parse(names.items[i]);
+        if (signals_have(POSSIBLE_WARNINGS, number))
+            *field |= SIGNAL_BIT(number);
+        else
+            result = fail(err,
+                          "--%s takes USR1, USR2, TERM, INT, HUP, URG or XCPU, or a list such as "
+                          "USR1,TERM, not '%s'",
+                          option->name, value);
     }
-    return fail(err, "--%s takes USR1, USR2, TERM, INT, HUP, URG or XCPU, not '%s'", option->name,
-                value);
+    strlist_free(&names);
+    return result;
 }
 
 static int set_text(const struct option *option, const char *value, char **field, struct error *err)
@@ -275,8 +284,8 @@ static int apply(struct options *options, const struct option *option, bool on, 
     case KIND_NUMBER:
     case KIND_SEED:
         return set_number(option, value, field, err);
-    case KIND_SIGNAL:
-        return set_signal(option, value, number, err);
+    case KIND_SIGNALS:
+        return set_signals(option, value, field, err);
     case KIND_RANKS:
         return set_ranks(option, value, field, err);
     case KIND_DURATION:
@@ -303,26 +312,6 @@ static int apply(struct options *options, const struct option *option, bool on, 
         break;
     }
     return add_edit(option, value, field, err);
-}
-
-/* Both are shorter than NAME_MAX_LENGTH. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t row[NAME_MAX_LENGTH + 1];
-    size_t length = strlen(b);
-
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t best = diagonal + (*a != b[j - 1]);
-            diagonal = row[j];
-            best = diagonal + 1 < best ? diagonal + 1 : best;
-            row[j] = row[j - 1] + 1 < best ? row[j - 1] + 1 : best;
-        }
-    }
-    return row[length];
 }
 
 static int refuse_unknown(const char *word, const char *name, struct error *err)
@@ -361,7 +350,7 @@ static const struct option *look_up(const char *word, bool *on, const char **val
 {
     const char *start = word + (word[1] == '-' ? 2 : 1);
     size_t length = strcspn(start, "=");
-    char name[NAME_MAX_LENGTH] = "";
+    char name[EDIT_LENGTH_MAX] = "";
 
     for (size_t i = 0; i < length && i + 1 < sizeof(name); i++)
         name[i] = (char)tolower((unsigned char)start[i]);
@@ -472,8 +461,13 @@ void options_list_shared(const struct options *options, struct strlist *list)
     list_text(list, "grace", format_duration(options->grace).text);
     list_text(list, "hang-timeout", format_duration(watch->hang_timeout).text);
     list_text(list, "checkpoint-timeout", format_duration(watch_checkpoint_timeout(watch)).text);
-    list_text(list, "requeue-on",
-              watch->requeue_signal ? signal_name(watch->requeue_signal).text : NULL);
+    struct text warnings = {0};
+    for (int number = 1; number < NSIG; number++) {
+        if (signals_have(watch->requeue_signals, number))
+            text_add(&warnings, "%s%s", warnings.length ? "," : "", signal_name(number).text);
+    }
+    list_text(list, "requeue-on", warnings.data);
+    text_free(&warnings);
     list_text(list, "report", watch->report);
 }
 

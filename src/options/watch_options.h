@@ -2,17 +2,25 @@
 #ifndef RANKUP_OPTIONS_WATCH_OPTIONS_H
 #define RANKUP_OPTIONS_WATCH_OPTIONS_H
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "util/clock.h"
+#include "util/signals.h"
+
+/* These have no other use from outside than to warn. */
+#define PURE_WARNINGS                                                                              \
+    (SIGNAL_BIT(SIGUSR1) | SIGNAL_BIT(SIGUSR2) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGXCPU))
+#define POSSIBLE_WARNINGS                                                                          \
+    (PURE_WARNINGS | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGHUP))
 
 /* Giving any of these switches --watch on. 0 and NULL stand for not given. */
 struct watch_options {
     bool on;
     int restarts;
     int64_t hang_timeout;
-    int requeue_signal;
+    unsigned requeue_signals; /* see SIGNAL_BIT */
     int64_t checkpoint_timeout;
     int64_t link_timeout;
     char *report;
@@ -26,7 +34,12 @@ static inline int64_t watch_link_timeout(const struct watch_options *options)
     return options->link_timeout ? options->link_timeout : MINUTE;
 }
 
-/* From the warning of --requeue-on to TERM. */
+static inline bool watch_is_warning(const struct watch_options *options, int number)
+{
+    return signals_have(options->requeue_signals, number);
+}
+
+/* From the warning of --requeue-on to TERM, and the longest that a save under way is waited for. */
 static inline int64_t watch_checkpoint_timeout(const struct watch_options *options)
 {
     return options->checkpoint_timeout ? options->checkpoint_timeout : 2L * MINUTE;

@@ -1,9 +1,11 @@
 #include "proc/process.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/file.h"
@@ -197,6 +199,32 @@ static void read_strings(pid_t pid, const char *name, struct strlist *strings)
 void process_read_command(pid_t pid, struct strlist *command)
 {
     read_strings(pid, "cmdline", command);
+}
+
+static bool names_a_file(const char *path)
+{
+    return path[0] == '/' && !ends_with(path, " (deleted)") && !starts_with(path, "/proc/") &&
+           (!starts_with(path, "/dev/") || starts_with(path, "/dev/shm/"));
+}
+
+void process_list_written_files(pid_t pid, struct strlist *paths)
+{
+    char path[PATH_MAX];
+    DIR *fds = format_into(path, sizeof(path), "/proc/%d/fd", (int)pid) ? opendir(path) : NULL;
+
+    for (const struct dirent *entry; fds && (entry = readdir(fds));) {
+        struct stat link;
+        /* The link's own mode is that of the descriptor. */
+        bool is_written = fstatat(dirfd(fds), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+                          S_ISLNK(link.st_mode) && (link.st_mode & S_IWUSR);
+        ssize_t length =
+            is_written ? readlinkat(dirfd(fds), entry->d_name, path, sizeof(path) - 1) : 0;
+        path[length > 0 ? length : 0] = '\0';
+        if (names_a_file(path))
+            strlist_add(paths, "%s", path);
+    }
+    if (fds)
+        (void)closedir(fds);
 }
 
 bool process_reads_terminal(pid_t pid)

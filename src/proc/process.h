@@ -29,6 +29,8 @@ bool process_title_has(pid_t pid, const char *part);
 bool process_handles_signal(pid_t pid, int number);
 /* Adds the process's arguments, if they can be read. */
 void process_read_command(pid_t pid, struct strlist *command);
+/* Adds the real paths of the files that it has open for writing. No file system is asked. */
+void process_list_written_files(pid_t pid, struct strlist *paths);
 /* Whether its stdin is a terminal. */
 bool process_reads_terminal(pid_t pid);
 /* Adds the environment that the process started with, if it can be read. */

@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proc/process.h"
 #include "util/clock.h"
 #include "util/file.h"
 
@@ -155,7 +154,12 @@ static bool has_seen(int *probe, int number)
     return false;
 }
 
-int signal_relay_take_due(struct signal_relay *relay, pid_t child, bool *missed)
+bool signal_reach_includes(struct signal_reach reach, pid_t pid)
+{
+    return getpgid(pid) == getpgrp() ? reach.in_group : reach.outside;
+}
+
+int signal_relay_take_due(struct signal_relay *relay, struct signal_reach *reach)
 {
     for (int number = 1; number < NSIG; number++) {
         if (relay->due[number] > clock_now())
@@ -164,8 +168,8 @@ int signal_relay_take_due(struct signal_relay *relay, pid_t child, bool *missed)
         /* Both are asked, since asking clears the signal. */
         bool in_group = has_seen(&relay->probes[SIGNAL_PROBE_IN_GROUP].socket, number);
         bool outside = has_seen(&relay->probes[SIGNAL_PROBE_OUTSIDE].socket, number);
-        *missed = !(getpgid(child) == getpgrp() ? in_group : outside) ||
-                  sigismember(&relay->early, number) == 1;
+        bool is_early = sigismember(&relay->early, number) == 1;
+        *reach = (struct signal_reach){in_group && !is_early, outside && !is_early};
         sigdelset(&relay->early, number);
         return number;
     }
@@ -178,16 +182,27 @@ void signal_relay_pass_on(pid_t child, int number)
     (void)sigqueue(child, number, (union sigval){.sival_int = PASSED_ON_MARK});
 }
 
+struct process *signal_relay_list_descendants(const struct signal_relay *relay, int *count)
+{
+    int total = 0;
+    struct process *all = process_list_descendants(&total);
+
+    *count = 0;
+    for (int i = 0; i < total; i++) {
+        if (all[i].pid != relay->probes[SIGNAL_PROBE_IN_GROUP].pid &&
+            all[i].pid != relay->probes[SIGNAL_PROBE_OUTSIDE].pid)
+            all[(*count)++] = all[i];
+    }
+    return all;
+}
+
 void signal_relay_signal_descendants(const struct signal_relay *relay, int number)
 {
     int count = 0;
-    struct process *all = process_list_descendants(&count);
+    struct process *all = signal_relay_list_descendants(relay, &count);
 
-    for (int i = 0; i < count; i++) {
-        if (all[i].pid != relay->probes[SIGNAL_PROBE_IN_GROUP].pid &&
-            all[i].pid != relay->probes[SIGNAL_PROBE_OUTSIDE].pid)
-            (void)kill(all[i].pid, number);
-    }
+    for (int i = 0; i < count; i++)
+        (void)kill(all[i].pid, number);
     free(all);
 }
 

@@ -15,6 +15,7 @@
 #include <sys/types.h>
 
 #include "proc/inherited.h"
+#include "proc/process.h"
 #include "util/error.h"
 
 enum { SIGNAL_PROBE_IN_GROUP, SIGNAL_PROBE_OUTSIDE, SIGNAL_PROBES };
@@ -49,11 +50,20 @@ bool signal_relay_read(struct signal_relay *relay, struct signalfd_siginfo *info
 /* Whether the signal asks the job to end: INT, TERM, HUP or QUIT, unless it was ignored. */
 bool signal_relay_is_ending(const struct signal_relay *relay, int number);
 int64_t signal_relay_next_due(const struct signal_relay *relay);
-/* A signal that was read, if it is now known whether the child has missed it. Else 0. */
-int signal_relay_take_due(struct signal_relay *relay, pid_t child, bool *missed);
+
+/* Which descendants a signal's sender has reached. */
+struct signal_reach {
+    bool in_group, outside;
+};
+
+/* A pid of 0 stands for the caller's process group. */
+bool signal_reach_includes(struct signal_reach reach, pid_t pid);
+/* A signal that was read, if its reach is now known. Else 0. */
+int signal_relay_take_due(struct signal_relay *relay, struct signal_reach *reach);
 /* Signals a child that has a relay of its own, which then need not ask its probes. */
 void signal_relay_pass_on(pid_t child, int number);
-/* Signals all descendants but the probes. */
+/* All descendants but the probes, in an array that the caller frees. */
+struct process *signal_relay_list_descendants(const struct signal_relay *relay, int *count);
 void signal_relay_signal_descendants(const struct signal_relay *relay, int number);
 void signal_relay_close(struct signal_relay *relay);
 

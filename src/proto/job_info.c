@@ -13,5 +13,6 @@ const struct field job_info_fields[] = {
     NEEDED(master_host), NEEDED(master_addr), OF(master_port), OF(keeper_port), NEEDED(secret),
     NEEDED(ids.job), NEEDED(ids.step), NEEDED(ids.run_id), OF(ids.array_job), OF(ids.array_task),
     OF(hide_run_id), OF(watched), FIELD_NESTED(struct job_info, nccl, nccl_answer_fields),
-    OF(seed), PATH(report), PATH(resume_pattern), PATH(resume), {0}};
+    OF(seed), PATH(report), PATH(resume_pattern), PATH(resume), OF(resume_stamp),
+    OF(resume_use), {0}};
 /* clang-format on */

@@ -2,6 +2,7 @@
 #ifndef RANKUP_PROTO_JOB_INFO_H
 #define RANKUP_PROTO_JOB_INFO_H
 
+#include "proto/checkpoint.h"
 #include "proto/job.h"
 #include "proto/schema.h"
 
@@ -32,6 +33,8 @@ struct job_info {
     const char *report;
     const char *resume_pattern;
     const char *resume;
+    int64_t resume_stamp; /* see struct checkpoint_choice */
+    int resume_use;       /* enum resume_use */
 };
 
 extern const struct field nccl_answer_fields[], job_info_fields[];

@@ -24,10 +24,13 @@ static const struct message_schema types[MESSAGE_TYPES + 1] = {
     [MESSAGE_EXITED] = {"exited", FIELDS(
         RANGE(exit.blame, 0, BLAME_NONE), RANGE(exit.code, 0, 255), RANGE(exit.signal, 0, NSIG - 1),
         OF(exit.memory), OF(exit.age), OF(exit.what), OF(exit.detail), OF(exit.has_words),
-        OF(exit.late), OF(exit.aborted), OF(exit.waited), OF(exit.of_command), WORDS_OF(exit))},
+        OF(exit.late), OF(exit.aborted), OF(exit.unhandled), OF(exit.waited), OF(exit.of_command),
+        WORDS_OF(exit))},
+    [MESSAGE_SAVING] = {"saving", FIELDS(OF(checkpoint))},
     [MESSAGE_SLOW_TO_DIE] = {"slow_to_die", NO_FIELDS},
     [MESSAGE_CLEARED] = {"cleared", FIELDS(OF(stuck))},
     [MESSAGE_SIGNALLED] = {"signalled", FIELDS(RANGE(signal, 1, NSIG - 1))},
+    [MESSAGE_PASSED_ON] = {"passed_on", FIELDS(RANGE(signal, 1, NSIG - 1))},
     [MESSAGE_LIVENESS] = {"liveness", FIELDS(
         OF(liveness.serial), OF(liveness.silent), OF(liveness.raised), OF(liveness.waited),
         OF(liveness.timed_out), OF(liveness.detail), OF(liveness.condition), OF(liveness.stack),
@@ -38,7 +41,7 @@ static const struct message_schema types[MESSAGE_TYPES + 1] = {
     [MESSAGE_RECEIPT] = {"receipt", NO_FIELDS},
     [MESSAGE_PROBE] = {"probe", FIELDS(OF(probe.serial), OF(probe.examine))},
     [MESSAGE_FORWARD_SIGNAL] = {"forward_signal", FIELDS(RANGE(signal, 1, NSIG - 1))},
-    [MESSAGE_STOP] = {"stop", NO_FIELDS},
+    [MESSAGE_STOP] = {"stop", FIELDS(OF(save_time))},
     [MESSAGE_RESTART] = {"restart", FIELDS(
         OF(restart.nccl_id), OF(restart.nccl_version), PATH(restart.resume))},
     [MESSAGE_DONE] = {"done", FIELDS(RANGE(done.status, 0, 255), RANGE(done.signal, 0, NSIG - 1))},

@@ -46,9 +46,11 @@ enum message_type {
     MESSAGE_HELLO,
     MESSAGE_STARTED,
     MESSAGE_EXITED,
+    MESSAGE_SAVING,      /* the engine is not ended yet, since it is writing a checkpoint */
     MESSAGE_SLOW_TO_DIE, /* a process has outlived SIGKILL so far */
     MESSAGE_CLEARED,     /* the engine's descendants have ended too */
     MESSAGE_SIGNALLED,   /* a warning or a request to end has come from outside the job */
+    MESSAGE_PASSED_ON,   /* a signal that may be a warning, but is not of --requeue-on */
     MESSAGE_LIVENESS,
     MESSAGE_WARNING,
     MESSAGE_LEAVING,
@@ -86,6 +88,7 @@ struct engine_exit {
     bool has_words; /* an exception, which may be about a peer in words that are not known */
     bool late;      /* after the order to stop */
     bool aborted;   /* by MPI_Abort */
+    bool unhandled; /* it died of a signal, and left no process with a handler for it */
     bool waited, of_command;
     struct last_words words;
 };
@@ -112,11 +115,13 @@ struct message {
     int rank; /* the sender, or for a receipt the receiver */
     int attempt;
     union {
-        const char *folder; /* hello */
-        int pid;            /* started */
+        const char *folder;     /* hello */
+        const char *checkpoint; /* saving */
+        int pid;                /* started */
         struct engine_exit exit;
-        bool stuck; /* cleared, except for what outlives SIGKILL */
-        int signal; /* signalled, forward_signal */
+        bool stuck;        /* cleared, except for what outlives SIGKILL */
+        int signal;        /* signalled, passed_on, forward_signal */
+        int64_t save_time; /* stop: how long a save that is under way may take */
         struct liveness liveness;
         const char *text; /* warning, cut_off */
         struct {

@@ -6,6 +6,7 @@
 #include "engine/environment.h"
 #include "engine/launchers.h"
 #include "engine/option_notes.h"
+#include "engine/placeholder_notes.h"
 #include "engine/placeholders.h"
 #include "engine/resume.h"
 #include "proto/contact.h"
@@ -56,17 +57,25 @@ static int pick_checkpoint(struct start *start, const struct rank_info *rank_inf
                            struct job_info *info, struct error *err)
 {
     const struct options *options = start->options;
-    char *pattern = NULL, *checkpoint = NULL;
+    struct checkpoint_choice choice;
+    char *pattern = NULL;
 
     if (!options->resume)
         return 0;
-    deadline_block(&start->deadline, "the file system to list the checkpoints", FILE_ADVICE);
-    if (placeholders_expand_one(rank_info, options->resume, &pattern, err) < 0 ||
-        resume_pick(pattern, options->resume_marker, &checkpoint, err) < 0)
+    if (placeholders_expand_one(rank_info, options->resume, &pattern, err) < 0)
         return -1;
+    const struct resume_query query = {.pattern = pattern,
+                                       .marker = options->resume_marker,
+                                       .use = placeholder_use_of_resume(options, rank_info)};
     info->resume_pattern = pattern;
-    info->resume = checkpoint;
-    if (!checkpoint && env_number(&start->inherited->env, "SLURM_RESTART_COUNT") > 0)
+    info->resume_use = (int)query.use;
+    deadline_block(&start->deadline, "the file system to list the checkpoints", FILE_ADVICE);
+    if (resume_pick(&query, &choice, err) < 0)
+        return -1;
+    info->resume = choice.path;
+    info->resume_stamp = choice.stamp;
+    start_warn_all(start, &choice.notes);
+    if (!choice.path && env_number(&start->inherited->env, "SLURM_RESTART_COUNT") > 0)
         start_warn(start, "the job was requeued, but nothing matches --resume, so it starts from "
                           "the beginning; check the pattern, and save checkpoints sooner");
     return 0;
@@ -79,6 +88,7 @@ static void warn_of_job(struct start *start, const struct rank_setup *draft, int
 
     launch_warn_if_no_srun(start->launch, 1, options->command, &start->inherited->env, &warnings);
     option_notes_list(options, draft->info.world_size, &warnings);
+    placeholder_notes_list(options, &warnings);
     environment_warn_of_late_gpus(options, &warnings);
     launchers_note_if_doubtful(options, &warnings);
     if (start->per_node)
@@ -103,7 +113,7 @@ static bool lightning_would_requeue(const struct start *start, const struct strl
     /* In these jobs it ignores Slurm, and without a run id would check no size at all. */
     if (name && (strcmp(name, "interactive") == 0 || strcmp(name, "bash") == 0))
         return false;
-    return start->launch->launcher == LAUNCHER_SRUN && !start->options->watch.requeue_signal &&
+    return start->launch->launcher == LAUNCHER_SRUN && !start->options->watch.requeue_signals &&
            env_get(env, "SLURM_NTASKS_PER_NODE") &&
            (python_has_package(python, "lightning") ||
             python_has_package(python, "pytorch_lightning"));

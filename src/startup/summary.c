@@ -81,7 +81,9 @@ static void log_healthy(const struct options *options, const struct node_plan *p
         text_add(&rest, " from %s", job->nccl.library);
     if (job->seed)
         text_add(&rest, "; seed %s", job->seed);
-    if (options->resume)
+    if (job->resume && job->resume_use == RESUME_OFFERED)
+        text_add(&rest, "; offering %s in RANKUP_RESUME", job->resume);
+    else if (options->resume)
         text_add(&rest, "; resuming from %s", job->resume ? job->resume : "nothing");
     if (plan->fewest != plan->most)
         text_add(&spread, " (%d to %d each)", plan->fewest, plan->most);

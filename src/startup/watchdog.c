@@ -32,8 +32,10 @@ int watchdog_hold_signals(const struct start *start, struct error *err)
     inherited_list_ending(start->inherited, &ending);
     held = ending;
     /* A warning that comes during start-up waits for the watcher. */
-    if (options_watch(options) && options->watch.requeue_signal)
-        sigaddset(&held, options->watch.requeue_signal);
+    for (int number = 1; number < NSIG && options_watch(options); number++) {
+        if (watch_is_warning(&options->watch, number))
+            sigaddset(&held, number);
+    }
     if (sigprocmask(SIG_BLOCK, &held, NULL) < 0 || (fd = signalfd(-1, &ending, SFD_CLOEXEC)) < 0)
         return fail(err, "cannot hold back signals: %s", strerror(errno));
     return fd;

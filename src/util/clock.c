@@ -1,8 +1,14 @@
 #include "util/clock.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <time.h>
+
+enum { SLICE = SUSPENSION_MIN / 2 };
+
+static atomic_int waiters; /* threads that read the clock once a slice */
+static _Atomic int64_t suspended, last_reading;
 
 static int64_t read_clock(clockid_t clock)
 {
@@ -14,7 +20,14 @@ static int64_t read_clock(clockid_t clock)
 
 int64_t clock_now(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    for (;;) {
+        int64_t left_out = suspended, last = last_reading;
+        int64_t now = read_clock(CLOCK_MONOTONIC) - left_out;
+        if (waiters > 0 && now - last > SUSPENSION_MIN)
+            (void)atomic_compare_exchange_strong(&suspended, &left_out, left_out + now - last);
+        else if (left_out == suspended)
+            return last_reading = now;
+    }
 }
 
 int64_t clock_wall(void)
@@ -41,14 +54,17 @@ void sleep_until(int64_t deadline)
 
 int poll_until(struct pollfd *fds, int count, int64_t deadline, struct error *err)
 {
-    for (;;) {
-        int64_t left = later(deadline - clock_now(), 0);
-        int ready = poll(fds, (nfds_t)count, (int)earlier(left, HOUR));
-        if (ready < 0 && errno != EINTR)
-            return fail(err, "poll failed: %s", strerror(errno));
-        if (ready > 0 || (ready == 0 && left <= HOUR))
-            return ready;
-    }
+    int64_t now = clock_now(), slice = deadline == NEVER ? HOUR : SLICE;
+    int ready, cause;
+
+    waiters += deadline != NEVER;
+    do {
+        ready = poll(fds, (nfds_t)count, (int)earlier(later(deadline - now, 0), slice));
+        cause = ready < 0 ? errno : 0;
+        now = clock_now();
+    } while (cause == EINTR || (ready == 0 && now < deadline));
+    waiters -= deadline != NEVER;
+    return cause ? fail(err, "poll failed: %s", strerror(cause)) : ready;
 }
 
 int poll_one(int fd, short events, int64_t deadline, struct error *err)

@@ -1,4 +1,4 @@
-/* Time and bounded waits. Deadlines are milliseconds on the monotonic clock. */
+/* Time and bounded waits. Deadlines are milliseconds on this process's clock. */
 #ifndef RANKUP_UTIL_CLOCK_H
 #define RANKUP_UTIL_CLOCK_H
 
@@ -12,6 +12,10 @@ enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE };
 /* For a wait that lasts as long as the job does. */
 #define NEVER INT64_MAX
 
+/* A wait that overruns its slice so far shows that the process was stopped or frozen. */
+enum { SUSPENSION_MIN = SECOND };
+
+/* It leaves out the time for which the process was suspended in a wait that has a deadline. */
 int64_t clock_now(void);
 /* Milliseconds since 1970, for people to read. It can jump. */
 int64_t clock_wall(void);

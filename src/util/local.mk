@@ -1,5 +1,6 @@
 libprograms_a_SOURCES += \
 	src/util/clock.c src/util/clock.h \
+	src/util/compare.c src/util/compare.h \
 	src/util/error.c src/util/error.h \
 	src/util/file.c src/util/file.h \
 	src/util/json.c src/util/json.h \

@@ -8,20 +8,17 @@
 #include "util/number.h"
 #include "watcher/oom.h"
 
-enum { KILL_INTERVAL = SECOND / 10, TAIL_TIMEOUT = SECOND / 2 };
+enum { TAIL_TIMEOUT = SECOND / 2 };
 
 void attempt_reset(struct attempt *attempt)
 {
-    *attempt = (struct attempt){.signals = attempt->signals,
+    *attempt = (struct attempt){.ending = attempt->ending,
                                 .runtime_dir = attempt->runtime_dir,
                                 .output = attempt->output,
                                 .texts = attempt->texts,
                                 .alive_at = clock_now(),
-                                .term_at = NEVER,
-                                .kill_at = NEVER,
-                                .killed_at = NEVER,
                                 .earlier_ooms = oom_count_kills()};
-    sigemptyset(&attempt->delivered);
+    ending_reset(&attempt->ending);
     runtime_dir_reset(attempt->runtime_dir);
 }
 
@@ -32,23 +29,11 @@ int attempt_start(struct attempt *attempt, const struct program *program,
     pid_t pid =
         child_start(program, (int[]){-1, ends[OUTPUT_STDOUT], ends[OUTPUT_STDERR]}, inherited, err);
 
-    (void)signal_relay_note_child(attempt->signals);
+    (void)signal_relay_note_child(attempt->ending.signals);
     output_release_engine_ends(attempt->output);
     attempt->engine = pid < 0 ? 0 : pid;
     attempt->has_children = pid > 0;
     return pid < 0 ? -1 : 0;
-}
-
-void attempt_deliver_once(struct attempt *attempt, int number)
-{
-    if (sigismember(&attempt->delivered, number) || !attempt->engine)
-        return;
-    sigaddset(&attempt->delivered, number);
-    /* INT as from a terminal, since a shell that gets it waits for its child to die of it. */
-    if (number == SIGINT)
-        signal_relay_signal_descendants(attempt->signals, number);
-    else
-        (void)kill(attempt->engine, number);
 }
 
 static void read_tails(struct attempt *attempt, struct tail tails[OUTPUT_STREAMS], int64_t timeout)
@@ -68,15 +53,13 @@ static bool raised_by_itself(const struct symptom *symptom)
     return symptom->raised && !symptom->waited;
 }
 
-void attempt_end(struct attempt *attempt, int64_t grace)
+void attempt_end(struct attempt *attempt, int64_t grace, int64_t save_time)
 {
     struct process process;
     struct tail tails[OUTPUT_STREAMS];
 
-    if (attempt->ending)
+    if (attempt->ending.is_asked)
         return;
-    attempt->ending = true;
-    attempt->term_at = clock_now();
     if (attempt->engine && !attempt->told) {
         const struct symptom symptom = examine(attempt, tails);
         attempt->raised_at = raised_by_itself(&symptom) ? symptom.onset : 0;
@@ -84,10 +67,9 @@ void attempt_end(struct attempt *attempt, int64_t grace)
     }
     attempt->told = true;
     /* Its own status is worth more than a prompt TERM. */
-    if (attempt->raised_at && clock_now() - attempt->raised_at <= FRESH_TIME &&
-        !attempt->was_stopped)
-        attempt->term_at += DYING_TIMEOUT;
-    attempt->kill_at = earlier(attempt->kill_at, attempt->term_at + grace);
+    bool is_dying = attempt->raised_at && clock_now() - attempt->raised_at <= FRESH_TIME &&
+                    !attempt->was_stopped;
+    ending_begin(&attempt->ending, is_dying ? DYING_TIMEOUT : 0, grace, save_time);
 }
 
 bool attempt_ran_out_of_memory(const struct attempt *attempt)
@@ -101,26 +83,27 @@ static bool is_crash(const struct attempt *attempt, int wait_status)
     int number = child_exit_code(wait_status) - 128;
 
     return number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE ||
-           (number == SIGKILL && attempt->killed_at == NEVER);
+           (number == SIGKILL && attempt->ending.killed_at == NEVER);
 }
 
 static enum blame assign_blame(const struct attempt *attempt, int wait_status,
                                const struct symptom *symptom)
 {
-    bool by_watcher = sigismember(&attempt->delivered, SIGTERM) || attempt->killed_at != NEVER;
+    bool by_watcher =
+        sigismember(&attempt->ending.delivered, SIGTERM) || attempt->ending.killed_at != NEVER;
     bool crashed = is_crash(attempt, wait_status);
 
     if (attempt->was_stopped)
         return BLAME_DYING;
     /* From 26.05, Slurm answers that call with a TERM, which may be what ends the engine. */
-    if (symptom->abort_code && !attempt->ending)
+    if (symptom->abort_code && !attempt->ending.is_asked)
         return symptom->blame;
     /* A process closes its files first, so its peers may notice seconds before it is reaped. */
     if (by_watcher && crashed && !symptom->waited)
         return BLAME_LATE_CRASH;
     if (by_watcher && attempt->raised_at && wait_status)
         return BLAME_DYING;
-    if (attempt->told && (by_watcher || !attempt->ending))
+    if (attempt->told && (by_watcher || !attempt->ending.is_asked))
         return BLAME_TOLD;
     if (wait_status == 0)
         return BLAME_NONE;
@@ -174,7 +157,7 @@ static struct engine_exit describe_exit(struct attempt *attempt, int wait_status
     struct text *what = &attempt->texts->what;
     struct engine_exit exit = {.code = child_exit_code(wait_status),
                                .signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0,
-                               .late = attempt->ending};
+                               .late = attempt->ending.is_asked};
 
     *symptom = (struct symptom){.blame = BLAME_OWN, .onset = clock_now()};
     text_free(what);
@@ -186,7 +169,7 @@ static struct engine_exit describe_exit(struct attempt *attempt, int wait_status
     if (exit.blame == BLAME_DYING && attempt->raised_at)
         *symptom =
             symptom_while_alive(tails, runtime_dir_beat_at(attempt->runtime_dir), clock_now());
-    exit.aborted = symptom->abort_code && !attempt->ending;
+    exit.aborted = symptom->abort_code && !attempt->ending.is_asked;
     if (exit.aborted) {
         exit.code = symptom->abort_code;
         exit.signal = 0;
@@ -195,11 +178,13 @@ static struct engine_exit describe_exit(struct attempt *attempt, int wait_status
         describe_end(attempt, wait_status, exit.blame, what);
     }
     /* The controller may yet find that a status of its own was no answer to the signal. */
-    if (exit.blame < BLAME_TOLD || (!attempt->ending && exit.code && exit.code != 128 + SIGTERM))
+    if (exit.blame < BLAME_TOLD ||
+        (!attempt->ending.is_asked && exit.code && exit.code != 128 + SIGTERM))
         exit.words = pick_words(attempt, tails);
     exit.what = text_view(what);
     exit.age = clock_now() - symptom->onset;
     exit.has_words = exit.signal ? exit.signal == SIGABRT : symptom->raised;
+    exit.unhandled = exit.signal && !ending_has_handler(&attempt->ending, exit.signal);
     exit.waited = symptom->waited;
     exit.of_command = symptom->of_command;
     exit.detail = symptom->detail;
@@ -228,46 +213,25 @@ static bool reap(struct attempt *attempt, struct engine_exit *exit)
 bool attempt_advance(struct attempt *attempt, struct engine_exit *exit)
 {
     bool has_exited = reap(attempt, exit);
-    int64_t now = clock_now();
 
-    /* The engine alone, so that a checkpoint on the way out still has its loader workers. */
-    if (now >= attempt->term_at && attempt->engine) {
-        attempt_deliver_once(attempt, SIGTERM);
-        (void)kill(attempt->engine, SIGCONT);
-    }
-    if (now >= attempt->term_at)
-        attempt->term_at = NEVER;
-    if (attempt->ending && !attempt->engine && attempt->has_children && !attempt->orphans_told) {
-        attempt->orphans_told = true;
-        signal_relay_signal_descendants(attempt->signals, SIGTERM);
-        signal_relay_signal_descendants(attempt->signals, SIGCONT);
-    }
-    if (now >= attempt->kill_at) {
-        attempt->had_to_kill |= attempt->engine != 0;
-        attempt->killed_at = earlier(attempt->killed_at, now);
-        attempt->kill_at = attempt->has_children && now - attempt->killed_at < SIGKILL_TIMEOUT
-                               ? now + KILL_INTERVAL
-                               : NEVER;
-        if (attempt->has_children)
-            signal_relay_signal_descendants(attempt->signals, SIGKILL);
-    }
+    ending_advance(&attempt->ending, attempt->engine, attempt->has_children);
     return has_exited;
 }
 
 int64_t attempt_next_step(const struct attempt *attempt)
 {
-    return attempt->has_children ? earlier(attempt->term_at, attempt->kill_at) : NEVER;
+    return attempt->has_children ? ending_next_step(&attempt->ending) : NEVER;
 }
 
 bool attempt_is_slow_to_die(const struct attempt *attempt)
 {
-    return attempt->has_children && clock_now() - attempt->killed_at >= SIGKILL_NOTICE;
+    return attempt->has_children && clock_now() - attempt->ending.killed_at >= SIGKILL_NOTICE;
 }
 
 bool attempt_is_over(const struct attempt *attempt)
 {
-    return attempt->ending &&
-           (!attempt->has_children || clock_now() - attempt->killed_at >= SIGKILL_TIMEOUT);
+    return attempt->ending.is_asked &&
+           (!attempt->has_children || clock_now() - attempt->ending.killed_at >= SIGKILL_TIMEOUT);
 }
 
 struct liveness attempt_liveness(struct attempt *attempt, bool examines)

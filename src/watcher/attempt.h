@@ -3,7 +3,7 @@
 #define RANKUP_WATCHER_ATTEMPT_H
 
 #include "proc/child.h"
-#include "proc/signal_relay.h"
+#include "watcher/ending.h"
 #include "watcher/output.h"
 #include "watcher/runtime_dir.h"
 #include "watcher/symptom.h"
@@ -17,7 +17,6 @@ struct attempt_texts {
 
 struct attempt {
     /* These outlast it. */
-    struct signal_relay *signals;
     struct runtime_dir *runtime_dir;
     struct output *output;
     struct attempt_texts *texts; /* of the last exit or liveness */
@@ -25,17 +24,11 @@ struct attempt {
     pid_t engine; /* 0 once it has ended */
     int64_t alive_at;
     bool has_children;
-    sigset_t delivered; /* of the signals that the engine must get only once */
+    struct ending ending;
 
-    bool told; /* to end, by the job or from outside */
-    bool ending;
+    bool told;         /* to end, by the job or from outside */
     int64_t raised_at; /* when it had printed a traceback of its own before it was told; or 0 */
     bool was_stopped;
-    bool orphans_told;
-    bool had_to_kill;
-    int64_t term_at;
-    int64_t kill_at;
-    int64_t killed_at; /* the first SIGKILL */
     long earlier_ooms; /* see oom_count_kills */
 };
 
@@ -43,10 +36,8 @@ struct attempt {
 void attempt_reset(struct attempt *attempt);
 int attempt_start(struct attempt *attempt, const struct program *program,
                   const struct inherited *inherited, struct error *err);
-/* Sends the engine a signal that is not to be sent again, unless it has had it. */
-void attempt_deliver_once(struct attempt *attempt, int number);
-/* TERM for the engine, then for what it leaves behind, and KILL for all after the grace. */
-void attempt_end(struct attempt *attempt, int64_t grace);
+/* See ending_begin. Only the first call counts. */
+void attempt_end(struct attempt *attempt, int64_t grace, int64_t save_time);
 /* Reaps, and takes the steps that are due. Gives true once, when it sets the engine's exit. */
 bool attempt_advance(struct attempt *attempt, struct engine_exit *exit);
 int64_t attempt_next_step(const struct attempt *attempt);

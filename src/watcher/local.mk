@@ -1,8 +1,10 @@
 libprograms_a_SOURCES += \
 	src/watcher/attempt.c src/watcher/attempt.h \
+	src/watcher/ending.c src/watcher/ending.h \
 	src/watcher/oom.c src/watcher/oom.h \
 	src/watcher/output.c src/watcher/output.h \
 	src/watcher/runtime_dir.c src/watcher/runtime_dir.h \
+	src/watcher/saves.c src/watcher/saves.h \
 	src/watcher/stream.c src/watcher/stream.h \
 	src/watcher/symptom.c src/watcher/symptom.h \
 	src/watcher/tagger.c src/watcher/tagger.h \

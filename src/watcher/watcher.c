@@ -33,10 +33,11 @@ struct watcher {
     struct watcher_end *end;
     struct signal_relay signals;
     struct output output;
+    struct saves saves;
     struct attempt attempt;
     int attempt_number;
     bool cleared;
-    bool was_slow_to_die;
+    bool was_saving, was_slow_to_die;
     bool gave_0; /* in this attempt */
     bool done;
     int own_status; /* of a failure that the controller may not have heard of */
@@ -72,7 +73,8 @@ static void lose_control(struct watcher *watcher, const char *why)
     error_set(&watcher->end->lost, watcher->own_status ? watcher->own_status : STATUS_DEADLINE,
               "%s", why);
     watcher->answer_by = NEVER;
-    attempt_end(&watcher->attempt, watcher->setup->grace);
+    attempt_end(&watcher->attempt, watcher->setup->grace,
+                watch_checkpoint_timeout(watcher->setup->options));
 }
 
 static void send_message(struct watcher *watcher, struct message message)
@@ -113,20 +115,23 @@ static void send_exit(struct watcher *watcher, struct engine_exit exit)
 
 static bool comes_from_outside(const struct watcher *watcher, int number)
 {
-    return number == watcher->setup->options->requeue_signal ||
+    return watch_is_warning(watcher->setup->options, number) ||
            signal_relay_is_ending(&watcher->signals, number);
 }
 
 static void note_outside(struct watcher *watcher, int number)
 {
     const struct watcher_setup *setup = watcher->setup;
-    struct attempt *attempt = &watcher->attempt;
+    struct ending *ending = &watcher->attempt.ending;
+    int64_t save_time = watch_checkpoint_timeout(setup->options);
+    int64_t cancel_time = watch_cancel_timeout(setup->options, setup->grace);
+    bool warns = watch_is_warning(setup->options, number);
 
     watcher->outside = number;
-    attempt->told = true;
-    if (number != setup->options->requeue_signal)
-        attempt->kill_at = earlier(
-            attempt->kill_at, clock_now() + watch_cancel_timeout(setup->options, setup->grace));
+    watcher->attempt.told = true;
+    ending_note_outside(ending, number, warns ? save_time : cancel_time, save_time);
+    if (!warns)
+        ending_kill_in(ending, later(cancel_time, 1));
 }
 
 static void take_signal(struct watcher *watcher, int number)
@@ -136,10 +141,13 @@ static void take_signal(struct watcher *watcher, int number)
     /* The time for which a job was suspended is no hang. */
     if (number == SIGCONT)
         watcher->attempt.alive_at = clock_now();
-    if (!comes_from_outside(watcher, number))
+    if (!comes_from_outside(watcher, number)) {
+        if (signals_have(PURE_WARNINGS, number))
+            send_message(watcher, (struct message){.type = MESSAGE_PASSED_ON, .signal = number});
         return;
+    }
     if (number == SIGINT && watcher->interrupts++)
-        watcher->attempt.kill_at = clock_now();
+        ending_kill_in(&watcher->attempt.ending, 0);
     note_outside(watcher, number);
     send_message(watcher, (struct message){.type = MESSAGE_SIGNALLED, .signal = number});
 }
@@ -241,7 +249,7 @@ static void begin(struct watcher *watcher, const struct message *restart)
     struct error err;
 
     attempt_reset(&watcher->attempt);
-    watcher->cleared = watcher->was_slow_to_die = watcher->gave_0 = false;
+    watcher->cleared = watcher->was_saving = watcher->was_slow_to_die = watcher->gave_0 = false;
     watcher->own_status = 0;
     watcher->attempt_number = restart ? restart->attempt : 0;
     /* The order to restart may have crossed the news of a signal. */
@@ -262,20 +270,17 @@ static void begin(struct watcher *watcher, const struct message *restart)
 static void forward_signals(struct watcher *watcher)
 {
     struct attempt *attempt = &watcher->attempt;
-    bool missed;
+    struct signal_reach reach;
 
-    for (int number;
-         (number = signal_relay_take_due(&watcher->signals, attempt->engine, &missed));) {
-        if (!comes_from_outside(watcher, number) && missed && attempt->engine)
+    for (int number; (number = signal_relay_take_due(&watcher->signals, &reach));) {
+        if (comes_from_outside(watcher, number))
+            ending_pass_on(&attempt->ending, number, reach);
+        else if (attempt->engine && !signal_reach_includes(reach, attempt->engine))
             (void)kill(attempt->engine, number);
-        else if (missed)
-            attempt_deliver_once(attempt, number);
-        else if (comes_from_outside(watcher, number))
-            sigaddset(&attempt->delivered, number);
     }
     if (clock_now() >= watcher->pass_on_at && watcher->signals.due[watcher->to_pass_on] == NEVER) {
         watcher->pass_on_at = NEVER;
-        attempt_deliver_once(attempt, watcher->to_pass_on);
+        ending_pass_on(&attempt->ending, watcher->to_pass_on, (struct signal_reach){0});
     } else if (clock_now() >= watcher->pass_on_at) {
         watcher->pass_on_at = watcher->signals.due[watcher->to_pass_on];
     }
@@ -299,7 +304,7 @@ static void handle_message(struct watcher *watcher, const struct message *messag
         watcher->pass_on_at = clock_now() + OUTSIDE_TIMEOUT;
         break;
     case MESSAGE_STOP:
-        attempt_end(&watcher->attempt, watcher->setup->grace);
+        attempt_end(&watcher->attempt, watcher->setup->grace, message->save_time);
         break;
     case MESSAGE_RESTART:
         watcher->answer_by = NEVER;
@@ -311,7 +316,8 @@ static void handle_message(struct watcher *watcher, const struct message *messag
         watcher->end->signal = message->done.signal;
         watcher->done = true;
         /* The controller may have given up on this rank. */
-        attempt_end(&watcher->attempt, 0);
+        attempt_end(&watcher->attempt, 0, 0);
+        ending_kill_in(&watcher->attempt.ending, 0);
         break;
     case MESSAGE_CUT_OFF:
         watcher->end->cut_off = true;
@@ -343,9 +349,16 @@ static void clear(struct watcher *watcher)
 {
     const struct watcher_setup *setup = watcher->setup;
     bool stuck = watcher->attempt.has_children;
-    char text[128];
+    char text[PATH_MAX + 256];
 
-    if (watcher->attempt.had_to_kill && watcher->interrupts < 2 &&
+    if (watcher->attempt.ending.cut_save[0] &&
+        format_into(text, sizeof(text),
+                    "%s was still being written after %s, and may be torn; raise "
+                    "--checkpoint-timeout",
+                    watcher->attempt.ending.cut_save,
+                    format_duration(watch_checkpoint_timeout(setup->options)).text))
+        warn(watcher, text);
+    if (watcher->attempt.ending.had_to_kill && watcher->interrupts < 2 &&
         format_into(text, sizeof(text),
                     "the engine did not end when asked, and was killed (--grace %s)",
                     format_duration(setup->grace).text))
@@ -361,8 +374,19 @@ static void clear(struct watcher *watcher)
     pass_on_warnings(watcher);
     watcher->cleared = true;
     if (!watcher->end->lost.status)
-        watcher->answer_by = clock_now() + setup->grace + VERDICT_TIMEOUT;
+        watcher->answer_by =
+            clock_now() + watch_checkpoint_timeout(setup->options) + setup->grace + VERDICT_TIMEOUT;
     send_message(watcher, (struct message){.type = MESSAGE_CLEARED, .stuck = stuck});
+}
+
+static void report_save(struct watcher *watcher)
+{
+    const char *name = watcher->saves.current.name;
+
+    if (watcher->was_saving || !watcher->attempt.ending.is_saving || !name[0])
+        return;
+    watcher->was_saving = true;
+    send_message(watcher, (struct message){.type = MESSAGE_SAVING, .checkpoint = name});
 }
 
 static void report_slow_death(struct watcher *watcher)
@@ -403,6 +427,7 @@ static void step(struct watcher *watcher)
     }
     if (fds[2].revents)
         pass_on_warnings(watcher);
+    report_save(watcher);
     report_slow_death(watcher);
     if (!watcher->cleared && attempt_is_over(&watcher->attempt))
         clear(watcher);
@@ -418,10 +443,13 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
     watcher.setup = setup;
     watcher.end = end;
     watcher.answer_by = watcher.pass_on_at = NEVER;
-    watcher.attempt = (struct attempt){.signals = &watcher.signals,
-                                       .runtime_dir = setup->runtime_dir,
-                                       .output = &watcher.output,
-                                       .texts = &watcher.texts};
+    watcher.attempt =
+        (struct attempt){.ending = {.signals = &watcher.signals, .saves = &watcher.saves},
+                         .runtime_dir = setup->runtime_dir,
+                         .output = &watcher.output,
+                         .texts = &watcher.texts};
+    watcher.saves.pattern = setup->resume_pattern;
+    watcher.saves.marker = setup->resume_marker;
     output_init(&watcher.output);
     if (signal_relay_open(&watcher.signals, setup->inherited, &err) == 0) {
         begin(&watcher, NULL);

@@ -11,6 +11,7 @@ struct watcher_setup {
     const struct watch_options *options;
     int64_t grace;
     int64_t start_timeout;
+    const char *resume_pattern, *resume_marker; /* or NULL */
     const struct inherited *inherited;
     const char *host;
     int rank;

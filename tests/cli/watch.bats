@@ -97,7 +97,8 @@ time.sleep(600) if os.environ["RANK"] == "0" else {}["absent"]'
     assert_lines go
     assert_said 1 "resuming from nothing"
     mkdir -p c/step-{9,10,11}
-    touch c/step-{9,10}/done c/step-12
+    touch c/step-{9,10}/done
+    echo >c/step-12
     for watch in --watch --no-watch; do
         launch rankup "$watch" --resume 'c/step-*' --resume-marker 'done' sh -c 'echo $0 $RANKUP_RESUME' \
             '--continue=%{resume}'
@@ -112,7 +113,7 @@ time.sleep(600) if os.environ["RANK"] == "0" else {}["absent"]'
 
 @test "each restart picks anew, and warns if it finds nothing" {
     launch "${TWO[@]}" --restarts 2 --resume 'step-*' sh -c '[ $RANK = 0 ] || exit 0; echo %{attempt} "$@"
-        case %{attempt} in 0) exit 1 ;; 1) touch step-1; exit 1 ;; esac' sh '--from=%{resume}'
+        case %{attempt} in 0) exit 1 ;; 1) echo >step-1; exit 1 ;; esac' sh '--from=%{resume}'
     assert_status 0
     assert_lines 0 1 "2 --from=step-1"
     assert_said 1 "nothing matches --resume step-*"

@@ -153,7 +153,7 @@ release_requeued() {
 @test "a node that cannot see the checkpoint is named, at the start and at a restart" {
     mkdir n1 n2
     local task=(srun --mpi=pmix -N2 sh -c 'cd $SLURMD_NODENAME; exec rankup --resume "step-*" --restarts 3 "$@"' sh)
-    launch "${task[@]}" sh -c '[ $RANK = 1 ] || { touch step-1; exit 1; }'
+    launch "${task[@]}" sh -c '[ $RANK = 1 ] || { echo >step-1; exit 1; }'
     assert_status 125
     assert_said 1 "cannot be restarted in place: rank 1 on n2 cannot start: this node cannot see step-1"
     launch "${task[@]}" echo ran

@@ -150,7 +150,7 @@ static void take_line(struct keeper *keeper, const char *line, size_t length)
 static void open_keeper(struct keeper *keeper)
 {
     static const struct watch_options options = {
-        .restarts = 1, .hang_timeout = MINUTE, .requeue_signal = SIGUSR1};
+        .restarts = 1, .hang_timeout = MINUTE, .requeue_signals = SIGNAL_BIT(SIGUSR1)};
     const struct control_settings settings = {
         &options, SECOND, MINUTE, {"1", "0", "1", NULL, NULL}, .report = "r.json"};
 

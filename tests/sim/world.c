@@ -26,7 +26,7 @@ struct rank {
     int epoch; /* a change calls off the engine's planned end */
     int64_t silent_since;
     bool has_started, gave_0, is_stopping, has_cleared, was_signalled;
-    bool is_blocked, is_dead, is_unstartable, dies_slowly;
+    bool is_blocked, is_dead, is_unstartable, dies_slowly, saves_slowly;
 };
 
 enum happening_type { TO_CONTROL, TO_NODE, ENGINE_STARTS, ENGINE_ENDS, SLOW_NOTICE, FAULT_STRIKES };
@@ -181,7 +181,7 @@ static void break_collectives(bool closes_connections)
         return;
     world.is_broken = true;
     for (int rank = 0; rank < world.scenario->size; rank++) {
-        if (world.ranks[rank].engine == ENGINE_WORKING)
+        if (world.ranks[rank].engine == ENGINE_WORKING && !world.ranks[rank].is_stopping)
             await_peer(rank, closes_connections && world.scenario->peers_notice);
     }
 }
@@ -224,9 +224,10 @@ static void begin_attempt(int rank, int attempt)
 }
 
 /* It answers a signal at once, after a checkpoint, or only to SIGKILL. */
-static void signal_engine(int rank, int64_t kill_after)
+static void signal_engine(int rank, int64_t wait, int64_t grace)
 {
-    const int64_t delays[] = {chance(100), chance(GRACE), kill_after};
+    const int64_t kill_after = wait + grace;
+    const int64_t delays[] = {wait + chance(100), wait + chance(GRACE), kill_after};
     struct rank *model = &world.ranks[rank];
     int64_t delay = model->dies_slowly ? kill_after + SIGKILL_TIMEOUT - SECOND : delays[chance(3)];
 
@@ -259,10 +260,13 @@ static void obey(int rank, const struct message *order)
         answer_probe(rank, order->probe.serial);
     } else if (order->type == MESSAGE_FORWARD_SIGNAL) {
         model->was_signalled = true;
-        signal_engine(rank, 3L * MINUTE);
+        signal_engine(rank, 0, 3L * MINUTE);
     } else if (order->type == MESSAGE_STOP) {
         model->is_stopping = true;
-        signal_engine(rank, GRACE);
+        bool saves = model->saves_slowly && world.scenario->resumes;
+        if (saves)
+            send_up(rank, (struct message){.type = MESSAGE_SAVING, .checkpoint = "step-1"});
+        signal_engine(rank, saves ? order->save_time : 0, GRACE);
         clear_if_due(rank);
     } else if (order->type == MESSAGE_RESTART) {
         begin_attempt(rank, order->attempt);
@@ -308,7 +312,8 @@ static void fail_engine(enum fault_kind kind, int rank)
     const struct engine_exit success = {.blame = BLAME_NONE};
 
     if (world.ranks[rank].engine != ENGINE_WORKING ||
-        (kind != FAULT_CRASH && (!needs_peers() || world.scenario->size == 1)))
+        (kind != FAULT_CRASH &&
+         (!needs_peers() || world.scenario->size == 1 || world.ranks[rank].is_stopping)))
         return;
     blame(rank, rank);
     world.ranks[rank].silent_since = world.now;
@@ -362,6 +367,9 @@ static void strike(const struct fault *fault)
     case FAULT_SLOW_DEATH:
         world.ranks[rank].dies_slowly = true;
         break;
+    case FAULT_SLOW_SAVE:
+        world.ranks[rank].saves_slowly = true;
+        break;
     case FAULT_TERM:
     case FAULT_WARNING:
         world.ranks[rank].was_signalled = world.outcome.was_signalled = true;
@@ -382,6 +390,11 @@ static void check_exit(int status)
     world.outcome.status = status;
     for (int rank = 0; status == 0 && rank < world.scenario->size; rank++)
         require(world.ranks[rank].gave_0, "status 0 only if all ranks gave 0");
+    for (int rank = 0; rank < world.scenario->size; rank++) {
+        const struct rank *model = &world.ranks[rank];
+        require(!control_job(world.control)->ranks[rank].lost || model->is_blocked,
+                "a rank that answers is not given up on, however slow its save or its death");
+    }
     require(!world.scenario->reports || world.has_final_report, "the last report is final");
 }
 
@@ -411,12 +424,12 @@ static void execute(const struct action *action)
 {
     static const enum event_type results[] = {[ACTION_RENEW] = EVENT_RENEWED,
                                               [ACTION_FIND_CHECKPOINT] = EVENT_CHECKPOINT_FOUND,
-                                              [ACTION_ASK_JOB_STATE] = EVENT_SLURM_ANSWERED,
-                                              [ACTION_ASK_STEP_STATE] = EVENT_SLURM_ANSWERED,
+                                              [ACTION_FIND_SAVE] = EVENT_SAVE_FOUND,
+                                              [ACTION_ASK_SLURM] = EVENT_SLURM_ANSWERED,
                                               [ACTION_WRITE_REPORT] = EVENT_REPORT_WRITTEN,
                                               [ACTION_REQUEUE] = EVENT_REQUEUED};
     const struct job_state *job = control_job(world.control);
-    struct event result = {.type = results[action->type]};
+    struct event result = {.type = results[action->type], .checkpoint = {0}};
 
     require(world.exits == 0, "one exit, and nothing after it");
     if (world.trace && action->type == ACTION_SEND)
@@ -429,7 +442,13 @@ static void execute(const struct action *action)
     if (action->type == ACTION_WRITE_REPORT)
         world.has_final_report = job->attempt_ended && !job->will_restart;
     if (result.type == EVENT_SLURM_ANSWERED)
-        result.slurm = (enum slurm_state)chance(SLURM_ENDING + 1);
+        result.slurm = (struct slurm_answer){(enum slurm_state)chance(SLURM_ENDING + 1),
+                                             (enum slurm_state)chance(SLURM_ENDING + 1),
+                                             (enum cause)chance(CAUSES), .time_left = chance(HOUR)};
+    if (result.type == EVENT_SAVE_FOUND)
+        result.save = chance(3) ? "step-1" : NULL;
+    if (result.type == EVENT_CHECKPOINT_FOUND)
+        result.checkpoint = (struct checkpoint_choice){"step-1", .stamp = 1 + chance(2)};
     if (action->type != ACTION_SEND) {
         schedule(world.now + chance(SECOND),
                  (struct happening){.type = TO_CONTROL, .event = result});

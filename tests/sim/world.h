@@ -17,6 +17,7 @@ enum fault_kind {
     FAULT_KILLED_WATCHER,
     FAULT_LOST_NODE,
     FAULT_SLOW_DEATH,
+    FAULT_SLOW_SAVE, /* the rank is writing a checkpoint whenever it is to be stopped */
     FAULT_TERM,
     FAULT_WARNING,
     FAULT_MUTE_ACTIONS, /* from then on, no slow work answers */

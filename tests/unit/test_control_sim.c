@@ -20,7 +20,8 @@ static int draw_size(uint64_t *seed)
 /* The first of several faults opens the way to the phase in which the second strikes. */
 static enum fault_kind draw_opener(enum phase phase, uint64_t *seed)
 {
-    if (phase == PHASE_SIGNALLED || phase == PHASE_ASKING_JOB_STATE || phase == PHASE_REQUEUEING)
+    if (phase == PHASE_SIGNALLED || phase == PHASE_LISTING || phase == PHASE_ASKING_SLURM ||
+        phase == PHASE_REQUEUEING)
         return FAULT_WARNING;
     return phase == PHASE_DIAGNOSING && random_below(seed, 2) ? FAULT_HANG : FAULT_CRASH;
 }
@@ -28,12 +29,14 @@ static enum fault_kind draw_opener(enum phase phase, uint64_t *seed)
 static struct scenario draw_scenario(uint64_t *seed)
 {
     static const int delays[] = {1, 50, 2 * SECOND, 2 * MINUTE};
-    struct scenario scenario = {.size = draw_size(seed), .options.requeue_signal = SIGUSR1};
+    struct scenario scenario = {.size = draw_size(seed),
+                                .options.requeue_signals = SIGNAL_BIT(SIGUSR1)};
     struct fault *faults = scenario.faults;
 
     scenario.per_node = 1 + random_below(seed, 8);
     scenario.options.restarts = random_below(seed, 3);
     scenario.options.hang_timeout = random_below(seed, 2) ? 5 * MINUTE : 0;
+    scenario.options.requeue_signals |= random_below(seed, 2) ? SIGNAL_BIT(SIGTERM) : 0;
     scenario.reports = random_below(seed, 4);
     scenario.resumes = random_below(seed, 2);
     scenario.peers_notice = random_below(seed, 2);
@@ -50,8 +53,11 @@ static struct scenario draw_scenario(uint64_t *seed)
         faults[0].kind = draw_opener(faults[1].phase, seed);
         faults[0].delay = SECOND + random_below(seed, MINUTE);
     }
-    if (scenario.fault_count > 2 && faults[1].phase == PHASE_ASKING_STEP_STATE)
+    if (scenario.fault_count > 2 && faults[1].phase == PHASE_ASKING_SLURM &&
+        random_below(seed, 2)) {
+        faults[0].kind = FAULT_CRASH;
         faults[2] = (struct fault){FAULT_TERM, faults[2].rank, PHASE_STOPPING, 0};
+    }
     return scenario;
 }
 

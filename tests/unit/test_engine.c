@@ -137,13 +137,13 @@ TEST(a_placeholder_without_a_value_drops_its_flag_or_fails)
 
     assert_int_equal(placeholders_expand(&rank_5,
                                          WORDS("--a=%{resume}", "x", "-d=%{device}", "--s=%{seed}"),
-                                         true, &out, &err),
+                                         WORD_ARGUMENT, &out, &err),
                      0);
     assert_int_equal(out.count, 1);
     for (char *const *bad = WORDS("%{device}", "--d=cuda:%{device}", "--d=%{device}x",
                                   "d=%{device}", "--=%{device}");
          *bad; bad++) {
-        assert_int_equal(placeholders_expand(&rank_5, WORDS(*bad), true, &out, &err), -1);
+        assert_int_equal(placeholders_expand(&rank_5, WORDS(*bad), WORD_ARGUMENT, &out, &err), -1);
         assert_contains(err.text, "--flag=%{device}");
     }
     strlist_free(&out);

@@ -70,6 +70,7 @@ TEST(signals_and_rank_lists_are_read_as_people_type_them)
 static const struct watch_options plain;
 static struct control *control;
 static struct message told[MESSAGE_TYPES]; /* the last of each type that the controller has sent */
+static struct slurm_answer slurm;
 static bool wants_restart;
 static struct text said;
 
@@ -91,9 +92,9 @@ static void step(int64_t now, struct event event)
             if (at->type == ACTION_LOG)
                 text_add(&said, "%s\n", at->text);
             wants_restart |= at->type == ACTION_RENEW;
-            has_event |= at->type == ACTION_ASK_STEP_STATE;
+            has_event |= at->type == ACTION_ASK_SLURM;
         }
-        event = (struct event){.type = EVENT_SLURM_ANSWERED, .slurm = SLURM_ABSENT};
+        event = (struct event){.type = EVENT_SLURM_ANSWERED, .slurm = slurm};
         actions_free(&actions);
     }
 }
@@ -119,6 +120,7 @@ static void open_job(const struct watch_options *options, const char *resume_pat
 
     memset(told, 0, sizeof(told));
     wants_restart = false;
+    slurm = (struct slurm_answer){SLURM_ABSENT, SLURM_ABSENT, .time_left = NEVER};
     text_free(&said);
     control = control_open(&settings, places, 3, (struct instant){0, HOUR});
 }
@@ -417,18 +419,113 @@ TEST(a_search_for_the_checkpoint_that_never_ends_fails_the_job_at_a_deadline)
     assert_done(7);
 }
 
-TEST(watchers_that_all_fall_mute_are_a_hang_unless_the_job_is_suspended)
+TEST(watchers_that_all_fall_mute_are_a_hang)
 {
     const struct watch_options options = {.hang_timeout = MINUTE};
 
     start_job(&options);
-    while (control_deadline(control) < HOUR)
-        step(control_deadline(control), (struct event){.type = EVENT_TIMER, .suspended = true});
-    assert_false(has_told(MESSAGE_STOP));
     while (!has_told(MESSAGE_STOP))
         tick(control_deadline(control));
     assert_int_equal(control_job(control)->first.blame, BLAME_HUNG);
     control_close(control);
+}
+
+static void start_resumable_job(const struct watch_options *options)
+{
+    open_job(options, "step-*");
+    for (int rank = 0; rank < 3; rank++)
+        hear(0, rank, (struct message){MESSAGE_STARTED, .pid = 100 + rank});
+}
+
+TEST(the_order_to_stop_waits_for_a_save_but_not_for_a_hung_file_system)
+{
+    const struct watch_options options = {.checkpoint_timeout = 10L * SECOND};
+
+    for (int hangs = 0; hangs < 2; hangs++) {
+        int64_t now = 0;
+        start_resumable_job(&options);
+        exits(now, 1, BLAME_OWN, 3, 0);
+        while (!has_told(MESSAGE_STOP)) {
+            if (!hangs)
+                step(now, (struct event){EVENT_SAVE_FOUND, .save = "step-1"});
+            if (!has_told(MESSAGE_STOP))
+                tick(now = control_deadline(control));
+        }
+        assert_int_equal(now, (hangs ? 1 : 10) * SECOND);
+        assert_int_equal(told[MESSAGE_STOP].save_time, (hangs ? 9 : 0) * SECOND);
+        control_close(control);
+    }
+}
+
+TEST(only_failures_that_come_soon_count_against_a_checkpoint)
+{
+    const struct watch_options options = {.restarts = 9};
+    const int64_t lives[] = {SECOND, SECOND, HOUR, SECOND, SECOND};
+    int64_t now = 0;
+
+    start_resumable_job(&options);
+    for (int attempt = 0; attempt < (int)COUNT_OF(lives); attempt++) {
+        assert_int_equal(control_job(control)->rejected_count, 0);
+        for (int rank = 0; rank < 3; rank++)
+            hear(now, rank, (struct message){MESSAGE_STARTED, .attempt = attempt, .pid = 1});
+        now += lives[attempt];
+        for (int rank = 0; rank < 3; rank++)
+            hear(now, rank,
+                 (struct message){MESSAGE_EXITED, .attempt = attempt, .exit = {BLAME_OWN, 1}});
+        for (int rank = 0; rank < 3; rank++)
+            hear(now, rank, (struct message){MESSAGE_CLEARED, .attempt = attempt});
+        step(now, (struct event){.type = EVENT_RENEWED});
+        step(now, (struct event){EVENT_CHECKPOINT_FOUND, .checkpoint = {"step-1", .stamp = 7}});
+    }
+    assert_int_equal(control_job(control)->rejected_count, 1);
+    control_close(control);
+}
+
+static void end_at_time_limit(const struct watch_options *options, struct message before)
+{
+    start_job(options);
+    slurm = (struct slurm_answer){SLURM_RUNNING, SLURM_RUNNING, .time_left = MINUTE};
+    hear(10, 0, before);
+    slurm = (struct slurm_answer){SLURM_ENDING, SLURM_ENDING, .cause = CAUSE_TIME_LIMIT};
+    signals(20, 0, SIGTERM);
+    for (int rank = 0; rank < 3; rank++)
+        exits(30, rank, BLAME_TOLD, 143, 0);
+    clear_all(40);
+    assert_int_equal(control_job(control)->cause, CAUSE_TIME_LIMIT);
+    assert_done(143);
+}
+
+TEST(a_time_limit_is_explained_by_what_came_before_it)
+{
+    const struct watch_options listed = {.requeue_signals =
+                                             SIGNAL_BIT(SIGUSR2) | SIGNAL_BIT(SIGTERM),
+                                         .checkpoint_timeout = 5L * MINUTE};
+    const struct message nothing = {.type = MESSAGE_LIVENESS};
+
+    end_at_time_limit(&plain, nothing);
+    assert_contains(said.data, "never warned");
+    assert_contains(said.data, "--requeue-on USR1,TERM");
+    end_at_time_limit(&listed, nothing);
+    assert_contains(said.data, "never warned");
+    assert_contains(said.data, "#SBATCH --signal=USR2@360");
+    end_at_time_limit(&listed, (struct message){MESSAGE_SIGNALLED, .signal = SIGUSR2});
+    assert_contains(said.data, "before its ranks had ended after SIGUSR2");
+    end_at_time_limit(&plain, (struct message){MESSAGE_PASSED_ON, .signal = SIGUSR1});
+    assert_contains(said.data, "warned by SIGUSR1, which --requeue-on does not name");
+}
+
+TEST(a_term_that_may_be_scancels_is_not_answered_with_a_requeue)
+{
+    const struct watch_options options = {.requeue_signals = SIGNAL_BIT(SIGTERM)};
+
+    start_job(&options);
+    slurm = (struct slurm_answer){.job = SLURM_UNKNOWN};
+    signals(20, 0, SIGTERM);
+    for (int rank = 0; rank < 3; rank++)
+        exits(30, rank, BLAME_TOLD, 0, 0);
+    clear_all(40);
+    assert_done(75);
+    assert_contains(said.data, "may be scancel's");
 }
 
 TEST(a_message_arrives_as_it_was_sent_or_is_refused)
@@ -469,7 +566,11 @@ int main(void)
         cmocka_unit_test(a_process_that_is_slow_to_die_gets_a_minute_and_the_job_its_restart),
         cmocka_unit_test(a_hang_is_laid_to_the_likeliest_rank),
         cmocka_unit_test(a_search_for_the_checkpoint_that_never_ends_fails_the_job_at_a_deadline),
-        cmocka_unit_test(watchers_that_all_fall_mute_are_a_hang_unless_the_job_is_suspended),
+        cmocka_unit_test(watchers_that_all_fall_mute_are_a_hang),
+        cmocka_unit_test(the_order_to_stop_waits_for_a_save_but_not_for_a_hung_file_system),
+        cmocka_unit_test(only_failures_that_come_soon_count_against_a_checkpoint),
+        cmocka_unit_test(a_time_limit_is_explained_by_what_came_before_it),
+        cmocka_unit_test(a_term_that_may_be_scancels_is_not_answered_with_a_requeue),
         cmocka_unit_test(a_message_arrives_as_it_was_sent_or_is_refused),
     };
 

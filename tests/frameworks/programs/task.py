@@ -5,6 +5,7 @@ have that mean, so a rank whose gradients are not averaged with all others' ends
 """
 
 import os
+import signal
 import socket
 
 NUMBERS = [1.0, 2.0, 3.0, 10.0]
@@ -15,3 +16,9 @@ LEARNING_RATE = 0.25
 def say(text):
     """One write, so that the ranks' lines do not mix. Tests pick the lines out by their prefix."""
     os.write(1, f"\nresult: {socket.gethostname()} {text}\n".encode())
+
+
+def fail_once_after(step, rank, failing=1):
+    """Kills one rank before the last step, in a job's first attempt."""
+    if (step, rank, os.environ["TORCHELASTIC_RESTART_COUNT"]) == (STEPS - 1, failing, "0"):
+        os.kill(os.getpid(), signal.SIGKILL)

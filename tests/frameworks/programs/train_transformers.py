@@ -1,11 +1,27 @@
 """The Transformers Trainer on a tiny GPT-2, checked against plain steps on the whole data."""
 
 import copy
+import os
 
 import torch
 import torch.distributed.nn  # see torch_task.py
-from task import LEARNING_RATE, STEPS, say
-from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments, set_seed
+from task import LEARNING_RATE, STEPS, fail_once_after, say
+from transformers import (
+    GPT2Config,
+    GPT2LMHeadModel,
+    HfArgumentParser,
+    Trainer,
+    TrainerCallback,
+    TrainingArguments,
+    set_seed,
+)
+
+
+class FailOnce(TrainerCallback):
+    def on_step_begin(self, args, state, control, **_):
+        fail_once_after(state.global_step, args.process_index)
+        say(f"step {state.global_step + 1} of attempt {os.environ['TORCHELASTIC_RESTART_COUNT']}")
+
 
 set_seed(0)
 size = {"vocab_size": 16, "n_embd": 8, "n_layer": 1, "n_head": 2}
@@ -16,7 +32,8 @@ tokens = torch.randint(16, (4, 6))
 # Nothing predicts a row's first token, and the Trainer would count it in the loss's mean.
 labels = tokens.index_fill(1, torch.tensor(0), -100)
 
-arguments = TrainingArguments(
+parser = HfArgumentParser(TrainingArguments)
+parser.set_defaults(
     output_dir="out",
     use_cpu=True,
     per_device_train_batch_size=2,
@@ -27,8 +44,11 @@ arguments = TrainingArguments(
     max_grad_norm=0,
     disable_tqdm=True,
 )
+(arguments,) = parser.parse_args_into_dataclasses()
 data = [{"input_ids": row, "labels": wanted} for row, wanted in zip(tokens, labels, strict=True)]
-Trainer(model=model, args=arguments, train_dataset=data).train()
+callbacks = [FailOnce()] if arguments.save_steps == 1 else []
+trainer = Trainer(model=model, args=arguments, train_dataset=data, callbacks=callbacks)
+trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint)
 
 optimizer = torch.optim.SGD(reference.parameters(), lr=LEARNING_RATE)
 for _ in range(STEPS):
