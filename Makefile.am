@@ -15,7 +15,7 @@ noinst_LIBRARIES = libprograms.a
 libprograms_a_SOURCES =
 
 dist_doc_DATA = README.md docs/interface.md docs/placement.md docs/placement.svg \
-	docs/speed.md docs/speed.svg docs/start-up.md docs/testing.md docs/watching.md
+	docs/checkpoints.md docs/speed.md docs/speed.svg docs/start-up.md docs/testing.md docs/watching.md
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/examples/train.py
