@@ -72,6 +72,7 @@ int output_open(struct output *output, const struct output_plan *plan, struct er
 
     for (int i = 0; i < OUTPUT_STREAMS; i++)
         tail_clear(&output->tails[i]);
+    output->tails[OUTPUT_STDOUT].is_bulk = true;
     (void)format_into(output->tag, sizeof(output->tag), "[%s:%d/%d] ", plan->host, plan->rank,
                       plan->size);
     if (output->news < 0 && (output->news = flag_open(err)) < 0)

@@ -37,7 +37,7 @@ void tail_add(struct tail *tail, const char *bytes, size_t count, int64_t now)
     tail->length = kept + taken;
     tail->written_at = now;
     size_t overlap = kept < header ? kept : header - 1;
-    if (taken < count
+    if (taken < count && !tail->is_bulk
             ? memmem(bytes, count, TRACEBACK_HEADER, header)
             : memmem(tail->bytes + kept - overlap, overlap + taken, TRACEBACK_HEADER, header))
         tail->traceback_at = now;

@@ -20,6 +20,7 @@ struct tail {
     size_t length;
     int64_t written_at;
     bool is_record;       /* it comes from an error file, which is fresh at any age */
+    bool is_bulk;         /* a traceback is not looked for in what a large write loses at once */
     int64_t traceback_at; /* when the last Python traceback began; 0 for never */
     uint64_t total;       /* of all bytes that were ever added */
     size_t mark_count;

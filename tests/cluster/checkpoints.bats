@@ -73,8 +73,15 @@ preempt_all() {
 }
 
 # bats test_tags=torch
-@test "a short campaign of disturbed training loses no checkpoint" {
-    DEADLINE=280 launch python "$PROGRAMS/checkpoint_campaign.py" --runs 5
+@test "training loses no checkpoint to a killed bystander, a warning or a preemption" {
+    DEADLINE=290 launch python "$PROGRAMS/checkpoint_campaign.py" --runs 3
     assert_status 0
-    assert_has "$output" "5 runs"
+    assert_has "$output" "3 runs"
+}
+
+# bats test_tags=torch
+@test "training loses one checkpoint at most to a killed writer, and none to a suspension" {
+    DEADLINE=290 launch python "$PROGRAMS/checkpoint_campaign.py" --first 3 --runs 2
+    assert_status 0
+    assert_has "$output" "2 runs"
 }

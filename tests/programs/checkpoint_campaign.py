@@ -59,7 +59,7 @@ def strike(folder, job, fault, chance):
         os.kill(int((folder / f"pid.{int('another' in fault)}").read_text()), signal.SIGKILL)
     elif fault == "preempt":
         run("sbatch", "--partition=high", "--exclusive", "--output=/dev/null", "--wrap", "true")
-        wait_for(lambda: "warned by SIGTERM" in (folder / "out").read_text())
+        assert wait_for(lambda: "warned by SIGTERM" in (folder / "out").read_text())
     elif fault == "warn" or chance.random() < 0.7:
         run("scancel", "--signal=USR1", job)
     if fault == "suspend":
@@ -105,7 +105,7 @@ def try_one(folder, style, fault, chance, weights):
     # Without a handler, rankup's TERM is as deadly as it can be.
     job = submit(folder, style, heeds=not fault.startswith("kill"))
     save = ["saving", str(SAVES_EVERY * chance.randint(2, 4))]
-    wait_for(lambda: save in read_events(folder))
+    assert wait_for(lambda: save in read_events(folder)), (folder / "out").read_text()
     time.sleep(chance.uniform(0, chance.choice([0.1, 0.3, 0.9])))
     in_save = read_events(folder)[-1][0] == "saving"
     strike(folder, job, fault, chance)
@@ -119,6 +119,7 @@ def try_one(folder, style, fault, chance, weights):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=60)
+    parser.add_argument("--first", type=int, default=0, help="the number of the first run")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -130,7 +131,6 @@ def main():
         ]
         os.execv(cluster[0], [*cluster, sys.executable, *sys.argv, "--inside"])
 
-    chance = random.Random(arguments.seed)
     wrong = in_saves = 0
     with tempfile.TemporaryDirectory() as top:
         plain = Path(top, "plain")
@@ -139,9 +139,10 @@ def main():
         await_end(job)
         kind, weights = read_events(plain)[-1]
         assert kind == "weights", (plain / "out").read_text()
-        for number in range(arguments.runs):
+        for number in range(arguments.first, arguments.first + arguments.runs):
             folder, fault = Path(top, str(number)), FAULTS[number % len(FAULTS)]
             style = list(PATTERNS)[number % len(PATTERNS)]
+            chance = random.Random(f"{arguments.seed} {number}")
             in_save, problem = try_one(folder, style, fault, chance, weights)
             in_saves += in_save
             wrong += problem is not None
