@@ -48,6 +48,7 @@ static void begin_attempt(struct control *control, const char *resume, int64_t s
     job->first.rank = -1;
     control->resuming.attempt_began = control->now.monotonic;
     control->resuming.stamp = stamp;
+    free(control->stopping.awaited);
     control->stopping = (struct stopping){.save_by = NEVER};
     control->probing = (struct probing){.serial = control->probing.serial};
 }
@@ -98,6 +99,7 @@ void control_close(struct control *control)
     free(control->job.resume);
     free(control->job.rejected);
     free(control->resuming.last);
+    free(control->stopping.awaited);
     json_decref(control->job.earlier_attempts);
     json_decref(control->warnings_logged);
     free(control->first_on_node);

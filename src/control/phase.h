@@ -50,6 +50,7 @@ struct stopping {
     int64_t since;
     int64_t save_by; /* NEVER until the attempt is ending */
     bool is_held;    /* the ranks have not been told yet */
+    char *awaited;   /* the checkpoint that it is held for */
     bool is_looking, is_announced;
 };
 

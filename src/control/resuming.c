@@ -59,7 +59,11 @@ void resuming_log_restart(struct control *control)
 
 void resuming_log_suspicion(struct control *control)
 {
-    if (has_failed_twice(control))
+    const struct job_state *job = &control->job;
+    bool is_earliest =
+        job->rejected_count && job->rejected[job->rejected_count - 1] == control->resuming.stamp;
+
+    if (has_failed_twice(control) && !is_earliest)
         action_log(control,
                    "the last two attempts failed soon after starting from %s; if it is torn, move "
                    "it away, or allow more --restarts to fall back on an earlier one",

@@ -1,5 +1,8 @@
 #include "control/stop.h"
 
+#include <string.h>
+
+#include "util/memory.h"
 #include "util/number.h"
 
 enum {
@@ -83,10 +86,13 @@ void stop_handle_look(struct control *control, const char *checkpoint)
     if (!control->stopping.is_held || control->phase != PHASE_STOPPING)
         return;
     control->stopping.is_looking = false;
-    if (!checkpoint || time_to_save(control) == 0) {
+    /* Another name means that the save has ended, and ranks that run on have begun the next. */
+    if (!checkpoint || time_to_save(control) == 0 ||
+        (control->stopping.awaited && strcmp(checkpoint, control->stopping.awaited) != 0)) {
         stop_send(control);
         return;
     }
+    replace_string(&control->stopping.awaited, checkpoint);
     announce(control, -1, checkpoint);
     phase_set_timer(control, TIMER_SAVE, earlier(LOOK_INTERVAL, time_to_save(control)));
 }

@@ -14,6 +14,8 @@
 
 /* Of one folder. The rest is not looked at. */
 enum { ENTRIES_MAX = 100000 };
+/* What a walk has seen in a folder. */
+enum { HAS_SHARDS = 1, HAS_METADATA = 2 };
 
 int64_t checkpoint_time_of(const struct stat *status)
 {
@@ -35,7 +37,6 @@ static void walk_folder(const char *path, struct checkpoint_contents *contents, 
 {
     FTS *walk =
         fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-    bool has_shards = false, has_metadata = false;
     int seen = 0;
 
     contents->is_empty = walk != NULL;
@@ -47,14 +48,14 @@ static void walk_folder(const char *path, struct checkpoint_contents *contents, 
         }
         bool is_file = !S_ISDIR(entry->fts_statp->st_mode);
         contents->is_empty &= !is_file || entry->fts_statp->st_size == 0;
-        has_shards |= ends_with(entry->fts_name, ".distcp");
-        has_metadata |= ends_with(entry->fts_name, ".metadata");
+        entry->fts_parent->fts_number |= ends_with(entry->fts_name, ".distcp") * HAS_SHARDS |
+                                         ends_with(entry->fts_name, ".metadata") * HAS_METADATA;
+        contents->lacks_metadata |= kind == FTS_DP && entry->fts_number == HAS_SHARDS;
         if (is_file && name_is_log(entry->fts_name))
             continue;
         contents->changed_at = later(contents->changed_at, checkpoint_time_of(entry->fts_statp));
         *hash += is_file ? hash_of(entry->fts_path, entry->fts_statp) : 0;
     }
-    contents->lacks_metadata = has_shards && !has_metadata && seen < ENTRIES_MAX;
     if (walk)
         (void)fts_close(walk);
 }

@@ -40,7 +40,10 @@ static bool marks_temporary(const char *word, size_t length, char before)
 /* A folder above the checkpoint may well be a run that somebody has called tmp_test. */
 static int count_marks(const char *name, bool is_above)
 {
-    int count = ends_with(name, "~");
+    /* A numbered checkpoint with a pid after its extension, or a pattern that asks for such. */
+    static const char *const suffixed[] = {"*[0-9*].pt.[0-9*]*", "*[0-9*].pth.[0-9*]*",
+                                           "*[0-9*].ckpt.[0-9*]*", "*[0-9*].safetensors.[0-9*]*"};
+    int count = ends_with(name, "~") + matches_any(name, suffixed, COUNT_OF(suffixed));
 
     for (const char *at = name; *at;) {
         size_t length = 0;
@@ -112,8 +115,9 @@ enum name_kind name_classify(const char *name, const char *pattern)
 bool name_is_log(const char *name)
 {
     static const char *const logs[] = {
-        "*.log",    "*.log.*", "*.out", "*.err", "log",     "log[._-]*", "*[._-]log.txt",
-        "logs.txt", "*.lock",  "lock",  "*.csv", "*.jsonl", "*.wandb",   "*tfevents*"};
+        "*.log",         "*.log.*",    "*.out",   "*.err",   "log",       "log[._-]*",
+        "*[._-]log.txt", "logs.txt",   "*.lock",  "lock",    "*.csv",     "*.jsonl",
+        "*.wandb",       "*tfevents*", "stdout*", "stderr*", "output.txt"};
 
     return matches_any(name, logs, COUNT_OF(logs));
 }

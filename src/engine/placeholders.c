@@ -165,10 +165,11 @@ static enum outcome replace_names(const struct rank_info *info, const char *word
 /* As in sh -ec 'SCRIPT' or python -c 'SCRIPT', where the next word would take its place. */
 static bool is_script(const char *previous, const char *word)
 {
-    size_t before = (size_t)(strstr(word, IF_RESUME) - word);
+    const char *opening = strstr(word, IF_RESUME);
 
     return previous[0] == '-' && previous[1] != '-' && ends_with(previous, "c") &&
-           strcspn(word, " \t\n") < before;
+           (word + strcspn(word, " \t\n") < opening ||
+            strpbrk(opening + condition_length(opening), " \t\n"));
 }
 
 static enum outcome expand_word(const struct rank_info *info, const char *previous,

@@ -12,10 +12,10 @@
 #include "util/number.h"
 #include "util/text.h"
 
-enum { PROC_FILE_MAX = 16 << 20 };
+enum { PROC_FILE_MAX = 16 << 20, PF_FORKNOEXEC = 0x40 };
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum { FIELD_STATE = 3, FIELD_PARENT = 4, FIELD_THREADS = 20, FIELD_BORN = 22 };
+enum { FIELD_STATE = 3, FIELD_PARENT = 4, FIELD_FLAGS = 9, FIELD_THREADS = 20, FIELD_BORN = 22 };
 
 static bool read_proc_file(pid_t pid, const char *name, struct text *contents)
 {
@@ -43,6 +43,7 @@ static bool parse_stat(const char *stat, struct process *process)
         at = end;
     }
     process->parent = (pid_t)fields[FIELD_PARENT];
+    process->is_fork = fields[FIELD_FLAGS] & PF_FORKNOEXEC;
     process->born = fields[FIELD_BORN];
     /* A process whose first thread has ended shows as a zombie while the others run. */
     return (state != 'Z' && state != 'X') || fields[FIELD_THREADS] > 1;

@@ -12,7 +12,8 @@ struct process {
     pid_t parent;
     long long born; /* clock ticks after boot: with the pid, a name that is never reused */
     char name[16];
-    char state; /* as in proc(5) */
+    bool is_fork; /* it has not called exec */
+    char state;   /* as in proc(5) */
 };
 
 /* Whether the process is alive and visible. A zombie is not alive. */

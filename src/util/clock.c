@@ -23,10 +23,12 @@ int64_t clock_now(void)
     for (;;) {
         int64_t left_out = suspended, last = last_reading;
         int64_t now = read_clock(CLOCK_MONOTONIC) - left_out;
-        if (waiters > 0 && now - last > SUSPENSION_MIN)
+        if (waiters > 0 && now - last > SUSPENSION_MIN) {
             (void)atomic_compare_exchange_strong(&suspended, &left_out, left_out + now - last);
-        else if (left_out == suspended)
-            return last_reading = now;
+        } else if (left_out == suspended) {
+            last_reading = now;
+            return now;
+        }
     }
 }
 

@@ -201,6 +201,7 @@ static bool reap(struct attempt *attempt, struct engine_exit *exit)
             attempt->has_children = pid == 0;
             return has_exited;
         }
+        ending_note_exit(&attempt->ending, pid, pid == attempt->engine, wait_status);
         if (pid == attempt->engine) {
             attempt->engine = 0;
             has_exited = true;

@@ -13,6 +13,7 @@ struct owed_signal {
     int number;
     struct process *processes; /* a pid of 0 for one that has got it */
     int count;
+    int64_t late_at; /* when those get it too that may have had it from their parent */
 };
 
 enum { OWED_MAX = 8 };
@@ -32,6 +33,7 @@ struct ending {
     int64_t grace;
     int64_t term_at, kill_at, look_at;
     int64_t killed_at; /* the first SIGKILL */
+    int engine_status; /* from wait, or -1 */
     bool has_told_orphans, had_to_kill;
     bool is_saving;          /* and a signal waits for that */
     char cut_save[PATH_MAX]; /* the checkpoint whose time has run out, if any */
@@ -46,6 +48,8 @@ void ending_pass_on(struct ending *ending, int number, struct signal_reach reach
 void ending_begin(struct ending *ending, int64_t delay, int64_t grace, int64_t save_time);
 /* KILL after that time, unless a save is under way. With 0, KILL at once in any case. */
 void ending_kill_in(struct ending *ending, int64_t time);
+/* For each child that is reaped. */
+void ending_note_exit(struct ending *ending, pid_t pid, bool is_engine, int wait_status);
 /* Takes the steps that are due. engine is 0 once it has ended. */
 void ending_advance(struct ending *ending, pid_t engine, bool has_children);
 /* While there are children. */

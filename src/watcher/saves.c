@@ -7,7 +7,7 @@
 #include "engine/checkpoint.h"
 #include "util/text.h"
 
-enum { LOOK_TIMEOUT = SECOND / 10, UNRELATED_MAX = 4096 };
+enum { LOOK_TIMEOUT = SECOND / 10, LOOK_INTERVAL = SECOND / 5, UNRELATED_MAX = 4096 };
 
 static bool belongs_to(const char *file, const char *checkpoint)
 {
@@ -38,9 +38,20 @@ static bool find_owner(const struct saves *saves, struct save *found)
         (void)format_into(found->name, sizeof(found->name), "%s", related.items[i]);
         for (size_t j = 0; j < saves->unknown.count; j++)
             is_found |= belongs_to(saves->unknown.items[j], found->real);
+        found->is_folder = !is_listed(&saves->unknown, found->real);
     }
     strlist_free(&related);
     return is_found;
+}
+
+static void search(const struct saves *saves, struct save *found)
+{
+    char *name = checkpoint_find_unfinished(saves->pattern, saves->marker);
+
+    if (name && realpath(name, found->real))
+        (void)format_into(found->name, sizeof(found->name), "%s", name);
+    found->is_folder = found->name[0];
+    free(name);
 }
 
 /* Leaves in unknown only what is known to be unrelated, and not what was renamed meanwhile. */
@@ -60,6 +71,8 @@ static void look(void *argument)
         if (saves->found.name[0] && !checkpoint_may_be_unfinished(saves->found.name, saves->pattern,
                                                                   saves->marker, saves->was_open))
             saves->found = (struct save){0};
+        if (saves->searches)
+            search(saves, &saves->found);
     }
     strlist_free(&saves->unknown);
     saves->unknown = unrelated;
@@ -73,8 +86,10 @@ static bool finish_look(struct saves *saves)
         return false;
     thread_finish(&saves->thread);
     saves->is_looking = false;
-    if (strcmp(saves->current.real, saves->found.real) != 0)
-        saves->open_at = clock_now();
+    if (strcmp(saves->current.real, saves->found.real) != 0) {
+        saves->open_at = saves->searches ? 0 : clock_now();
+        saves->writer = 0;
+    }
     saves->current = saves->found;
     if (saves->unrelated.count > UNRELATED_MAX)
         strlist_free(&saves->unrelated);
@@ -107,16 +122,20 @@ static bool scan(struct saves *saves, const struct process *processes, int count
     return is_open;
 }
 
-bool saves_go_on(struct saves *saves, const struct process *processes, int count)
+bool saves_go_on(struct saves *saves, const struct process *processes, int count, bool searches)
 {
     struct error err;
 
-    if (!saves->pattern)
-        return false;
     if ((saves->is_looking && !finish_look(saves)) || scan(saves, processes, count))
         return true;
-    if (!saves->unknown.count && !saves->current.name[0])
+    if (!saves->unknown.count && !saves->current.name[0] && !searches)
         return false;
+    /* A folder may have a file for each rank. */
+    if (!saves->unknown.count && saves->current.is_folder &&
+        clock_now() < saves->looked_at + LOOK_INTERVAL)
+        return true;
+    saves->looked_at = clock_now();
+    saves->searches = searches && !saves->current.name[0];
     saves->found = saves->current;
     saves->was_open = clock_now() - saves->open_at < SAVE_PAUSE_MAX;
     saves->is_looking = thread_start(&saves->thread, look, saves, &err) == 0;

@@ -113,6 +113,72 @@ print("saved after", len(got))'
     done
 }
 
+@test "a wrapper's handler leaves the program one signal, passed on or not, and a forked worker none" {
+    in_background rankup --requeue-on USR1 bash -c 'python -c "$0" & trap "kill -USR1 $!" USR1; wait' "$SAVES_ON_SIGNAL"
+    within 30 test -e ready.0
+    kill -USR1 "$BACKGROUND"
+    DEADLINE=30 finish
+    assert_lines "saved after 1"
+    rm ready.0
+    in_background rankup --watch --grace 6 bash -c 'python -c "$0" & trap exit TERM; wait' "$SAVES_ON_SIGNAL"
+    within 30 test -e ready.0
+    kill "$BACKGROUND"
+    DEADLINE=30 finish
+    assert_lines "saved after 1"
+    in_background rankup --requeue-on USR1 python -c '
+import os, signal, time
+signal.signal(signal.SIGUSR1, lambda *_: (print("saved", state), os._exit(0)))
+state, parent = "old", os.getpid()
+if os.fork() == 0:
+    while os.getppid() == parent:
+        time.sleep(0.02)
+    time.sleep(1)
+    os._exit(0)
+state = "new"
+open("forked", "w").close()
+time.sleep(600)'
+    within 30 test -e forked
+    kill -USR1 "$BACKGROUND"
+    DEADLINE=30 finish
+    assert_lines "saved new"
+}
+
+@test "neither KILL nor a warning without a handler comes between two files of a folder" {
+    local signal
+    for signal in TERM USR1; do
+        rm -rf begun go step-*
+        in_background rankup --requeue-on USR1 --grace 0 --resume 'step-*' sh -c '
+            trap "" TERM; exec python "$0" gaps step-1.tmp/shard step-1.tmp step-1' "$PROGRAMS/saver.py"
+        within 30 test -e begun
+        kill "-$signal" "$BACKGROUND"
+        within 30 has_said "waiting for step-1.tmp"
+        touch go
+        DEADLINE=20 finish
+        [[ -d step-1 ]]
+    done
+}
+
+@test "a late suspension does not use up the time of what a wrapper has left behind" {
+    in_background setsid "${TWO[@]}" --requeue-on USR1 --checkpoint-timeout 6 sh -c '
+        [ $RANK = 0 ] && exec sh -c "$0"; sh -c "$0"; :' '
+        trap "touch saving.$RANK; until [ -e go.$RANK ]; do sleep 0.05; done; echo saved; exit" USR1
+        touch up.$RANK; while :; do sleep 0.05; done'
+    within 20 test -e up.0 -a -e up.1
+    kill -USR1 "$BACKGROUND"
+    within 20 test -e saving.0 -a -e saving.1
+    # Until no other timer of the watchers is pending, and then beyond the time-out.
+    sleep 1.5
+    kill -STOP -- "-$BACKGROUND"
+    sleep 5
+    kill -CONT -- "-$BACKGROUND"
+    touch go.0
+    within 20 has_lines 1
+    sleep 0.3
+    touch go.1
+    finish
+    assert_lines saved saved
+}
+
 @test "time in suspension counts against no deadline, whether the keeper is stopped too or not" {
     local keeper
     for keeper in '' rankup-keeper; do
@@ -146,6 +212,7 @@ picks() {
     mkdir -p c/step-{0400,0500/empty,0600} c/step-0700.orbax-checkpoint-tmp-1
     echo whole | tee c/step-{90.pt,0200.pt,0300.pt.tmp} c/step-0600/__0_0.distcp c/step-0700.orbax-checkpoint-tmp-1/state
     touch c/step-0250.pt
+    mkdir c/step-0600/model && touch c/step-0600/model/.metadata
     picks 'c/step-*'
     assert_lines c/step-0200.pt
     assert_said 1 "passes over c/step-0600: it lacks the .metadata"

@@ -53,12 +53,12 @@ TEST(temporary_names_are_told_from_those_that_only_look_so)
              WORDS("step-3.pt.tmp", "step-3.tmp.pt", "step-3_tmp", "step-3.pt.TMP.41",
                    "tmp-checkpoint-500", "3.orbax-checkpoint-tmp-17", "ckpt-1_temp",
                    "ckpt.tempstate123", "step-3.pt.part", "step-3.pt~", "temp_step-3",
-                   "step=3-unfinished", "step-3.incomplete", "step-3.lock");
+                   "step=3-unfinished", "step-3.incomplete", "step-3.lock", "step-3.pt.4711");
          *name; name++)
         assert_true(name_is_temporary(*name, "*"));
-    for (char *const *name =
-             WORDS("step-3.pt", "attempt-3", "template-3.pt", "temp0.7-step-3.pt",
-                   "run_temp_0.07.pt", "part-0001", "model_new", "block-3", "temp=1.ckpt");
+    for (char *const *name = WORDS("step-3.pt", "attempt-3", "template-3.pt", "temp0.7-step-3.pt",
+                                   "run_temp_0.07.pt", "part-0001", "model_new", "block-3",
+                                   "temp=1.ckpt", "model.pt.100", "step-3.pth.tar");
          *name; name++)
         assert_false(name_is_temporary(*name, "*"));
     assert_false(name_is_temporary("/tmp/a.tmp/tmp_model-3", "/tmp/a.tmp/tmp_model-*"));
@@ -118,6 +118,8 @@ TEST(a_word_that_holds_more_than_the_checkpoint_is_not_dropped_in_silence)
          *word; word++)
         assert_string_equal(expand(NULL, WORD_ARGUMENT, WORDS(*word)), "failed");
     assert_string_equal(expand(NULL, WORD_ARGUMENT, WORDS("sh", "-ec", "t %{if_resume:-r}")),
+                        "failed");
+    assert_string_equal(expand(NULL, WORD_ARGUMENT, WORDS("sh", "-c", "A=%{if_resume:r} t")),
                         "failed");
     assert_contains(err.text, "${RANKUP_RESUME:+TEXT}");
     assert_string_equal(expand(NULL, WORD_PATH, WORDS("a=%{resume}")), "failed");
