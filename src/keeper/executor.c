@@ -216,12 +216,12 @@ struct executor *executor_open(const struct executor_host *host,
 {
     struct executor *executor = allocate(1, sizeof(*executor));
 
-    *executor =
-        (struct executor){.host = *host,
-                          .rows = json_incref(rows),
-                          .report = job->report,
-                          .resume = {job->resume_pattern, settings->resume_marker, job->resume_use},
-                          .timer = {.call = handle_timer, .context = executor}};
+    *executor = (struct executor){
+        .host = *host,
+        .rows = json_incref(rows),
+        .report = job->report,
+        .resume = {job->resume_pattern, settings->resume_marker, .use = job->resume_use},
+        .timer = {.call = handle_timer, .context = executor}};
     for (struct executor_task *slot = executor->tasks; slot < executor->tasks + TASK_KINDS; slot++)
         *slot = (struct executor_task){executor, TASK_NONE, {.call = read_task, .context = slot}};
     if (read_places(executor, err) < 0) {

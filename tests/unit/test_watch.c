@@ -471,7 +471,8 @@ TEST(only_failures_that_come_soon_count_against_a_checkpoint)
         now += lives[attempt];
         for (int rank = 0; rank < 3; rank++)
             hear(now, rank,
-                 (struct message){MESSAGE_EXITED, .attempt = attempt, .exit = {BLAME_OWN, 1}});
+                 (struct message){MESSAGE_EXITED, .attempt = attempt,
+                                  .exit = {BLAME_OWN, .code = 1}});
         for (int rank = 0; rank < 3; rank++)
             hear(now, rank, (struct message){MESSAGE_CLEARED, .attempt = attempt});
         step(now, (struct event){.type = EVENT_RENEWED});
