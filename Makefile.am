@@ -10,6 +10,16 @@ ARFLAGS = cr
 bin_PROGRAMS = rankup
 rankup_SOURCES = src/cmd/main.c
 
+# The same program, which takes torchrun's command line under this name.
+rankup-torchrun:
+	$(AM_V_GEN)ln -sf rankup $@
+install-exec-local:
+	$(MKDIR_P) '$(DESTDIR)$(bindir)'
+	ln -sf rankup '$(DESTDIR)$(bindir)/rankup-torchrun'
+uninstall-torchrun:
+	rm -f '$(DESTDIR)$(bindir)/rankup-torchrun'
+.PHONY: uninstall-torchrun
+
 # Everything but main, so that the unit tests can link it.
 noinst_LIBRARIES = libprograms.a
 libprograms_a_SOURCES =
@@ -72,9 +82,10 @@ EXTRA_DIST = LICENSE dev scripts pyproject.toml .clang-format .clang-tidy tests/
 	tests/helpers.bash tests/alone tests/cli tests/cluster tests/install tests/unit/unit.h \
 	$(srcdir)/tests/programs/*.py $(srcdir)/tests/programs/*.c $(srcdir)/contrib/bench/*.py
 
-CLEANFILES =
+CLEANFILES = rankup-torchrun
 dist_man_MANS =
 
+include src/agent/local.mk
 include src/bootstrap/local.mk
 include src/cmd/local.mk
 include src/control/local.mk

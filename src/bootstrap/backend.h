@@ -19,6 +19,7 @@ struct identity {
     int local_rank;
     int local_size;
     int local_ranks[LOCAL_RANKS_MAX]; /* ascending */
+    bool is_one_machine;              /* though there may be several nodes */
     atomic_bool can_abort;            /* set as soon as it is so, even if joining then fails */
 };
 
@@ -42,10 +43,11 @@ struct exchange {
 
 /* In the order of the calls. One that may block for good says on what, with deadline_block. */
 struct backend {
+    const char *name; /* for messages */
     /* Pure. node_only is --bind-only, which needs no other node. */
     bool (*applies)(const struct launch *launch, bool node_only);
-    int (*join)(const struct launch *launch, struct deadline *deadline, struct identity *identity,
-                struct error *err);
+    int (*join)(const struct launch *launch, const struct options *options,
+                struct deadline *deadline, struct identity *identity, struct error *err);
     /* In a node's leader. */
     int (*read_layout)(const struct identity *identity, struct deadline *deadline,
                        struct layout *layout, struct error *err);
@@ -60,8 +62,13 @@ struct backend {
     int (*fetch)(struct exchange *exchange, struct error *err);
 
     int (*leave)(struct deadline *deadline, struct error *err);
-    /* If can_abort: has the launcher end every rank, and exit with status. Also after leave. */
-    void (*abort)(int status);
+    /* If can_abort: has every rank end, and the launcher exit with the status. */
+    void (*abort)(const struct error *reason);
+    /*
+     * NULL where the launcher kills the ranks, and abort never returns for long. Else whether
+     * another rank has aborted, and this one is about to exit.
+     */
+    bool (*is_aborted)(void);
 };
 
 #endif

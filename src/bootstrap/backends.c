@@ -2,12 +2,13 @@
 
 #include <string.h>
 
+#include "bootstrap/agent_backend.h"
 #include "bootstrap/pmix_backend.h"
 
-static int join_alone(const struct launch *launch, struct deadline *deadline,
-                      struct identity *identity, struct error *err)
+static int join_alone(const struct launch *launch, const struct options *options,
+                      struct deadline *deadline, struct identity *identity, struct error *err)
 {
-    (void)deadline, (void)err;
+    (void)options, (void)deadline, (void)err;
     memcpy(identity->host, launch->host, sizeof(identity->host));
     identity->size = identity->local_size = 1;
     return 0;
@@ -50,10 +51,10 @@ static bool if_node_only(const struct launch *launch, bool node_only)
     return node_only;
 }
 
-static int join_node(const struct launch *launch, struct deadline *deadline,
-                     struct identity *identity, struct error *err)
+static int join_node(const struct launch *launch, const struct options *options,
+                     struct deadline *deadline, struct identity *identity, struct error *err)
 {
-    (void)deadline;
+    (void)options, (void)deadline;
     memcpy(identity->job, launch->name, sizeof(identity->job));
     memcpy(identity->host, launch->host, sizeof(identity->host));
     identity->rank = identity->local_rank = launch->local_rank;
@@ -86,6 +87,7 @@ static const struct backend backend_node_only = {
  */
 static const struct backend *const backends[] = {
     &backend_pmix,      /* srun --mpi=pmix, mpirun, rankup -n */
+    &backend_agent,     /* any other srun, MPICH's mpiexec, -n across nodes, rankup-torchrun */
     &backend_node_only, /* --bind-only */
     &backend_alone,     /* a shell, a batch script, a step of one task */
 };
@@ -97,4 +99,13 @@ const struct backend *backends_choose(const struct launch *launch, bool node_onl
     while (i < COUNT_OF(backends) - 1 && !backends[i]->applies(launch, node_only))
         i++;
     return backends[i];
+}
+
+const struct backend *backends_choose_without_pmix(const struct launch *launch)
+{
+    if (launch->launcher != LAUNCHER_SRUN)
+        return NULL;
+    return !launch_has_several(launch) ? &backend_alone
+           : launch_can_meet(launch)   ? &backend_agent
+                                       : NULL;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bootstrap/node_list.h"
 #include "util/log.h"
 #include "util/text.h"
 
@@ -42,20 +43,28 @@ static bool in_srun_step(const struct strlist *env)
     return step >= 0 && step < FIRST_SPECIAL_STEP && env_number(env, "SLURM_PROCID") >= 0;
 }
 
-/* An srun without --mpi=pmix hands on the PMIX_* variables of the step that it was called from. */
-static bool pmix_is_of_this_step(const struct strlist *env, const char *namespace)
+/* The components of a heterogeneous step go by the first one's job. */
+static void name_step(const struct strlist *env, char *name, size_t size)
 {
     long job = env_number(env, "SLURM_JOB_ID");
-    long het_leader = env_number(env, "SLURM_JOB_ID_HET_GROUP_0");
-    long step = env_number(env, "SLURM_STEP_ID");
-    char own[64], leaders[64];
+    long leader = env_number(env, "SLURM_JOB_ID_HET_GROUP_0");
+    bool is_component =
+        leader >= 0 && job >= leader && job < leader + env_number(env, "SLURM_HET_SIZE");
 
-    (void)format_into(own, sizeof(own), SLURM_NAMESPACE "%ld.%ld", job, step);
-    (void)format_into(leaders, sizeof(leaders), SLURM_NAMESPACE "%ld.%ld", het_leader, step);
-    bool named =
-        strcmp(namespace, own) == 0 || (strcmp(namespace, leaders) == 0 && job >= het_leader &&
-                                        job < het_leader + env_number(env, "SLURM_HET_SIZE"));
-    return named && env_number(env, "PMIX_RANK") == env_number(env, "SLURM_PROCID");
+    (void)format_into(name, size, SLURM_NAMESPACE "%ld.%ld", is_component ? leader : job,
+                      env_number(env, "SLURM_STEP_ID"));
+}
+
+/* An srun without --mpi=pmix hands on the PMIX_* variables of the step that it was called from. */
+static bool pmix_is_of_this_step(const struct strlist *env, const char *namespace,
+                                 const char *step_name)
+{
+    char own[64];
+
+    (void)format_into(own, sizeof(own), SLURM_NAMESPACE "%ld.%ld", env_number(env, "SLURM_JOB_ID"),
+                      env_number(env, "SLURM_STEP_ID"));
+    return (strcmp(namespace, own) == 0 || strcmp(namespace, step_name) == 0) &&
+           env_number(env, "PMIX_RANK") == env_number(env, "SLURM_PROCID");
 }
 
 /* Slurm (22.05 to 26.05) looks the step's node number up in the job's node list. */
@@ -73,7 +82,10 @@ static void detect_srun(struct launch *launch, const struct strlist *env, const 
 
     launch->launcher = LAUNCHER_SRUN;
     launch->direct_get_works = direct_get_works(env);
-    launch->has_pmix = namespace && pmix_is_of_this_step(env, namespace);
+    name_step(env, launch->step_name, sizeof(launch->step_name));
+    launch->has_pmix = namespace && pmix_is_of_this_step(env, namespace, launch->step_name);
+    launch->node_list = env_get(env, "SLURM_STEP_NODELIST");
+    launch->local_ranks = local_tasks;
     launch->rank = int_or(env, "SLURM_PROCID", 0);
     launch->tasks = int_or(env, "SLURM_STEP_NUM_TASKS", int_or(env, "SLURM_NTASKS", 1));
     launch->local_rank = int_or(env, "SLURM_LOCALID", 0);
@@ -97,7 +109,25 @@ static void detect_other(struct launch *launch, const struct strlist *env, const
         int_or(env, namespace ? "OMPI_COMM_WORLD_LOCAL_RANK" : "MPI_LOCALRANKID", 0);
     launch->local_tasks =
         int_or(env, namespace ? "OMPI_COMM_WORLD_LOCAL_SIZE" : "MPI_LOCALNRANKS", 0);
+    launch->pmi_fd = namespace || !env_get(env, "MPI_LOCALNRANKS") ? -1 : int_or(env, "PMI_FD", -1);
     copy_printable(launch->name, sizeof(launch->name), namespace ? namespace : "pmi");
+}
+
+/* See HOSTED_VARIABLE. */
+static bool detect_agent(struct launch *launch, const char *hosted)
+{
+    int *const numbers[] = {&launch->rank, &launch->tasks, &launch->local_rank,
+                            &launch->local_tasks};
+    char *at = hosted ? strchr(hosted, ' ') : NULL;
+
+    if (!at)
+        return false;
+    (void)format_into(launch->name, sizeof(launch->name), "%.*s", (int)(at - hosted), hosted);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        *numbers[i] = (int)strtol(at, &at, 10);
+    (void)format_into(launch->host, sizeof(launch->host), "%s", at + (*at == ' '));
+    launch->launcher = LAUNCHER_RANKUP;
+    return launch->hosted = launch->has_agent = true;
 }
 
 struct task_name {
@@ -119,8 +149,10 @@ void launch_detect(struct launch *launch, const struct strlist *env, const char 
         env_number(env, "PMIX_RANK") >= 0 ? env_get(env, "PMIX_NAMESPACE") : NULL;
     bool of_slurm = namespace && starts_with(namespace, SLURM_NAMESPACE);
 
-    *launch = (struct launch){.tasks = 1, .local_tasks = 1, .may_abort = true};
+    *launch = (struct launch){.tasks = 1, .local_tasks = 1, .may_abort = true, .pmi_fd = -1};
     copy_printable(launch->host, sizeof(launch->host), host_name);
+    if (detect_agent(launch, env_get(env, HOSTED_VARIABLE)))
+        return;
     if (namespace && starts_with(namespace, SERVER_JOB_PREFIX)) {
         detect_other(launch, env, namespace);
         launch->launcher = LAUNCHER_RANKUP;
@@ -143,13 +175,26 @@ void launch_detect(struct launch *launch, const struct strlist *env, const char 
 
 void launch_mark_engine(const struct launch *launch, struct strlist *env)
 {
-    if (launch->has_pmix)
+    if (launch->has_pmix || (launch->launcher == LAUNCHER_SRUN && launch_can_meet(launch)))
         env_set(env, ENGINE_OF_VARIABLE, name_task(launch).text);
 }
 
 bool launch_has_several(const struct launch *launch)
 {
     return launch->tasks > 1 || launch->rank > 0;
+}
+
+bool launch_can_meet(const struct launch *launch)
+{
+    bool of_step = launch->launcher == LAUNCHER_SRUN && launch->node_list && launch->local_ranks;
+
+    return launch->has_agent || (launch_has_several(launch) && (of_step || launch->pmi_fd >= 0));
+}
+
+bool launch_spans_step(const struct launch *launch, const struct options *options)
+{
+    return launch->launcher == LAUNCHER_SRUN && launch_can_meet(launch) && !launch->nested &&
+           !(options->torchrun && options->torchrun->meeting.is_standalone);
 }
 
 static void leave_task(struct launch *launch)
@@ -171,14 +216,14 @@ void launch_settle(struct launch *launch, const struct ancestry *ancestry,
     launch->nested |= ancestry->in_engine || typed || origin == ORIGIN_PIPED;
     launch->may_abort = !typed && !(stray && launch->launcher == LAUNCHER_SRUN);
     launch->echoed &= ancestry->unwrapped;
-    if (origin == ORIGIN_CLEANED && starts_job)
+    if (origin == ORIGIN_CLEANED && starts_job && !options->torchrun)
         strlist_add(notes,
                     "%sthis is a launcher's task without its variables, so %s as a job of its "
                     "own. Keep the SLURM_* and PMIX_* variables: drop env -i, or a container's "
                     "--cleanenv and --containall",
                     ancestry->several ? "warning: " : NOTE_PREFIX,
                     ancestry->several ? "each task runs" : "any other task runs");
-    if (stray && options->local_ranks && launch_has_several(launch))
+    if (stray && options->local_ranks && !options->torchrun && launch_has_several(launch))
         strlist_add(notes,
                     NOTE_PREFIX
                     "-n ignores the variables of task %d, since no launcher is seen to have "
@@ -190,41 +235,92 @@ void launch_settle(struct launch *launch, const struct ancestry *ancestry,
                     "warning: this shell is only one of %d tasks, so only 1 rank starts here. For "
                     "more, use rankup -n N, or srun --overlap --mpi=pmix -K rankup",
                     launch->tasks);
+    if (options->torchrun && options->torchrun->meeting.is_standalone && !typed && !stray &&
+        !launch->hosted && launch->rank == 0 && launch->tasks > 1)
+        strlist_add(notes,
+                    NOTE_PREFIX "with --standalone, each of the %d tasks runs a job of its own",
+                    launch->tasks);
     if (options->local_ranks ? typed || stray : typed && !may_have_peers)
         leave_task(launch);
 }
 
-int launch_check(const struct launch *launch, const struct options *options,
-                 const struct strlist *env, struct error *err)
+static int count_nodes(const struct launch *launch)
 {
-    bool several = launch_has_several(launch);
+    struct strlist names = {0};
+    int count = node_list_expand(launch->node_list, &names) ? (int)names.count : 0;
+
+    strlist_free(&names);
+    return count;
+}
+
+static int check_torchrun(const struct launch *launch, const struct options *options,
+                          struct error *err)
+{
+    const struct torchrun_meeting *meeting = &options->torchrun->meeting;
+    int nodes = count_nodes(launch);
+
+    if (!launch_spans_step(launch, options))
+        return meeting->min_nodes > 1 && meeting->port == 0
+                   ? fail(err, "no other node can find port 0; give %s a port", meeting->option)
+                   : 0;
+    if (launch->tasks != nodes)
+        return fail(err,
+                    "this step has %d tasks on %d node%s, and each would start the node's workers; "
+                    "give srun --ntasks-per-node=1",
+                    launch->tasks, nodes, plural(nodes));
+    if (nodes < meeting->min_nodes || nodes > meeting->max_nodes)
+        return fail(
+            err,
+            "--nnodes is %s, but this step has %d nodes; give --nnodes %d, or srun --nodes=%d%s",
+            meeting->nnodes, nodes, nodes, meeting->min_nodes,
+            meeting->max_nodes == 1 ? ". For a job of its own on each node, give --standalone"
+                                    : "");
+    return 0;
+}
+
+static int refuse_local_ranks(const struct launch *launch, const struct options *options,
+                              const char *command_line, struct error *err)
+{
+    int nodes = (int)later(count_nodes(launch), 1);
+    char count[16] = "auto";
+
+    if (options->local_ranks > 0)
+        (void)format_into(count, sizeof(count), "%d", options->local_ranks);
+    return fail(err,
+                "-n would start a separate job in each task of this step. Have srun start one task "
+                "on each node, or one for each rank and drop -n:\n"
+                "    srun --nodes=%d --ntasks-per-node=1 rankup -n %s%s\n"
+                "    srun --mpi=pmix -K --nodes=%d --ntasks-per-node=%s rankup%s",
+                nodes, count, command_line, nodes, options->local_ranks > 0 ? count : "GPUS",
+                command_line);
+}
+
+int launch_check(const struct launch *launch, const struct options *options, struct error *err)
+{
     struct text command_line = {0};
     int result = 0;
 
+    if (launch->hosted)
+        return 0;
+    if (options->torchrun)
+        return check_torchrun(launch, options, err);
+    if (!launch_has_several(launch))
+        return 0;
     text_add_words(&command_line, options->command);
-    if (several && options->local_ranks && !launch->hosted) {
-        long nodes = env_number(env, "SLURM_STEP_NUM_NODES");
-        char count[16] = "GPUS";
-        if (options->local_ranks > 0)
-            (void)format_into(count, sizeof(count), "%d", options->local_ranks);
-        result = fail(err,
-                      "-n would start a separate job in each task of this step. Let the launcher "
-                      "start one task for each rank, and drop -n:\n"
-                      "    srun --mpi=pmix -K --nodes=%ld --ntasks-per-node=%s rankup%s",
-                      nodes > 0 ? nodes : 1, count, text_view(&command_line));
-    } else if (several && !launch->has_pmix && launch->launcher == LAUNCHER_SRUN) {
-        result =
-            fail(err,
-                 "this step has %d tasks but no PMIx, so each would train alone. Add "
-                 "--mpi=pmix:\n"
-                 "    srun --mpi=pmix -K rankup%s\n"
-                 "If `srun --mpi=list` shows no pmix, this Slurm was built without it; ask the "
-                 "admin.",
-                 launch->tasks, text_view(&command_line));
-    } else if (several && !launch->has_pmix) {
+    if (options->local_ranks) {
+        if (!launch_spans_step(launch, options) || launch->tasks != count_nodes(launch))
+            result = refuse_local_ranks(launch, options, text_view(&command_line), err);
+    } else if (!launch->has_pmix && !launch_can_meet(launch) && launch->launcher == LAUNCHER_SRUN) {
+        result = fail(
+            err,
+            "this step has %d tasks, but neither PMIx nor SLURM_STEP_NODELIST and SLURM_GTIDS, "
+            "so each would train alone. Keep Slurm's variables, or add --mpi=pmix:\n"
+            "    srun --mpi=pmix -K rankup%s",
+            launch->tasks, text_view(&command_line));
+    } else if (!launch->has_pmix && !launch_can_meet(launch)) {
         result = fail(err,
                       "this launcher started %d tasks without PMIx, so each would train alone; use "
-                      "srun --mpi=pmix, Open MPI's mpirun, or rankup -n",
+                      "srun, the mpiexec of Open MPI or MPICH, or rankup -n",
                       launch->tasks);
     }
     text_free(&command_line);

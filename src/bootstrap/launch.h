@@ -46,10 +46,17 @@ struct launch {
     bool hosted;           /* a child of `rankup -n` */
     int rank;
     int tasks;               /* 0 if only PMIx can tell */
-    int local_rank;          /* these two are for --bind-only, which does not ask PMIx */
+    int local_rank;          /* these two are for those who do not ask PMIx */
     int local_tasks;         /* 0 if unknown */
     char name[JOB_NAME_MAX]; /* the same in all tasks of the step */
     char host[HOST_MAX];
+
+    /* For meeting without PMIx. The strings are borrowed, and may be NULL. */
+    bool has_agent;          /* the parent of -n has started it */
+    char step_name[64];      /* as Slurm's PMIx would name it */
+    const char *node_list;   /* the step's */
+    const char *local_ranks; /* as "0,1" */
+    int pmi_fd;              /* of MPICH's mpiexec, or -1 */
 };
 
 struct job_ids {
@@ -67,11 +74,14 @@ void launch_detect(struct launch *launch, const struct strlist *env, const char 
 void launch_settle(struct launch *launch, const struct ancestry *ancestry,
                    const struct options *options, struct strlist *notes);
 bool launch_has_several(const struct launch *launch);
+/* Whether the tasks are several, and know enough to find each other without PMIx. */
+bool launch_can_meet(const struct launch *launch);
+/* Whether the ranks of -n or rankup-torchrun make one job with those of the step's other nodes. */
+bool launch_spans_step(const struct launch *launch, const struct options *options);
 /* Leaves the mark by which a rankup among the engine's descendants knows that it is nested. */
 void launch_mark_engine(const struct launch *launch, struct strlist *env);
 /* Fails if these tasks cannot make one job with these options. */
-int launch_check(const struct launch *launch, const struct options *options,
-                 const struct strlist *env, struct error *err);
+int launch_check(const struct launch *launch, const struct options *options, struct error *err);
 /* Whether --explain plans for another machine, or for CPUs that this task does not have. */
 bool launch_is_offline(const struct launch *launch, const struct options *options);
 /* Adds a warning if a batch script, or salloc's shell, leaves its other tasks unused. */

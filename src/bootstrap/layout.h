@@ -14,7 +14,8 @@ struct layout {
     int nodes;
     int ranks;
     int own_node;
-    int earlier_runs; /* of rankup in this step, whose records the launcher still has */
+    bool is_one_machine; /* see struct identity */
+    int earlier_runs;    /* of rankup in this step, whose records the launcher still has */
     json_t *node_by_host;
 };
 

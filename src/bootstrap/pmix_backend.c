@@ -25,9 +25,10 @@ static bool applies(const struct launch *launch, bool node_only)
     return launch->has_pmix && !node_only;
 }
 
-static int join(const struct launch *launch, struct deadline *deadline, struct identity *identity,
-                struct error *err)
+static int join(const struct launch *launch, const struct options *options,
+                struct deadline *deadline, struct identity *identity, struct error *err)
 {
+    (void)options;
     deadline_block(deadline, "the PMIx server to answer", STALL_ADVICE);
     if (client_join(launch->host, identity, err) < 0)
         return -1;
@@ -217,6 +218,7 @@ static int leave(struct deadline *deadline, struct error *err)
 }
 
 const struct backend backend_pmix = {
+    .name = "PMIx",
     .applies = applies,
     .join = join,
     .read_layout = read_layout,

@@ -486,11 +486,11 @@ int client_leave(struct error *err)
                                   : fail(err, "cannot leave PMIx: %s", PMIx_Error_string(status));
 }
 
-void client_abort(int status)
+void client_abort(const struct error *reason)
 {
     pmix_proc_t self;
 
     /* If this fails, the caller's own exit is all that is left. */
     if (PMIx_Initialized() || PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS)
-        (void)PMIx_Abort(status, ABORT_EXPLAINED, NULL, 0);
+        (void)PMIx_Abort(reason->status, ABORT_EXPLAINED, NULL, 0);
 }

@@ -31,7 +31,7 @@ int client_result_flag(void);
 const char *client_contact(void);
 
 int client_leave(struct error *err);
-void client_abort(int status);
+void client_abort(const struct error *reason);
 
 /* The text of an abort for which the reason has been printed. */
 #define ABORT_EXPLAINED "rankup could not start the job"

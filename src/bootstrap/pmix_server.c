@@ -150,8 +150,7 @@ static bool starts_with_any(const char *entry, const char *const *prefixes)
     return *prefixes != NULL;
 }
 
-/* An engine's MPI must find neither an outer launcher nor its task. The user's settings stay. */
-static void forget_outer_server(struct strlist *env)
+void server_forget_outer(struct strlist *env)
 {
     static const char *const of_launchers[] = {"PMIX_",
                                                "PMI_",
@@ -213,7 +212,7 @@ int server_prepare_rank(int rank, struct strlist *env, struct error *err)
               "PMIx_server_register_client", err) < 0 ||
         check(PMIx_server_setup_fork(&proc, &variables), "PMIx_server_setup_fork", err) < 0)
         return -1;
-    forget_outer_server(env);
+    server_forget_outer(env);
     for (char **variable = variables; variable && *variable; variable++) {
         env_edit(env, *variable);
         free(*variable);

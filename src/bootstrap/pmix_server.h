@@ -18,6 +18,8 @@ struct abort_request {
 int server_start(int size, struct error *err);
 /* Turns a copy of the inherited environment into that of a rank. */
 int server_prepare_rank(int rank, struct strlist *env, struct error *err);
+/* An engine's MPI must find neither an outer launcher nor its task. The user's settings stay. */
+void server_forget_outer(struct strlist *env);
 /* Becomes readable when a rank calls PMIx_Abort or MPI_Abort. */
 int server_abort_flag(void);
 /* Gives the first such call, once. */

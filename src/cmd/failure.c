@@ -81,7 +81,7 @@ static void announce(const struct start *start, const struct job_info *info,
 struct ending {
     struct thread thread;
     struct start *start;
-    int status;
+    struct error reason;
     bool aborts;
 };
 
@@ -91,35 +91,46 @@ static void abort_or_leave(void *argument)
     struct error ignored;
 
     if (ending->aborts)
-        ending->start->backend->abort(ending->status);
+        ending->start->backend->abort(&ending->reason);
     else
         (void)ending->start->backend->leave(&ending->start->deadline, &ignored);
 }
 
 void failure_end_job(struct start *start, const struct identity *identity,
-                     const struct job_info *info, const struct error *reason)
+                     const struct job_info *info, struct error *reason)
 {
     static struct ending ending;
     const struct launch *launch = start->launch;
+    const struct backend *backend = start->backend;
     struct error ignored;
 
+    if (start->why_no_pmix.status && reason->status == STATUS_DEADLINE)
+        error_set(
+            reason, reason->status,
+            "%s. All tasks must do without PMIx if one does, and this one could not use it: %s",
+            reason->text, start->why_no_pmix.text);
+    /* What the others have not come for is of less use than the mistake. */
+    if (start->misused && backend->is_aborted)
+        *reason = start->fault;
     if (!identity->can_abort) {
         failure_refuse(start, info, reason, false);
         return;
     }
-    if (start_speaks_first(start, "failure"))
+    if (!(backend->is_aborted && backend->is_aborted()) && start_speaks_first(start, "failure"))
         announce(start, info, reason);
     else
-        sleep_until(clock_now() + ABORT_TIMEOUT);
+        sleep_until(clock_now() + ABORT_TIMEOUT + (backend->is_aborted ? SECOND : 0));
     /* No rank that is heard has ended the job, so --report is all that can tell why. */
     if (launch->unheard)
         announce(start, info, reason);
     /* A lone task's status is the step's anyway, and an abort would only add Slurm's noise. */
-    ending = (struct ending){.start = start,
-                             .status = reason->status,
-                             .aborts = launch->tasks != 1 && launch->may_abort};
+    ending =
+        (struct ending){.start = start,
+                        .reason = *reason,
+                        .aborts = backend->is_aborted || (launch->tasks != 1 && launch->may_abort)};
     int64_t until = clock_now() + ABORT_TIMEOUT;
-    if (thread_start(&ending.thread, abort_or_leave, &ending, &ignored) == 0 && !ending.aborts)
+    if (thread_start(&ending.thread, abort_or_leave, &ending, &ignored) == 0 &&
+        (!ending.aborts || backend->is_aborted))
         (void)poll_one(ending.thread.done, POLLIN, until, &ignored);
     else
         sleep_until(until);

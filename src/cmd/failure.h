@@ -8,9 +8,10 @@
 
 /* Each takes as much of info as is known; its report is NULL before rank 0 has begun one. */
 
-/* Prints the reason, once a node, and makes the launcher end the job with its status. */
+/* Prints the reason, or a better one that it sets, once a node, and ends the job with its status.
+ */
 void failure_end_job(struct start *start, const struct identity *identity,
-                     const struct job_info *info, const struct error *reason);
+                     const struct job_info *info, struct error *reason);
 /* Only prints it: once a node, or once if it is shared, and so all tasks are sure to have it. */
 void failure_refuse(const struct start *start, const struct job_info *info,
                     const struct error *reason, bool shared);

@@ -8,14 +8,31 @@
 
 #include "options/sources.h"
 
+static void describe_torchrun(const struct torchrun *torchrun, struct text *text)
+{
+    if (!torchrun->values[TORCHRUN_HELP] && torchrun->values[TORCHRUN_COMPLETION]) {
+        text_add(text, "complete -o default -W '");
+        torchrun_describe(text, true);
+        text_add(text, "' rankup-torchrun\n");
+        return;
+    }
+    text_add(text, "Usage: [srun] rankup-torchrun [OPTION]... SCRIPT [ARG]...\n"
+                   "Start SCRIPT's workers as torchrun does, placed and watched by rankup.\n\n");
+    torchrun_describe(text, false);
+    text_add(text, "\nA name may have _ for -, or be cut short. PET_NAME gives a default.\n"
+                   "rankup's own options come from " CONF_PATH " and RANKUP_OPTIONS.\n");
+}
+
 int help_print(const struct options *options, struct error *err)
 {
     struct text text = {0};
     int result = 0;
 
-    if (options->help) {
+    if (options->help && options->torchrun) {
+        describe_torchrun(options->torchrun, &text);
+    } else if (options->help) {
         text_add(&text, "Usage: srun --mpi=pmix -K rankup [OPTION]... [--] COMMAND [ARG]...\n"
-                        "       rankup -n N [OPTION]... [--] COMMAND [ARG]...\n"
+                        "       [srun] rankup -n N [OPTION]... [--] COMMAND [ARG]...\n"
                         "Start COMMAND as one rank of a distributed training job.\n\n");
         options_describe(&text);
         text_add(

@@ -1,4 +1,5 @@
 libprograms_a_SOURCES += \
+	src/cmd/arguments.c src/cmd/arguments.h \
 	src/cmd/bind_only.c src/cmd/bind_only.h \
 	src/cmd/failure.c src/cmd/failure.h \
 	src/cmd/help.c src/cmd/help.h \

@@ -6,8 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bootstrap/agent_backend.h"
 #include "bootstrap/ancestry.h"
 #include "bootstrap/siblings.h"
+#include "cmd/arguments.h"
 #include "cmd/bind_only.h"
 #include "cmd/failure.h"
 #include "cmd/help.h"
@@ -16,8 +18,8 @@
 #include "cmd/watched.h"
 #include "engine/environment.h"
 #include "gpu/nccl_id.h"
+#include "net/local.h"
 #include "options/handover.h"
-#include "options/sources.h"
 #include "place/place.h"
 #include "startup/exchange.h"
 #include "startup/membership.h"
@@ -124,20 +126,33 @@ static int run_engine(void)
     return unsound || !options.command[0] ? unsound : become_engine();
 }
 
+/* Gives 0, or the status to exit with. */
+static int run_steps(int (*steps)(struct error *), int signals)
+{
+    struct error err;
+    int outcome = watchdog_run(&start, steps, signals, &watched.is_connected, &err);
+
+    /* The TERM may be the one that follows an abort, for tasks that have not heard of it. */
+    if (outcome == SIGTERM && start.backend == &backend_agent &&
+        clock_now() > start.deadline.deadline)
+        return STATUS_DEADLINE;
+    if (outcome > 0 && !(start.backend->is_aborted && start.backend->is_aborted()))
+        return end_with(128 + outcome, outcome);
+    if (outcome > 0)
+        error_set(&err, STATUS_FAILED, "another rank has ended the job");
+    if (outcome != 0)
+        failure_end_job(&start, &identity, &job_info, &err);
+    return outcome ? err.status : 0;
+}
+
 static int run_in_job(int signals)
 {
     struct error err;
 
     if (!start.fault.status && peers_start_keeper(&peers, &start, &err) < 0)
         start_fault(&start, &err);
-    int outcome = watchdog_run(&start, start_up, signals, &watched.is_connected, &err);
-    if (outcome > 0)
-        return end_with(128 + outcome, outcome);
-    if (outcome < 0) {
-        failure_end_job(&start, &identity, &job_info, &err);
-        return err.status;
-    }
-    return options.explain ? 0 : run_engine();
+    int status = run_steps(start_up, signals);
+    return status || options.explain ? status : run_engine();
 }
 
 static int meet_only(struct error *err)
@@ -178,20 +193,40 @@ static int run_rank(const struct error *fault, bool shared)
     if (!options.place.bind_only)
         launch_mark_engine(&launch, &inherited.env);
     /* A mistake in a helper that an engine starts must not abort the training. */
-    if (fault->status && (!launch.has_pmix || launch.nested))
+    bool can_tell_all =
+        launch.has_pmix || (launch_can_meet(&launch) && !options.place.bind_only && !shared);
+    if (fault->status && (!can_tell_all || launch.nested))
         return refuse(fault, shared);
     start_init(&start, node_only);
     return node_only ? run_bind_only(signals) : run_in_job(signals);
 }
 
+static int join_nodes(struct error *err)
+{
+    int count = host_count_ranks(&options, &launch, &inherited, &start.fault);
+
+    return agent_backend_join_nodes(&launch, &options, count, &start.fault, &start.deadline,
+                                    &identity, err);
+}
+
 static int host_ranks(char *const *argv)
 {
+    bool has_agent = options.torchrun || launch_spans_step(&launch, &options);
     struct error err;
-    int ended_by = 0;
-    int status = options.local_ranks
-                     ? host_run(&options, &launch, &inherited, argv, &ended_by, &err)
-                     : host_run_as_init(&options, &launch, &inherited, argv, &ended_by, &err);
+    int ended_by = 0, status = 0;
 
+    if (options.local_ranks && has_agent) {
+        int signals = watchdog_hold_signals(&start, &err);
+        start_init(&start, false);
+        start.backend = &backend_agent;
+        if ((status = signals < 0 ? complain(&err) : run_steps(join_nodes, signals)) != 0)
+            return status;
+        launch_mark_engine(&launch, &inherited.env);
+    }
+    status = options.local_ranks
+                 ? host_run(&options, &launch, has_agent ? &identity : NULL, &inherited, argv,
+                            &ended_by, &err)
+                 : host_run_as_init(&options, &launch, &inherited, argv, &ended_by, &err);
     return status < 0 ? refuse(&err, false) : end_with(status, ended_by);
 }
 
@@ -202,6 +237,10 @@ static void settle_launch(bool logs_notes)
 
     launch.unheard = launch.unheard && stderr_is_discarded();
     launch_settle(&launch, &ancestry, &options, &notes);
+    /* Nothing in the variables of MPICH's mpiexec tells one job from another. */
+    if (launch.pmi_fd >= 0)
+        (void)format_into(launch.name, sizeof(launch.name), "pmi %d",
+                          (int)local_peer(launch.pmi_fd));
     log_as(launch.host, launch.rank);
     for (size_t i = 0; logs_notes && i < notes.count; i++)
         log_message("%s", notes.items[i]);
@@ -222,12 +261,11 @@ static int run(char *const *argv)
         return complain(&fault);
     launch_detect(&launch, &inherited.env, gethostname(host, sizeof(host) - 1) == 0 ? host : "?",
                   siblings_in_batch_step(env_number(&inherited.env, "SLURM_TASK_PID")));
-    options_init(&options);
-    bool parsed = sources_read_all(&options, CONF_PATH, &inherited.env, argv + 1, &fault) == 0;
+    bool parsed = arguments_read(argv, &launch, &inherited.env, &options, &fault) == 0;
     if (handover.unasked)
         handover_only_bind(&handover, &options, &fault);
     log_as(launch.host, launch.rank);
-    inherited.command = options.command[0];
+    inherited.command = options.torchrun ? options.torchrun->script : options.command[0];
     if (options.help || options.version)
         return help_print(&options, &fault) < 0 ? complain(&fault) : 0;
     if (parsed && !options.local_ranks && options_watch(&options) && host_adopts_orphans())
@@ -237,8 +275,7 @@ static int run(char *const *argv)
     if (parsed && !options.place.bind_only)
         environment_forget_defaults(&inherited.env);
     bool needs_one_job = !options.place.bind_only || options.explain || options.local_ranks;
-    bool refused =
-        parsed && needs_one_job && launch_check(&launch, &options, &inherited.env, &fault) < 0;
+    bool refused = parsed && needs_one_job && launch_check(&launch, &options, &fault) < 0;
     if (!options.local_ranks || launch.hosted || fault.status)
         return run_rank(&fault, refused);
     log_as(launch.host, -1);

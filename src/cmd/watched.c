@@ -1,6 +1,7 @@
 #include "cmd/watched.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "cmd/failure.h"
 #include "cmd/run_check.h"
@@ -58,6 +59,24 @@ static int take_restart(struct rank_info *info, const struct message *message, c
     return info->job.resume ? resume_check(info->job.resume, marker, err) : 0;
 }
 
+/* A folder that cannot be made shows when the logs are opened. */
+static void use_torchrun_logs(const struct torchrun_logs *logs, const struct rank_info *info,
+                              struct text *folder, struct strlist *env)
+{
+    struct text error_file = {0};
+
+    if (!logs->folder.length)
+        return;
+    if (logs->is_temporary)
+        (void)mkdir(logs->folder.data, S_IRWXU);
+    text_add(folder, "%s/%s_%.8s/attempt_%d/%d", logs->folder.data,
+             logs->id ? logs->id : info->job.ids.run_id, logs->token, info->attempt,
+             info->local_rank);
+    text_add(&error_file, "%s" RUNTIME_DIR_ERROR, folder->data);
+    env_set(env, "TORCHELASTIC_ERROR_FILE", error_file.data);
+    text_free(&error_file);
+}
+
 static int prepare_attempt(void *context, const struct message *restart, struct program *program,
                            const char **log_folder, struct error *err)
 {
@@ -72,11 +91,13 @@ static int prepare_attempt(void *context, const struct message *restart, struct 
         engine_prepare(engine, info, options, &watched->start->inherited->env, err) < 0 ||
         placeholders_expand_one(info, options->watch.log_dir, &log_dir, err) < 0)
         return -1;
-    *program = (struct program){engine->command.path, engine->argv.items, engine->env.items};
     text_free(&watched->log_folder);
-    if (log_dir)
+    if (options->watch.torchrun_logs)
+        use_torchrun_logs(options->watch.torchrun_logs, info, &watched->log_folder, &engine->env);
+    else if (log_dir)
         text_add(&watched->log_folder, "%s/%s/attempt_%d/%d", log_dir, info->job.ids.run_id,
                  info->attempt, info->rank);
+    *program = (struct program){engine->command.path, engine->argv.items, engine->env.items};
     *log_folder = watched->log_folder.data;
     free(log_dir);
     return 0;
@@ -120,6 +141,7 @@ int watched_run(struct watched *watched, int *ended_by)
         .rank = info->rank,
         .size = info->world_size,
         .shares_console = info->hosted,
+        .has_slow_console = !info->hosted || info->nodes > 1,
         .keeper = &watched->keeper,
         .runtime_dir = &watched->runtime_dir,
         .check = check_nodes,

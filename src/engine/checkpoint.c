@@ -27,10 +27,7 @@ static uint64_t hash_of(const char *path, const struct stat *status)
     const uint64_t factor = 1000003;
     uint64_t hash = (uint64_t)status->st_size * factor + (uint64_t)status->st_mtim.tv_sec;
 
-    hash = hash * factor + (uint64_t)status->st_mtim.tv_nsec;
-    for (; *path; path++)
-        hash = hash * factor + (unsigned char)*path;
-    return hash;
+    return (hash * factor + (uint64_t)status->st_mtim.tv_nsec) ^ hash_string(path);
 }
 
 static void walk_folder(const char *path, struct checkpoint_contents *contents, uint64_t *hash)

@@ -55,7 +55,7 @@ static void set_default(struct editor *editor, const char *name, const char *val
  * JAX takes its rank from mpirun's variables, or else from Slurm's, which know nothing of -n's
  * ranks. It knows mpirun by the presence of the uri; Open MPI itself ignores an empty one.
  */
-static void pose_as_mpirun(struct editor *editor)
+static void pose_as_mpirun(struct editor *editor, bool hosted)
 {
     static const char *const names[][2] = {
         {"OMPI_COMM_WORLD_RANK", "RANK"},
@@ -65,7 +65,7 @@ static void pose_as_mpirun(struct editor *editor)
     };
     const char *namespace = env_get(editor->inherited, "PMIX_NAMESPACE");
 
-    if (!namespace || !starts_with(namespace, SERVER_JOB_PREFIX))
+    if (!hosted && (!namespace || !starts_with(namespace, SERVER_JOB_PREFIX)))
         return;
     set_for_this_job(editor, "OMPI_MCA_orte_hnp_uri", "");
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -107,8 +107,8 @@ static void set_worker_identity(struct editor *editor, const struct rank_info *i
              !worker                          ? NULL
              : options->store == STORE_RANKUP ? "True"
                                               : "False");
-    if (worker)
-        pose_as_mpirun(editor);
+    if (worker && !options->torchrun)
+        pose_as_mpirun(editor, info->hosted);
 }
 
 static void set_runtime_dir_file(struct editor *editor, const char *name, const char *folder,

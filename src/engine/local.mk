@@ -13,4 +13,5 @@ libprograms_a_SOURCES += \
 	src/engine/proxy.c src/engine/proxy.h \
 	src/engine/python.c src/engine/python.h \
 	src/engine/resume.c src/engine/resume.h \
+	src/engine/torchrun_worker.c src/engine/torchrun_worker.h \
 	src/engine/wrappers.c src/engine/wrappers.h

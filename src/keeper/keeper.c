@@ -112,6 +112,7 @@ static int open_sockets(struct keeper *keeper, struct keeper_config *config,
     keeper->master_port = ports->port;
     keeper->busy_neighbour = ports->busy_neighbour;
     config->master_socket = ports->fds[0];
+    keeper->control_port = 0;
     config->control_listener = port_listen(&keeper->control_port, err);
     return config->control_listener < 0 ? -1 : 0;
 }

@@ -160,7 +160,7 @@ struct slurm_answer slurm_ask(void)
     struct task task = TASK_NONE;
     struct error unknown;
     long restarts = 0;
-    char job[64];
+    char job[64], step[128];
 
     if (name_job(job, sizeof(job), &unknown) < 0)
         return (struct slurm_answer){SLURM_ABSENT, SLURM_ABSENT, .time_left = NEVER};
@@ -171,12 +171,39 @@ struct slurm_answer slurm_ask(void)
     answer.step = answer.cause == CAUSE_PREEMPTION ? SLURM_ENDING : answer.job;
     if (answer.cause == CAUSE_REQUEUE)
         ask_why_requeued(job, &answer);
-    if (!namespace || !starts_with(namespace, SLURM_NAMESPACE))
-        answer.step = SLURM_ABSENT;
-    else if (answer.step == SLURM_RUNNING)
-        /* The namespace ends in JOB.STEP. */
-        ask_of_step(namespace + strlen(SLURM_NAMESPACE), &answer);
+    bool has_pmix = namespace && starts_with(namespace, SLURM_NAMESPACE);
+    long number = 0;
+    /* The namespace ends in JOB.STEP, also for a heterogeneous step. */
+    bool in_step =
+        has_pmix ? format_into(step, sizeof(step), "%s", namespace + strlen(SLURM_NAMESPACE))
+                 : parse_number(getenv("SLURM_STEP_ID"), 0, FIRST_SPECIAL_STEP - 1, &number) &&
+                       format_into(step, sizeof(step), "%s.%ld", job, number);
+    if (in_step && answer.step == SLURM_RUNNING)
+        ask_of_step(step, &answer);
+    answer.step = has_pmix ? answer.step : SLURM_ABSENT;
     return answer;
+}
+
+bool slurm_ask_address(const char *node, char address[HOST_MAX])
+{
+    struct task task = TASK_NONE;
+    struct error unknown;
+    bool known =
+        run((char *[]){"scontrol", "show", "node", (char *)node, NULL}, &task, &unknown) == 0;
+    const char *value = known ? value_of(text_view(&task.output), " NodeAddr=") : "";
+
+    known = *value && format_into(address, HOST_MAX, "%.*s", (int)strcspn(value, " \n"), value);
+    task_cancel(&task);
+    return known;
+}
+
+void slurm_end_step(const char *step)
+{
+    struct task task = TASK_NONE;
+    struct error ignored;
+
+    (void)run((char *[]){"scancel", "--signal=TERM", (char *)step, NULL}, &task, &ignored);
+    task_cancel(&task);
 }
 
 int slurm_requeue_job(struct error *err)

@@ -1,12 +1,18 @@
-/* Asks Slurm, by scontrol, how this job stands, or to run it again. Each call may take long. */
+/* Asks Slurm, by its commands, how this job stands, or to end or requeue it. Each call may take
+ * long. */
 #ifndef RANKUP_KEEPER_SLURM_H
 #define RANKUP_KEEPER_SLURM_H
 
 #include "control/events.h"
+#include "proto/job.h"
 
 struct slurm_answer slurm_ask(void);
 /* Reads `scontrol show job`, without the step. restarts: the job's, when this run began. Pure. */
 struct slurm_answer slurm_parse_job(const char *shown, long restarts);
+/* Where the node's name does not do. Gives whether Slurm knows. */
+bool slurm_ask_address(const char *node, char address[HOST_MAX]);
+/* Sends TERM to the tasks of JOB.STEP. A failure is not told: the caller is about to exit. */
+void slurm_end_step(const char *step);
 /* Slurm may kill the caller before this returns. */
 int slurm_requeue_job(struct error *err);
 

@@ -29,7 +29,7 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = rankup.pc
 
 library_links = librankup.so.0 librankup.so
-all-local: $(library_links)
+all-local: $(library_links) rankup-torchrun
 $(library_links): librankup.so.0.1.0
 	$(AM_V_GEN)ln -sf librankup.so.0.1.0 $@
 
@@ -37,7 +37,7 @@ install-exec-hook: install-library-links
 install-library-links:
 	ln -sf librankup.so.0.1.0 '$(DESTDIR)$(libdir)/librankup.so.0'
 	ln -sf librankup.so.0 '$(DESTDIR)$(libdir)/librankup.so'
-uninstall-hook: uninstall-library-links
+uninstall-hook: uninstall-library-links uninstall-torchrun
 uninstall-library-links:
 	rm -f '$(DESTDIR)$(libdir)/librankup.so.0' '$(DESTDIR)$(libdir)/librankup.so'
 .PHONY: install-library-links uninstall-library-links

@@ -359,6 +359,48 @@ bool address_of_peer(int fd, char number[INET6_ADDRSTRLEN])
     return write_number(&peer.any, number);
 }
 
+int address_resolve(const char *host, struct strlist *numbers, struct error *err)
+{
+    struct addrinfo *answers = NULL;
+    int code = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &answers);
+
+    if (code)
+        return fail(err, "cannot resolve %s: %s", host, gai_strerror(code));
+    for (const struct addrinfo *answer = answers; answer; answer = answer->ai_next) {
+        char number[INET6_ADDRSTRLEN];
+        if (write_number(answer->ai_addr, number) && !strlist_has(numbers, number))
+            strlist_add(numbers, "%s", number);
+    }
+    freeaddrinfo(answers);
+    return numbers->count ? 0 : fail(err, "%s has no address", host);
+}
+
+static bool is_own(const char *number)
+{
+    struct addresses own;
+    struct error unknown;
+
+    return address_is_loopback(number) || strcmp(number, "0.0.0.0") == 0 ||
+           strcmp(number, "::") == 0 ||
+           (addresses_list(&own, &unknown) == 0 && addresses_find(&own, number));
+}
+
+bool address_any_is_own(const struct strlist *numbers)
+{
+    for (size_t i = 0; i < numbers->count; i++) {
+        if (is_own(numbers->items[i]))
+            return true;
+    }
+    return false;
+}
+
+bool address_peer_is_own(int fd)
+{
+    char number[INET6_ADDRSTRLEN];
+
+    return address_of_peer(fd, number) && is_own(number);
+}
+
 int address_toward(const char *number, struct address *own, struct error *err)
 {
     struct addresses addresses;

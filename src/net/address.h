@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #include "util/error.h"
+#include "util/strlist.h"
 
 union socket_address {
     struct sockaddr any;
@@ -62,6 +63,11 @@ const struct address *addresses_nccl_choice(const struct addresses *addresses, c
 bool addresses_is_first(const struct addresses *addresses, const struct address *address);
 /* Pure. The first entry with that numeric address or interface, or NULL. */
 const struct address *addresses_find(const struct addresses *addresses, const char *name);
+/* Adds the numeric addresses of a host that the list lacks. It may block. */
+int address_resolve(const char *host, struct strlist *numbers, struct error *err);
+bool address_any_is_own(const struct strlist *numbers);
+/* Whether a connection's other end has an address of this machine's. */
+bool address_peer_is_own(int fd);
 /* The numeric address of a connection's other end. */
 bool address_of_peer(int fd, char number[INET6_ADDRSTRLEN]);
 /* This node's own end of the route to a numeric address. Sends nothing. */

@@ -14,16 +14,12 @@
 
 enum { SOCKET_FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK };
 
-/* A name may be longer than a socket address, so the address holds its FNV-1a hash. */
+/* A name may be longer than a socket address, so the address holds its hash. */
 static socklen_t address_of(const char *name, struct sockaddr_un *address)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-
-    for (; *name; name++)
-        hash = (hash ^ (unsigned char)*name) * UINT64_C(0x100000001b3);
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     char *path = address->sun_path + 1;
-    (void)format_into(path, sizeof(address->sun_path) - 1, "rankup-%016" PRIx64, hash);
+    (void)format_into(path, sizeof(address->sun_path) - 1, "rankup-%016" PRIx64, hash_string(name));
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(path));
 }
 

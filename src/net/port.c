@@ -146,8 +146,7 @@ int port_serve(int fd, struct error *err)
 
 int port_listen(int *port, struct error *err)
 {
-    *port = 0;
-    int fd = bind_everywhere(port, false);
+    int fd = bind_everywhere(port, *port != 0);
 
     if (port_serve(fd, err) < 0)
         fd_close(&fd);

@@ -23,7 +23,7 @@ struct reservation {
 int port_reserve(int wanted, struct reservation *reservation, struct error *err);
 struct reservation port_no_reservation(void);
 void port_release(struct reservation *reservation);
-/* Listens on a free port of every address. Gives the socket. */
+/* Listens on *port of every address, or for 0 on a free one, which it sets. Gives the socket. */
 int port_listen(int *port, struct error *err);
 /* Starts to connect to a numeric address. Poll the socket for POLLOUT, then call port_connected. */
 int port_connect(const char *address, int port, struct error *err);

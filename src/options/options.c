@@ -16,7 +16,6 @@
 #include "util/signals.h"
 
 enum { THREADS_MAX = 65536, GPUS_PER_RANK_MAX = 256, HELP_COLUMN = 38 };
-enum { RESTARTS_MAX = 10000 };
 
 /* The kinds up to KIND_EXPLAIN are switches: they need no value, and have a --no- form. */
 enum kind {
@@ -71,6 +70,8 @@ static const struct option table[] = {
     {"interface", 0, KIND_INTERFACE, AT(interface), "NAME|CIDR", 0, "the network to meet on"},
     {"port", 0, KIND_COUNT, AT(port), "N", MASTER_PORT_MAX, "MASTER_PORT (a free one)"},
     {"store", 0, KIND_CHOICE, AT(store), "engine|rankup", 0, "who serves PyTorch's store"},
+    {"auth", 0, KIND_CHOICE, AT(auth), "auto|munge|none", 0,
+     "how nodes prove their user without PMIx"},
     {"loopback", 0, KIND_FLAG, AT(loopback), NULL, 0, "MASTER_PORT answers at 127.0.0.1 too"},
     {"nccl", 0, KIND_NCCL, AT(nccl), "auto|on|off|PATH", 0, "whether to make an NCCL id"},
     {"start-timeout", 0, KIND_DURATION, AT(start_timeout), "DURATION", 1,
@@ -145,26 +146,10 @@ static bool is_switch(const struct option *option)
     return option->kind <= KIND_EXPLAIN;
 }
 
-/* The position of value among the words of "a|b|c", or -1. */
-static int find_choice(const char *choices, const char *value)
-{
-    value += strspn(value, " \t");
-    size_t length = strcspn(value, " \t\r");
-    if (value[length + strspn(value + length, " \t\r")])
-        return -1;
-    for (int position = 0; *choices; position++) {
-        size_t choice_length = strcspn(choices, "|");
-        if (choice_length == length && strncasecmp(choices, value, length) == 0)
-            return position;
-        choices += choice_length + (choices[choice_length] == '|');
-    }
-    return -1;
-}
-
 static int set_choice(const struct option *option, const char *value, int first, int *field,
                       struct error *err)
 {
-    int position = find_choice(option->value, value);
+    int position = choice_position(option->value, value);
 
     if (position < 0)
         return fail(err, "--%s takes %s, not '%s'", option->name, option->value, value);
@@ -180,7 +165,7 @@ static int set_number(const struct option *option, const char *value, void *fiel
     const char *word = strchr(option->value, '|');
     long least = option->kind == KIND_COUNT, number = COUNT_AUTO;
 
-    if ((!word || find_choice(word + 1, value) < 0) &&
+    if ((!word || choice_position(word + 1, value) < 0) &&
         !parse_number(value, least, option->limit, &number))
         return fail(err, "--%s%s takes a number from %ld to %ld%s%s, not '%s'", option->name,
                     option->letter ? " (-n)" : "", least, option->limit, word ? " or " : "",
@@ -226,7 +211,7 @@ static int set_text(const struct option *option, const char *value, char **field
 static int set_ranks(const struct option *option, const char *value, char **field,
                      struct error *err)
 {
-    if (find_choice("all", value) >= 0) {
+    if (choice_position("all", value) >= 0) {
         free(*field);
         *field = NULL;
         return 0;
@@ -240,7 +225,7 @@ static int set_ranks(const struct option *option, const char *value, char **fiel
 static int set_nccl(const struct option *option, const char *value, char **field, struct error *err)
 {
     static const char *const words[] = {"auto", "on", "off"};
-    int position = find_choice("auto|on|off", value);
+    int position = choice_position("auto|on|off", value);
 
     if (position < 0 && !strchr(value, '/') && !strstr(value, ".so"))
         return fail(err, "--nccl takes auto, on, off or the path of a libnccl, not '%s'", value);
@@ -412,7 +397,7 @@ int options_check(const struct options *options, struct error *err)
     if (options->place.cpus && !options->explain)
         return fail(err, "--cpus only goes with --explain; to limit a real run, use srun "
                          "--cpus-per-task or taskset");
-    if (options->explain && first && find_choice("text|json|svg", first) >= 0)
+    if (options->explain && first && choice_position("text|json|svg", first) >= 0)
         return fail(err, "the format of --explain needs an equals sign: --explain=%s", first);
     if (options->resume_marker && !options->resume)
         return fail(err, "--resume-marker only goes with --resume; add --resume GLOB");

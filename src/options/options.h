@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "options/torchrun.h"
 #include "options/watch_options.h"
 #include "place/explain.h"
 #include "place/request.h"
@@ -17,6 +18,7 @@ enum answer { ANSWER_NOT_GIVEN, ANSWER_YES, ANSWER_NO };
 enum verbosity { VERBOSITY_SILENT = -2, VERBOSITY_QUIET, VERBOSITY_NORMAL, VERBOSITY_VERBOSE };
 
 enum store_kind { STORE_ENGINE, STORE_RANKUP };
+enum { RESTARTS_MAX = 10000 };
 enum { SEED_NONE = -2, SEED_RANDOM = -1 };
 
 /* A count is 0 if not given, and COUNT_AUTO for its word. */
@@ -29,6 +31,7 @@ struct options {
     int port;
     int store; /* enum store_kind */
     bool loopback;
+    int auth;   /* enum auth_mode */
     char *nccl; /* "auto" or NULL, "on", "off", or a library */
     int64_t start_timeout;
     int64_t seed;
@@ -43,8 +46,9 @@ struct options {
     int verbosity; /* enum verbosity */
     bool help;
     bool version;
-    struct strlist notes; /* of words that were read otherwise than a shell would */
-    char *const *command; /* borrowed; its first entry is NULL if there is none */
+    struct strlist notes;            /* of words that were read otherwise than a shell would */
+    const struct torchrun *torchrun; /* NULL unless this is rankup-torchrun */
+    char *const *command;            /* borrowed; its first entry is NULL if there is none */
 };
 
 void options_init(struct options *options);

@@ -8,12 +8,31 @@
 
 #include "util/clock.h"
 #include "util/signals.h"
+#include "util/strlist.h"
+#include "util/text.h"
 
 /* These have no other use from outside than to warn. */
 #define PURE_WARNINGS                                                                              \
     (SIGNAL_BIT(SIGUSR1) | SIGNAL_BIT(SIGUSR2) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGXCPU))
 #define POSSIBLE_WARNINGS                                                                          \
     (PURE_WARNINGS | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGHUP))
+
+/* What torchrun's options make of a worker's stdout or stderr. */
+struct stream_style {
+    bool is_logged, is_hidden, is_tagged;
+    struct strlist
+        filters; /* tagged lines that hold one of these are copied to a log of the node */
+};
+
+/* The logs are in FOLDER/ID_TOKEN/attempt_N/LOCAL_RANK. */
+struct torchrun_logs {
+    struct stream_style streams[2];
+    struct text folder; /* empty if there are none */
+    bool is_temporary;
+    const char *id; /* NULL for the job's run id */
+    const char *token;
+    struct text prefix;
+};
 
 /* Giving any of these switches --watch on. 0 and NULL stand for not given. */
 struct watch_options {
@@ -27,6 +46,7 @@ struct watch_options {
     char *log_dir;
     bool tag;
     char *show_ranks;
+    const struct torchrun_logs *torchrun_logs; /* in place of the three above; or NULL */
 };
 
 static inline int64_t watch_link_timeout(const struct watch_options *options)

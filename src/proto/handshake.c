@@ -4,10 +4,8 @@
 
 #include "util/json.h"
 
-/* Takes as long for a near miss as for a far one. */
-static bool shows_half(const json_t *message, const char *half)
+bool handshake_is_half(const char *shown, const char *half)
 {
-    const char *shown = string_in(message, "secret");
     int difference = 0;
 
     if (!shown || strlen(shown) != SECRET_HALF)
@@ -24,7 +22,7 @@ json_t *handshake_greeting(const char *secret, const char *role, int node)
 
 bool handshake_is_greeting(const char *secret, const json_t *message)
 {
-    return shows_half(message, secret);
+    return handshake_is_half(string_in(message, "secret"), secret);
 }
 
 json_t *handshake_proof(const char *secret)
@@ -34,7 +32,7 @@ json_t *handshake_proof(const char *secret)
 
 bool handshake_is_proof(const char *secret, const json_t *answer)
 {
-    return shows_half(answer, secret + SECRET_HALF);
+    return handshake_is_half(string_in(answer, "secret"), secret + SECRET_HALF);
 }
 
 int handshake(struct channel *channel, const char *secret, const char *role, int node,

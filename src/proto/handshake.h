@@ -31,6 +31,9 @@ int handshake(struct channel *channel, const char *secret, const char *role, int
 json_t *handshake_greeting(const char *secret, const char *role, int node);
 bool handshake_is_proof(const char *secret, const json_t *answer);
 
+/* Takes as long for a near miss as for a far one. shown may be NULL. */
+bool handshake_is_half(const char *shown, const char *half);
+
 /* The head's side. */
 bool handshake_is_greeting(const char *secret, const json_t *message);
 json_t *handshake_proof(const char *secret);

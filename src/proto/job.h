@@ -2,7 +2,7 @@
 #ifndef RANKUP_PROTO_JOB_H
 #define RANKUP_PROTO_JOB_H
 
-enum { JOB_NAME_MAX = 256, HOST_MAX = 256, LOCAL_RANKS_MAX = 1024 };
+enum { JOB_NAME_MAX = 256, HOST_MAX = 256, LOCAL_RANKS_MAX = 1024, AGENT_TOKEN_SIZE = 17 };
 
 struct run_ids {
     const char *job, *step;
@@ -18,7 +18,10 @@ struct run_ids {
 /* `rankup -n` names its job this, then its size, a dot and a random token. */
 #define SERVER_JOB_PREFIX "rankup."
 
-/* Set by `rankup -n` for its children, which see the same -n. The engine does not get it. */
+/*
+ * Set by `rankup -n` for its children, which see the same -n. The engine does not get it. It is 1
+ * for a PMIx server's, and for an agent's TOKEN RANK SIZE LOCAL-RANK LOCAL-SIZE HOST.
+ */
 #define HOSTED_VARIABLE "RANKUP_INTERNAL_HOSTED"
 
 /* The files in a watched rank's runtime folder. */

@@ -1,4 +1,5 @@
 libprograms_a_SOURCES += \
+	src/proto/agent.c src/proto/agent.h \
 	src/proto/checkpoint.c src/proto/checkpoint.h \
 	src/proto/consistency.c src/proto/consistency.h \
 	src/proto/contact.c src/proto/contact.h \

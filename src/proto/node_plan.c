@@ -3,7 +3,7 @@
 /* clang-format off */
 #define OF(member) FIELD(struct introduction, member)
 const struct field introduction_fields[] = {
-    OF(pid), OF(born), OF(task), OF(options), OF(contact), OF(keeper_name), {0}};
+    OF(pid), OF(born), OF(task), OF(options), OF(backend), OF(contact), OF(keeper_name), {0}};
 
 #undef OF
 #define OF(member) FIELD(struct node_plan, member)

@@ -9,6 +9,7 @@ struct introduction {
     int64_t born;
     json_t *task;            /* see place_describe_task */
     json_t *options;         /* those that the plan depends on, only to be compared */
+    const char *backend;     /* its name, or NULL */
     json_t *contact;         /* rank 0's only */
     const char *keeper_name; /* NULL unless it has started a keeper */
 };

@@ -88,7 +88,8 @@ static void warn_of_job(struct start *start, const struct rank_setup *draft, int
 
     launch_warn_if_no_srun(start->launch, 1, options->command, &start->inherited->env, &warnings);
     option_notes_list(options, draft->info.world_size, &warnings);
-    placeholder_notes_list(options, &warnings);
+    if (!options->torchrun || options->resume)
+        placeholder_notes_list(options, &warnings);
     environment_warn_of_late_gpus(options, &warnings);
     launchers_note_if_doubtful(options, &warnings);
     if (start->per_node)
@@ -97,7 +98,7 @@ static void warn_of_job(struct start *start, const struct rank_setup *draft, int
     if (env_get(&start->env, "NCCL_COMM_ID") && !env_get(&draft->engine.env, "NCCL_COMM_ID"))
         start_warn(start, "NCCL_COMM_ID would make NCCL ignore the job's ids, so the engine "
                           "does not get it; unset it");
-    if (busy_port)
+    if (busy_port && !options->torchrun)
         start_warn(start,
                    "port %d is busy, and Megatron and JAX use the three above --port; choose "
                    "another --port, or leave it out",

@@ -1,8 +1,23 @@
 #include "startup/membership.h"
 
+#include "bootstrap/backends.h"
+
 int membership_join(struct start *start, struct identity *identity, struct error *err)
 {
-    if (start->backend->join(start->launch, &start->deadline, identity, err) < 0)
+    const struct launch *launch = start->launch;
+    int result = start->backend->join(launch, start->options, &start->deadline, identity, err);
+    const struct backend *second = backends_choose_without_pmix(launch);
+
+    /* As in a container whose PMIx does not fit the host's. */
+    if (result < 0 && launch->has_pmix && !identity->can_abort && second) {
+        start->why_no_pmix = *err;
+        start->backend = second;
+        start->host = launch->host;
+        start_warn(start, "the job starts without PMIx, which an MPI program would need: %s",
+                   err->text);
+        result = second->join(launch, start->options, &start->deadline, identity, err);
+    }
+    if (result < 0)
         return -1;
     start->host = identity->host;
     return start_check_rank_0(start, identity, err);

@@ -43,7 +43,8 @@ static struct address_wish users_wish(struct start *start, bool one_node)
 json_t *network_offer(struct start *start, const struct identity *identity,
                       const struct keeper *keeper, struct error *err)
 {
-    struct address_wish wish = users_wish(start, identity->local_size == identity->size);
+    struct address_wish wish =
+        users_wish(start, identity->local_size == identity->size || identity->is_one_machine);
     struct addresses own;
     struct routes routes;
 
@@ -71,7 +72,7 @@ json_t *network_offer(struct start *start, const struct identity *identity,
 static void check_nccl_setting(struct start *start, const struct layout *layout,
                                const struct addresses *own)
 {
-    struct address_wish wish = users_wish(start, layout->nodes == 1);
+    struct address_wish wish = users_wish(start, layout->nodes == 1 || layout->is_one_machine);
     struct address ignored[ROUTES_MAX];
     struct error fault;
 
@@ -97,7 +98,8 @@ static void check_gloo_setting(struct start *start, const struct layout *layout,
     strlist_add_split(&names, env_get(&start->env, "GLOO_SOCKET_IFNAME"), ',');
     for (size_t i = 0; i < names.count; i++) {
         const struct address *first = addresses_find(own, names.items[i]);
-        if (first && address_is_loopback(first->number) && layout->nodes > 1)
+        if (first && address_is_loopback(first->number) && layout->nodes > 1 &&
+            !layout->is_one_machine)
             start_warn(start,
                        NOTE_PREFIX "with your GLOO_SOCKET_IFNAME, gloo listens at %s, which no "
                                    "other node reaches; unset it",
@@ -215,7 +217,8 @@ static int run_rounds(const struct start *start, struct peers *peers, struct sea
     /* Each round rules out at least one route. */
     for (int round = 0; round <= ROUTES_MAX; round++) {
         report.report.nccl_needs_interface =
-            peers->layout.nodes > 1 && (nccl < 0 || search->probes[nccl].state != PROBE_PROVEN);
+            peers->layout.nodes > 1 && !peers->layout.is_one_machine &&
+            (nccl < 0 || search->probes[nccl].state != PROBE_PROVEN);
         if (rendezvous_round(peers, &report, answer, err) < 0 ||
             diagnostics_check(answer->diagnostics, err) < 0)
             return -1;
@@ -313,7 +316,7 @@ int network_settle(struct start *start, struct peers *peers, json_t *offer,
     if (result == 0 && address_toward(answer->settled.address, &end, &reported_later) == 0) {
         warn_of_detours(start, &search, routes_find(&search.routes, answer->settled.address),
                         addresses_is_first(&own, &end));
-        if (layout->nodes > 1)
+        if (layout->nodes > 1 && !layout->is_one_machine)
             note_own_end(start, &own, &end);
     }
     route_end(&search);

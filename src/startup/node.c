@@ -1,6 +1,7 @@
 #include "startup/node.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "engine/launchers.h"
@@ -29,6 +30,7 @@ static json_t *introduce(const struct start *start, const struct keeper *keeper,
         .options = json_pack("[iiiibbb]", place->bind, place->membind, place->visible,
                              place->gpus_per_rank, place->share_gpus, start->per_node,
                              place->topology != NULL),
+        .backend = start->backend->name,
         .contact = contact,
         .keeper_name = keeper->channel.fd >= 0 ? keeper->name : NULL,
     };
@@ -133,11 +135,22 @@ static json_t *lead(struct start *start, const struct identity *identity, struct
                     const json_t *messages, struct error *err)
 {
     struct introduction *ranks = allocate((size_t)identity->local_size, sizeof(*ranks));
-    int result = start->backend->read_layout(identity, &start->deadline, layout, err);
+    int result = 0;
 
     for (int local = 0; result == 0 && local < identity->local_size; local++)
         result = schema_parse(introduction_fields, json_array_get(messages, (size_t)local),
                               &ranks[local], err);
+    for (int local = 1; result == 0 && local < identity->local_size; local++) {
+        if (ranks[0].backend && ranks[local].backend &&
+            strcmp(ranks[0].backend, ranks[local].backend) != 0)
+            result = fail(err,
+                          "rank %d has joined by %s, and rank %d by %s; give all tasks the same "
+                          "container, or start with srun --mpi=none",
+                          identity->local_ranks[0], ranks[0].backend, identity->local_ranks[local],
+                          ranks[local].backend);
+    }
+    if (result == 0)
+        result = start->backend->read_layout(identity, &start->deadline, layout, err);
     json_t *plans = result == 0 ? plan_node(start, identity, layout, ranks) : NULL;
     free(ranks);
     return plans;

@@ -15,10 +15,16 @@ int peers_start_keeper(struct peers *peers, const struct start *start, struct er
         .start_timeout = options->start_timeout,
         .resume_marker = options->resume_marker,
     };
-    bool relays = start->launch->local_rank == 0 && !start->launch->hosted &&
-                  (settings.loopback || settings.watch);
+    bool relays = start->launch->local_rank == 0 && (settings.loopback || settings.watch);
 
-    return settings.head || relays ? keeper_start(&peers->keeper, &settings, err) : 0;
+    if ((!settings.head && !relays) || keeper_start(&peers->keeper, &settings, err) == 0)
+        return 0;
+    if (options->torchrun && options->torchrun->meeting.is_static &&
+        starts_with(err->text, "cannot reserve port"))
+        error_set(err, STATUS_FAILED,
+                  "port %d is busy on this node; end what uses it, or choose another --master-port",
+                  options->port);
+    return -1;
 }
 
 int peers_ask_keeper(struct peers *peers, const struct keeper_job *job, const char *awaited,

@@ -11,6 +11,7 @@ int rank_setup_describe(struct start *start, const struct identity *identity,
                         struct rank_setup *setup, struct error *err)
 {
     const struct address *own = &setup->own_address;
+    bool has_network = plan->nodes > 1 && !identity->is_one_machine;
 
     if (address_toward(info->master_addr, &setup->own_address, err) < 0)
         return -1;
@@ -26,8 +27,8 @@ int rank_setup_describe(struct start *start, const struct identity *identity,
         .hosted = start->launch->hosted,
         .placement = plan->placement,
         .interface = own->interface,
-        .hidden_from_nccl = own->hidden_from_nccl && plan->nodes > 1,
-        .hidden_from_gloo = own->hidden_from_gloo && plan->nodes > 1,
+        .hidden_from_nccl = own->hidden_from_nccl && has_network,
+        .hidden_from_gloo = own->hidden_from_gloo && has_network,
     };
     /* A site's choice in nccl.conf stands. */
     if (info->nccl_needs_interface && env_get(start_nccl_settings(start), "NCCL_SOCKET_IFNAME"))

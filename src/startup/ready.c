@@ -65,8 +65,9 @@ int ready_await_all(struct start *start, struct peers *peers, const struct ident
 
     if (start->fault.status)
         diagnostics_add_fault(start->diagnostics, identity->host, identity->rank, &start->fault);
-    json_t *messages = node_group_gather(group, json_incref(start->diagnostics),
-                                         "to come out of the PMIx fence", err);
+    json_t *messages = node_group_gather(
+        group, json_incref(start->diagnostics),
+        start->launch->has_pmix ? "to come out of the PMIx fence" : "to get ready", err);
     json_t *of_job = messages && group->leads ? report_ready(start, peers, messages, err) : NULL;
     if (!messages || (group->leads && !of_job) ||
         !(of_job = node_group_broadcast(group, of_job, err)))

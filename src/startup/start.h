@@ -14,8 +14,9 @@ struct start {
     const struct options *options;
     const struct inherited *inherited;
     const struct launch *launch;
-    const struct backend *backend;
-    struct strlist env; /* see environment_preview */
+    _Atomic(const struct backend *) backend;
+    struct error why_no_pmix; /* if it has a status, the launcher's PMIx could not be joined */
+    struct strlist env;       /* see environment_preview */
     bool per_node;
     struct strlist nccl_settings; /* see start_nccl_settings */
     bool has_nccl_settings;

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <string.h>
+#include <strings.h>
 
 size_t edit_distance(const char *a, const char *b)
 {
@@ -22,6 +23,21 @@ size_t edit_distance(const char *a, const char *b)
         }
     }
     return row[length];
+}
+
+int choice_position(const char *choices, const char *value)
+{
+    value += strspn(value, " \t");
+    size_t length = strcspn(value, " \t\r");
+    if (value[length + strspn(value + length, " \t\r")])
+        return -1;
+    for (int position = 0; *choices; position++) {
+        size_t choice_length = strcspn(choices, "|");
+        if (choice_length == length && strncasecmp(choices, value, length) == 0)
+            return position;
+        choices += choice_length + (choices[choice_length] == '|');
+    }
+    return -1;
 }
 
 struct span {

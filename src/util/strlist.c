@@ -44,6 +44,15 @@ void strlist_add_split(struct strlist *list, const char *string, char separator)
     }
 }
 
+bool strlist_has(const struct strlist *list, const char *string)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i], string) == 0)
+            return true;
+    }
+    return false;
+}
+
 int strlist_check(const struct strlist *list, struct error *err)
 {
     return list->failed ? fail_no_memory(err) : 0;

@@ -19,6 +19,7 @@ void strlist_add(struct strlist *list, const char *format, ...) PRINTF_LIKE(2);
 void strlist_add_all(struct strlist *list, char *const *strings);
 /* Adds each field of string, the empty ones too. */
 void strlist_add_split(struct strlist *list, const char *string, char separator);
+bool strlist_has(const struct strlist *list, const char *string);
 int strlist_check(const struct strlist *list, struct error *err);
 void strlist_free(struct strlist *list);
 

@@ -140,6 +140,15 @@ char *hex_decode_string(const char *hex, struct error *err)
     return string;
 }
 
+uint64_t hash_string(const char *string)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+    for (; *string; string++)
+        hash = (hash ^ (unsigned char)*string) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
 bool starts_with(const char *string, const char *prefix)
 {
     return strncmp(string, prefix, strlen(prefix)) == 0;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "util/error.h"
 
@@ -34,6 +35,8 @@ void hex_encode(char *out, const void *bytes, size_t count);
 /* The caller frees the string. */
 char *hex_decode_string(const char *hex, struct error *err);
 
+/* FNV-1a. It is the same in all releases, whose sockets it names. */
+uint64_t hash_string(const char *string);
 bool starts_with(const char *string, const char *prefix);
 bool ends_with(const char *string, const char *suffix);
 const char *base_name(const char *path);

@@ -1,6 +1,7 @@
 libprograms_a_SOURCES += \
 	src/watcher/attempt.c src/watcher/attempt.h \
 	src/watcher/ending.c src/watcher/ending.h \
+	src/watcher/line_filter.c src/watcher/line_filter.h \
 	src/watcher/oom.c src/watcher/oom.h \
 	src/watcher/output.c src/watcher/output.h \
 	src/watcher/runtime_dir.c src/watcher/runtime_dir.h \

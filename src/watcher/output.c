@@ -25,21 +25,45 @@ void output_init(struct output *output)
     output->news = -1;
 }
 
-void output_open_logs(struct output_plan *plan)
+static struct stream_style style_of(const struct output_plan *plan, int stream)
+{
+    const struct watch_options *options = plan->options;
+
+    if (options->torchrun_logs)
+        return options->torchrun_logs->streams[stream];
+    return (struct stream_style){.is_logged = plan->log_folder != NULL,
+                                 .is_hidden = options->show_ranks &&
+                                              list_has_number(options->show_ranks, plan->rank) <= 0,
+                                 .is_tagged = options->tag};
+}
+
+/* name is below the log folder. With flags of 0, only that folder is made. */
+static int open_log(struct output_plan *plan, const char *name, int stream, int flags)
 {
     char path[PATH_MAX];
     struct error err;
+    int fd = -1;
 
+    errno = ENAMETOOLONG;
+    bool has_folder =
+        format_into(path, sizeof(path), "%s/%s%s.log", plan->log_folder, name, names[stream]) &&
+        make_parents(path, &err) == 0;
+    if (has_folder && flags)
+        fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+    if (!has_folder || (flags && fd < 0))
+        plan->log_error = errno;
+    return fd;
+}
+
+void output_open_logs(struct output_plan *plan)
+{
     plan->log_error = 0;
     for (int i = 0; i < OUTPUT_STREAMS; i++) {
-        plan->logs[i] = -1;
-        if (!plan->log_folder)
-            continue;
-        if (!format_into(path, sizeof(path), "%s/%s.log", plan->log_folder, names[i]))
-            errno = ENAMETOOLONG;
-        else if (make_parents(path, &err) == 0)
-            plan->logs[i] = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        plan->log_error = plan->logs[i] < 0 ? errno : plan->log_error;
+        const struct stream_style style = style_of(plan, i);
+        plan->logs[i] = plan->log_folder ? open_log(plan, "", i, style.is_logged ? O_EXCL : 0) : -1;
+        plan->filtered[i] = plan->log_folder && style.filters.count
+                                ? open_log(plan, "../filtered_", i, O_APPEND)
+                                : -1;
     }
 }
 
@@ -63,18 +87,23 @@ static bool is_pipe(int fd)
 int output_open(struct output *output, const struct output_plan *plan, struct error *err)
 {
     const struct watch_options *options = plan->options;
-    bool shown = !options->show_ranks || list_has_number(options->show_ranks, plan->rank) > 0;
+    const struct torchrun_logs *torchrun = options->torchrun_logs;
+    const struct stream_style of_stdout = style_of(plan, OUTPUT_STDOUT);
+    bool shown = !of_stdout.is_hidden;
     bool merged = shown && !plan->log_folder && is_one_file();
     /* Before a pipe of the rank's own, as srun's is, one more changes nothing. */
     bool has_own_pipe = !plan->shares_console && is_pipe(STDOUT_FILENO);
-    bool needs_stdout =
-        options->tag || options->hang_timeout || plan->log_folder || !shown || has_own_pipe;
+    bool needs_stdout = of_stdout.is_tagged || options->hang_timeout || of_stdout.is_logged ||
+                        of_stdout.filters.count || !shown || has_own_pipe;
 
     for (int i = 0; i < OUTPUT_STREAMS; i++)
         tail_clear(&output->tails[i]);
     output->tails[OUTPUT_STDOUT].is_bulk = true;
-    (void)format_into(output->tag, sizeof(output->tag), "[%s:%d/%d] ", plan->host, plan->rank,
-                      plan->size);
+    if (torchrun)
+        (void)format_into(output->tag, sizeof(output->tag), "%s", text_view(&torchrun->prefix));
+    else
+        (void)format_into(output->tag, sizeof(output->tag), "[%s:%d/%d] ", plan->host, plan->rank,
+                          plan->size);
     if (output->news < 0 && (output->news = flag_open(err)) < 0)
         return -1;
     /* Without the rank's own path, so that it is said once for all ranks. */
@@ -90,18 +119,23 @@ int output_open(struct output *output, const struct output_plan *plan, struct er
         flag_raise(output->news);
     }
     for (int i = needs_stdout && !merged ? OUTPUT_STDOUT : OUTPUT_STDERR; i < OUTPUT_STREAMS; i++) {
+        const struct stream_style style = style_of(plan, i);
+        bool is_filtered = torchrun && style.is_tagged && plan->filtered[i] >= 0;
         const struct stream_plan stream = {
             .console = i == OUTPUT_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
-            .shown = shown,
-            .tag = options->tag ? output->tag : NULL,
+            .shown = !style.is_hidden,
+            .tag = style.is_tagged ? output->tag : NULL,
             .log = plan->logs[i],
+            .filter = {is_filtered ? &torchrun->streams[i].filters : NULL, output->tag,
+                       .fd = plan->filtered[i]},
             .tail = &output->tails[i],
             .news = output->news,
         };
         if (stream_open(&output->streams[i], &stream, err) < 0)
             return -1;
     }
-    output->log_folder = output->streams[OUTPUT_STDERR].plan.log >= 0 ? plan->log_folder : NULL;
+    output->log_folder =
+        plan->logs[OUTPUT_STDERR] >= 0 || plan->logs[OUTPUT_STDOUT] >= 0 ? plan->log_folder : NULL;
     for (int i = 0; i < OUTPUT_STREAMS; i++)
         output->engine_fds[i] = output->streams[merged ? OUTPUT_STDERR : i].engine_end;
     return 0;

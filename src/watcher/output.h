@@ -22,8 +22,9 @@ struct output_plan {
     const char *host;
     int rank;
     int size;
-    const char *log_folder;   /* or NULL */
-    int logs[OUTPUT_STREAMS]; /* see output_open_logs */
+    const char *log_folder;       /* or NULL */
+    int logs[OUTPUT_STREAMS];     /* see output_open_logs */
+    int filtered[OUTPUT_STREAMS]; /* see struct line_filter */
     int log_error;
     bool shares_console; /* with other ranks, as under -n */
 };

@@ -17,15 +17,6 @@ static bool belongs_to(const char *file, const char *checkpoint)
            (!file[length] || (file[length] == '/' && !name_is_log(base_name(file))));
 }
 
-static bool is_listed(const struct strlist *list, const char *path)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        if (strcmp(list->items[i], path) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool find_owner(const struct saves *saves, struct save *found)
 {
     struct strlist related = {0};
@@ -38,7 +29,7 @@ static bool find_owner(const struct saves *saves, struct save *found)
         (void)format_into(found->name, sizeof(found->name), "%s", related.items[i]);
         for (size_t j = 0; j < saves->unknown.count; j++)
             is_found |= belongs_to(saves->unknown.items[j], found->real);
-        found->is_folder = !is_listed(&saves->unknown, found->real);
+        found->is_folder = !strlist_has(&saves->unknown, found->real);
     }
     strlist_free(&related);
     return is_found;
@@ -109,8 +100,8 @@ static bool scan(struct saves *saves, const struct process *processes, int count
         for (size_t j = 0; j < files.count && !is_open; j++) {
             const char *file = files.items[j];
             is_open = belongs_to(file, saves->current.real);
-            if (!is_open && !is_listed(&saves->unrelated, file) &&
-                !is_listed(&saves->unknown, file))
+            if (!is_open && !strlist_has(&saves->unrelated, file) &&
+                !strlist_has(&saves->unknown, file))
                 strlist_add(&saves->unknown, "%s", file);
         }
         if (is_open) {

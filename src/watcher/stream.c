@@ -109,6 +109,10 @@ static ssize_t take_in(struct pump *pump)
         stream->log_failed = true;
         report_error(stream, &stream->log_error);
     }
+    if (got > 0 && line_filter_add(&stream->plan.filter, fresh, (size_t)got) < 0) {
+        stream->plan.filter.texts = NULL;
+        report_error(stream, &stream->log_error);
+    }
     return got;
 }
 
@@ -154,6 +158,8 @@ static void run(void *argument)
             show(&pump, pump.held);
     }
     show(&pump, pump.held);
+    /* A failure costs only a last line without a newline. */
+    (void)line_filter_add(&stream->plan.filter, NULL, 0);
     /* The next line may be another rank's. */
     if (stream->tagger.place == WITHIN_LINE)
         write_console(stream, "\n", 1);
@@ -271,5 +277,7 @@ void stream_close(struct stream *stream)
     fd_close(&stream->engine_end);
     fd_close(&stream->stop);
     fd_close(&stream->plan.log);
+    fd_close(&stream->plan.filter.fd);
+    text_free(&stream->plan.filter.line);
     *stream = STREAM_CLOSED;
 }

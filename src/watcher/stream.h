@@ -9,14 +9,16 @@
 
 #include "util/error.h"
 #include "util/thread.h"
+#include "watcher/line_filter.h"
 #include "watcher/tagger.h"
 #include "watcher/tail.h"
 
 struct stream_plan {
     int console; /* the watcher's own stdout or stderr */
     bool shown;
-    const char *tag; /* or NULL */
-    int log;         /* which the stream takes; or -1 */
+    const char *tag;           /* or NULL */
+    int log;                   /* which the stream takes; or -1 */
+    struct line_filter filter; /* whose file the stream takes */
     struct tail *tail;
     int news; /* a flag to raise with log_error or console_error */
 };
@@ -38,7 +40,9 @@ struct stream {
     atomic_int console_error;
 };
 
-#define STREAM_CLOSED ((struct stream){.plan.log = -1, .source = -1, .engine_end = -1, .stop = -1})
+#define STREAM_CLOSED                                                                              \
+    ((struct stream){                                                                              \
+        .plan.log = -1, .plan.filter.fd = -1, .source = -1, .engine_end = -1, .stop = -1})
 
 /* Call stream_close also after a failure. */
 int stream_open(struct stream *stream, const struct stream_plan *plan, struct error *err);

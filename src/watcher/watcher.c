@@ -369,7 +369,7 @@ static void clear(struct watcher *watcher)
     if (stuck)
         warn(watcher, "a process outlives SIGKILL; a file system or the GPU driver may be stuck");
     if (output_close(&watcher->output, clock_now() + FLUSH_TIMEOUT, -1) && setup->size > 1 &&
-        !setup->shares_console && !watcher->gave_0)
+        setup->has_slow_console && !watcher->gave_0)
         output_let_travel(&watcher->output);
     pass_on_warnings(watcher);
     watcher->cleared = true;

@@ -17,6 +17,7 @@ struct watcher_setup {
     int rank;
     int size;
     bool shares_console;
+    bool has_slow_console;  /* a launcher may be carrying its output */
     struct channel *keeper; /* see watcher_greet */
     struct runtime_dir *runtime_dir;
 

@@ -86,7 +86,7 @@ int main(int argc, char **argv)
     if (loop_open(&err) < 0) {
         last = FAILURE;
     } else if (argc >= 2 && strcmp(argv[1], "store") == 0) {
-        int port, listener = port_listen(&port, &err);
+        int port = 0, listener = port_listen(&port, &err);
         while (listener >= 0 && (last = run_store(listener, port, argv + 2, &err)) == RESTART)
             continue;
         fd_close(&listener);

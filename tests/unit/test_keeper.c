@@ -35,6 +35,7 @@ static bool admit(void *context, struct conn *conn, const json_t *greeting)
 static void open_keeper(int nodes)
 {
     assert_int_equal(loop_open(&err), 0);
+    port = 0;
     auth = (struct auth){.listener = port_listen(&port, &err),
                          .secret = FIRST_HALF SECOND_HALF,
                          .callers = nodes,

@@ -118,7 +118,7 @@ TEST(a_relay_with_a_full_link_passes_orders_on_and_sends_all_before_it_ends)
 {
     enum { WARNINGS = 6000 };
     static char text[2048];
-    int port, listener = port_listen(&port, &err);
+    int port = 0, listener = port_listen(&port, &err);
     union socket_address peer;
 
     memset(text, 'x', sizeof(text) - 1);

@@ -26,7 +26,7 @@ static int detect(char *const *variables)
     options_init(&options);
     options.command = WORDS("python", "a b.py");
     launch_detect(&launch, &env, "here", env_get(&env, "IN_BATCH_STEP") != NULL);
-    int result = launch_check(&launch, &options, &env, &err);
+    int result = launch_check(&launch, &options, &err);
     strlist_free(&env);
     return result;
 }
@@ -50,12 +50,12 @@ TEST(the_backend_follows_from_the_launch)
                                   "SLURM_GTIDS=0,1,2", "SLURM_LOCALID=1")),
                      0);
     assert_ptr_equal(backends_choose(&launch, false), &backend_pmix);
-    assert_int_equal(backends_choose(&launch, true)->join(&launch, NULL, &on_node, &err), 0);
+    assert_int_equal(backends_choose(&launch, true)->join(&launch, NULL, NULL, &on_node, &err), 0);
     assert_int_equal(on_node.rank, 1);
     assert_int_equal(on_node.size, 3);
 
     assert_int_equal(detect(WORDS("A=1")), 0);
-    assert_int_equal(backends_choose(&launch, false)->join(&launch, NULL, &alone, &err), 0);
+    assert_int_equal(backends_choose(&launch, false)->join(&launch, NULL, NULL, &alone, &err), 0);
     assert_int_equal(alone.size, 1);
     assert_string_equal(alone.host, "here");
     assert_false(alone.can_abort);

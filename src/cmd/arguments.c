@@ -1,0 +1,38 @@
+#include "cmd/arguments.h"
+
+#include "engine/torchrun_worker.h"
+#include "options/sources.h"
+#include "options/torchrun_values.h"
+
+static int read_torchrun(char *const *argv, const struct launch *launch, const struct strlist *env,
+                         struct options *options, struct error *err)
+{
+    /* Static, since options borrows them. */
+    static struct torchrun torchrun;
+    static char *script[] = {"--", "script", NULL};
+    const struct torchrun_worker worker = {argv[0],      launch->host,       launch->name,
+                                           launch->rank, launch->local_rank, launch->local_tasks};
+    struct error later_failure;
+    int result =
+        torchrun_parse(&torchrun, argv + 1, env, err) < 0 ? -1 : torchrun_interpret(&torchrun, err);
+
+    options->torchrun = &torchrun;
+    options->help =
+        torchrun.values[TORCHRUN_HELP] || (result == 0 && torchrun.values[TORCHRUN_COMPLETION]);
+    script[1] = torchrun.script ? torchrun.script : script[1];
+    torchrun_set_defaults(&torchrun, env, options);
+    /* Also after a failure, for --report. */
+    if (sources_read_all(options, CONF_PATH, env, script, result == 0 ? err : &later_failure) < 0 ||
+        result < 0)
+        return -1;
+    torchrun_apply(&torchrun, launch->hosted ? &worker : NULL, env, options);
+    return 0;
+}
+
+int arguments_read(char *const *argv, const struct launch *launch, const struct strlist *env,
+                   struct options *options, struct error *err)
+{
+    options_init(options);
+    return torchrun_is_name(argv[0]) ? read_torchrun(argv, launch, env, options, err)
+                                     : sources_read_all(options, CONF_PATH, env, argv + 1, err);
+}
