@@ -46,7 +46,7 @@ TESTS += tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
 	tests/unit/test_place_gpus tests/unit/test_place_nics \
 	tests/unit/test_place_property tests/unit/test_keeper tests/unit/test_watch
 TESTS += tests/unit/test_symptom tests/unit/test_task tests/unit/test_control_sim
-TESTS += tests/unit/test_keeper_process tests/unit/test_resume
+TESTS += tests/unit/test_keeper_process tests/unit/test_resume tests/unit/test_agent
 endif
 unit_libraries = $(LDADD) $(CMOCKA_LIBS)
 tests_unit_test_text_LDADD = $(unit_libraries)
@@ -59,6 +59,7 @@ tests_unit_test_keeper_LDADD = $(unit_libraries)
 tests_unit_test_keeper_process_LDADD = $(unit_libraries)
 tests_unit_test_watch_LDADD = $(unit_libraries)
 tests_unit_test_resume_LDADD = $(unit_libraries)
+tests_unit_test_agent_LDADD = $(unit_libraries)
 tests_unit_test_symptom_LDADD = $(unit_libraries)
 tests_unit_test_control_sim_LDADD = $(unit_libraries)
 tests_unit_test_control_sim_SOURCES = tests/unit/test_control_sim.c tests/sim/world.c \

@@ -43,12 +43,14 @@ WORKER = REDUCE.format("import rankup; worker = rankup.worker(); worker.__enter_
 IMPORT_ONLY = 'import os, time, torch.distributed; os.write(1, b"%f " % time.time()); os._exit(0)'
 
 
-def torchrun(rendezvous: str, nodes: int, workers: int, *options: str) -> list[str]:
+def torchrun(
+    rendezvous: str, nodes: int, workers: int, *options: str, word: str = "torchrun"
+) -> list[str]:
     port = next(PORTS)
     where = f"--rdzv-backend=c10d --rdzv-endpoint=n1:{port} --rdzv-id={port}"
     if rendezvous == "static":
         where = f"--master-addr=n1 --master-port={port} --node-rank=$SLURM_NODEID"
-    line = f"exec torchrun --nnodes={nodes} --nproc-per-node={workers} {where} --no-python"
+    line = f"exec {word} --nnodes={nodes} --nproc-per-node={workers} {where} --no-python"
     return [*step(nodes, 1), "sh", "-c", f'{line} {" ".join(options)} "$@"', "sh"]
 
 
@@ -82,6 +84,9 @@ def added_time(rounds: int) -> dict[str, float]:
 def whole_step(rounds: int, nodes: int, per_node: int) -> dict[str, float]:
     launchers = {"bare PMIx client": [BARE], "rankup": ["rankup"], "srun alone": []}
     peers = {name: timed([*step(nodes, per_node), *way, "true"]) for name, way in launchers.items()}
+    without = [*step(nodes, per_node), "--mpi=none"]
+    peers["rankup, --mpi=none"] = timed([*without, "rankup", "true"])
+    peers["srun alone, --mpi=none"] = timed([*without, "true"])
     title = f"a step of `true`, {nodes * per_node} ranks on {nodes} nodes"
     return show(title, interleave(rounds * (1 if nodes > 4 else 5), peers))
 
@@ -105,6 +110,12 @@ def first_reduce(rounds: int) -> dict[str, float]:
         "rankup, rankup.worker()": until_reduced(lambda: [*step(2, 2), "rankup"], WORKER),
         "torchrun c10d": until_reduced(lambda: torchrun("c10d", 2, 2), PLAIN),
         "torchrun static": until_reduced(lambda: torchrun("static", 2, 2), PLAIN),
+        "rankup-torchrun c10d": until_reduced(
+            lambda: torchrun("c10d", 2, 2, word="rankup-torchrun"), PLAIN
+        ),
+        "rankup-torchrun static": until_reduced(
+            lambda: torchrun("static", 2, 2, word="rankup-torchrun"), PLAIN
+        ),
     }
     return show("from srun to the first all-reduce, 2 x 2", interleave(rounds, peers))
 

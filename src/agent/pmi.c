@@ -73,7 +73,7 @@ void pmi_relay(int launcher, int engine)
 
     while (poll_until(fds, COUNT_OF(fds), NEVER, &ignored) > 0) {
         bool of_engine = fds[1].revents != 0, has_spoken = fds[0].events == POLLIN;
-        ssize_t got = read(fds[of_engine].fd, block, sizeof(block));
+        ssize_t got = !of_engine && !has_spoken ? 0 : read(fds[of_engine].fd, block, sizeof(block));
         if (got <= 0 && of_engine && !has_spoken)
             fds[1].fd = -1;
         else if (got <= 0 || fd_write_all(fds[!of_engine].fd, block, (size_t)got) < 0)

@@ -174,9 +174,13 @@ static void lose_link(void *context, struct conn *link, const char *why)
         node->link = root;
         return;
     }
+    struct text name = {0};
+    (void)why;
+    roster_name_node(node, &name);
     error_set(&fault, STATUS_DEADLINE,
-              "node %s was lost during start-up (%s); look for errors from there above",
-              node->entry.host, why);
+              "node %s was lost during start-up; look for errors from there above",
+              text_view(&name));
+    text_free(&name);
     roster_remove(&root->roster, link);
     root->full_nodes--;
     if (root->config->kind == MEET_AT_ENDPOINT)

@@ -137,6 +137,20 @@ int roster_lay_out(struct roster *roster, struct agent_layout *layout, struct er
     return 0;
 }
 
+void roster_name_node(const struct roster_node *node, struct text *text)
+{
+    int ranks[LOCAL_RANKS_MAX];
+
+    text_add(text, "%s", node->entry.host);
+    if (!node->entry.ranks)
+        return;
+    for (int local = 0; local < node->entry.count; local++)
+        ranks[local] = (int)rank_at(&node->entry, local);
+    text_add(text, " (rank%s ", plural(node->entry.count));
+    text_add_ranges(text, ranks, node->entry.count);
+    text_add(text, ")");
+}
+
 static void add_names(const struct strlist *names, struct text *text)
 {
     for (size_t i = 0; i < names->count && i < NAMED_MAX; i++)

@@ -28,6 +28,8 @@ const struct roster_node *roster_find(const struct roster *roster, const void *l
 bool roster_is_full(const struct roster *roster);
 /* Sorts the nodes by their number, and sets hosts and node_of, which the caller releases. */
 int roster_lay_out(struct roster *roster, struct agent_layout *layout, struct error *err);
+/* Adds "n2 (ranks 2-3)", or without ranks only the name. */
+void roster_name_node(const struct roster_node *node, struct text *text);
 /* Adds what follows "waiting for". */
 void roster_name_missing(const struct roster *roster, struct text *text);
 void roster_free(struct roster *roster);

@@ -1,6 +1,7 @@
 #include "bootstrap/node_list.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,7 +20,8 @@ static bool multiply(struct strlist *names, const char **at)
         long long low = strtoll(first, &end, 10), high = low;
         if (*end == '-' && isdigit((unsigned char)end[1]))
             high = strtoll(end + 1, &end, 10);
-        is_sound = width > 0 && width <= DIGITS_MAX && high >= low && high - low < NODE_LIST_MAX &&
+        is_sound = width > 0 && width <= DIGITS_MAX && high >= low && high < LLONG_MAX &&
+                   high - low < NODE_LIST_MAX &&
                    (numbers.count + (size_t)(high - low) + 1) * names->count <= NODE_LIST_MAX;
         for (; is_sound && low <= high; low++)
             strlist_add(&numbers, "%0*lld", width, low);

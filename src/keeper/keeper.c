@@ -107,7 +107,7 @@ static int open_sockets(struct keeper *keeper, struct keeper_config *config,
     if (!config->settings->head)
         return 0;
     if (random_hex(keeper->secret, sizeof(keeper->secret), err) < 0 ||
-        port_reserve(config->settings->port, ports, err) < 0)
+        port_reserve(config->settings->port, config->settings->port_is_lent, ports, err) < 0)
         return -1;
     keeper->master_port = ports->port;
     keeper->busy_neighbour = ports->busy_neighbour;

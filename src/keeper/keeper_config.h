@@ -8,7 +8,8 @@
 
 struct keeper_settings {
     bool head;
-    int port; /* to reserve; 0 for any */
+    int port;          /* to reserve; 0 for any */
+    bool port_is_lent; /* see port_reserve */
     bool store;
     bool loopback;
     bool strict;

@@ -50,7 +50,7 @@ rankup_check_SOURCES = src/check/main.c src/check/gpu.c src/check/gpu.h src/chec
 rankup_check_LDADD = libprograms.a $(JANSSON_LIBS)
 libprograms_a_SOURCES += $(engine_sources) src/check/evaluate.c src/check/evaluate.h
 
-dist_man_MANS += man/rankup.3 man/rankup-check.1
+dist_man_MANS += man/rankup.3 man/rankup-check.1 man/rankup-torchrun.1
 CLEANFILES += $(library_links)
 EXTRA_DIST += src/lib/librankup.map contrib/python/pyproject.toml contrib/python/README.md \
 	$(python_sources)

@@ -75,7 +75,8 @@ struct reservation port_no_reservation(void)
 }
 
 /* -1 with errno if the first port cannot be had. */
-static int hold_run(int first, bool pinned, struct reservation *reservation, struct error *err)
+static int hold_run(int first, bool pinned, bool is_lent, struct reservation *reservation,
+                    struct error *err)
 {
     char lock[32];
 
@@ -87,7 +88,7 @@ static int hold_run(int first, bool pinned, struct reservation *reservation, str
     /* Another keeper's reservation looks like TIME_WAIT, so keepers also lock the number. */
     (void)format_into(lock, sizeof(lock), "port %d", reservation->port);
     reservation->fds[LOCK_SLOT] = local_claim(lock, err);
-    if (reservation->fds[LOCK_SLOT] < 0)
+    if (reservation->fds[LOCK_SLOT] < 0 && !is_lent)
         return -1;
     for (int i = 1; i < RESERVED_PORTS; i++) {
         int port = reservation->port + i;
@@ -103,14 +104,14 @@ static int low_port(int tries)
     return LOW_PORT + (int)((getpid() * 7919L + tries * 401L) % LOW_PORTS);
 }
 
-int port_reserve(int wanted, struct reservation *reservation, struct error *err)
+int port_reserve(int wanted, bool is_lent, struct reservation *reservation, struct error *err)
 {
     int64_t give_up = clock_now() + HANDOVER_TIMEOUT;
     int cause = 0;
 
     for (int tries = 0; tries < RESERVE_TRIES; tries++) {
         int first = wanted || tries < KERNEL_TRIES ? wanted : low_port(tries);
-        int result = hold_run(first, wanted != 0, reservation, err);
+        int result = hold_run(first, wanted != 0, is_lent, reservation, err);
         if (result == 0 && (wanted || !reservation->busy_neighbour))
             return 0;
         cause = result < 0 ? errno : EADDRINUSE;

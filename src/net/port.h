@@ -19,8 +19,9 @@ struct reservation {
 /*
  * Holds wanted, or any free port for 0, and the ports above it. The kernel then gives them to no
  * outgoing connection, yet a server that sets SO_REUSEADDR, as PyTorch does, can listen on them.
+ * is_lent: the keeper of an outer rankup holds wanted for this process.
  */
-int port_reserve(int wanted, struct reservation *reservation, struct error *err);
+int port_reserve(int wanted, bool is_lent, struct reservation *reservation, struct error *err);
 struct reservation port_no_reservation(void);
 void port_release(struct reservation *reservation);
 /* Listens on *port of every address, or for 0 on a free one, which it sets. Gives the socket. */

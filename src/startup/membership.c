@@ -13,8 +13,10 @@ int membership_join(struct start *start, struct identity *identity, struct error
         start->why_no_pmix = *err;
         start->backend = second;
         start->host = launch->host;
-        start_warn(start, "the job starts without PMIx, which an MPI program would need: %s",
-                   err->text);
+        /* The text names the node's own server, and the job starts only if all ranks fall back. */
+        if (launch->rank == 0)
+            start_warn(start, "the job starts without PMIx, which an MPI program would need: %s",
+                       err->text);
         result = second->join(launch, start->options, &start->deadline, identity, err);
     }
     if (result < 0)

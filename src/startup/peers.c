@@ -1,11 +1,15 @@
 #include "startup/peers.h"
 
+#include "proto/watch.h"
+
 int peers_start_keeper(struct peers *peers, const struct start *start, struct error *err)
 {
     const struct options *options = start->options;
     const struct keeper_settings settings = {
         .head = start->launch->rank == 0,
         .port = options->port,
+        .port_is_lent = options->torchrun && env_get(&start->inherited->env, KEEPER_VARIABLE) &&
+                        env_number(&start->inherited->env, "MASTER_PORT") == options->port,
         /* A launcher opens a store of its own on the port. */
         .store = options->store == STORE_RANKUP && !start->per_node && !options->explain,
         .loopback = options->loopback && !options->explain,

@@ -1,6 +1,7 @@
 #include "util/clock.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <time.h>
@@ -9,6 +10,17 @@ enum { SLICE = SUSPENSION_MIN / 2 };
 
 static atomic_int waiters; /* threads that read the clock once a slice */
 static _Atomic int64_t suspended, last_reading;
+
+static void forget_waiters(void)
+{
+    waiters = 0;
+}
+
+/* A child has none of its parent's other threads. If this fails, its deadlines only come later. */
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    (void)pthread_atfork(NULL, NULL, forget_waiters);
+}
 
 static int64_t read_clock(clockid_t clock)
 {

@@ -4,8 +4,12 @@
 
 load ../helpers
 
-TWO_BY_TWO=(srun --mpi=pmix -N2 --ntasks-per-node=2)
-THREE_NODES=(srun --mpi=pmix -N3)
+# ./dev runs these tests again with MPI=none, but for those that are tagged pmix.
+MPI=${MPI-pmix}
+TWO_BY_TWO=(srun "--mpi=$MPI" -N2 --ntasks-per-node=2)
+THREE_NODES=(srun "--mpi=$MPI" -N3)
+# srun's status where a task that never runs rankup has to be ended. Only PMIx can set it then.
+ENDED=$([[ $MPI == pmix ]] && echo 124 || echo 143)
 
 # task CASES OPTION...: a task that first runs the shell case for its rank, then rankup.
 task() {
@@ -25,21 +29,27 @@ calls_keeper() {
     return 1
 }
 
-@test "several tasks without --mpi=pmix are refused" {
-    local flag
-    for flag in --mpi=none --mpi=pmi2 -K; do
-        launch srun "$flag" -N2 -n4 rankup echo ran
-        assert_refused 125 "srun --mpi=pmix -K rankup echo ran"
-    done
+# In a job that lacks a node. A rank that has joined its agent has a third thread.
+has_joined() {
+    if [[ $MPI == pmix ]]; then calls_keeper "$1"; else [[ -s pid.$1 ]] && (($(find "/proc/$(<"pid.$1")/task" -maxdepth 1 | wc -l) > 3)); fi
+}
+
+# bats test_tags=pmix
+@test "several tasks that have neither PMIx nor Slurm's lists are refused" {
+    launch srun -N2 -n4 env -u SLURM_GTIDS rankup echo ran
+    assert_status 125
+    assert_has "$stderr" "srun --mpi=pmix -K rankup echo ran"
     launch srun -n1 rankup printenv WORLD_SIZE
     assert_lines 1
 }
 
+# bats test_tags=pmix
 @test "the PMIx of an outer step does not pass for this step's" {
-    launch salloc -N2 srun --mpi=pmix -N1 -n1 srun --overlap --mpi=none -N2 -n2 -w n1,n2 rankup echo ran
-    assert_refused 125 "Add --mpi=pmix"
+    launch salloc -N2 srun --mpi=pmix -N1 -n1 srun --overlap --mpi=none -N2 -n2 -w n1,n2 rankup printenv WORLD_SIZE
+    assert_lines 2 2
 }
 
+# bats test_tags=pmix
 @test "a batch script without srun gets a warning" {
     launch sbatch --wait -N2 -n4 -o job.out -e job.err --wrap 'rankup printenv WORLD_SIZE; rankup -n 2 true'
     assert_equal "$(<job.out)" 1
@@ -58,12 +68,9 @@ calls_keeper() {
     done
 }
 
-@test "-n inside a step of several tasks is refused" {
-    local flag
-    for flag in --mpi=pmix --mpi=none; do
-        launch srun "$flag" -K -N2 rankup -n 4 echo ran
-        assert_refused 125 "srun --mpi=pmix -K --nodes=2 --ntasks-per-node=4 rankup echo ran"
-    done
+@test "-n inside a step of several tasks a node is refused" {
+    launch "${TWO_BY_TWO[@]}" -K rankup -n 4 echo ran
+    assert_refused 125 "srun --mpi=pmix -K --nodes=2 --ntasks-per-node=4 rankup echo ran"
 }
 
 @test "a mistake that all ranks share is printed once" {
@@ -89,6 +96,7 @@ calls_keeper() {
     assert_refused 127 "command not found"
 }
 
+# bats test_tags=pmix
 @test "a heterogeneous step whose nodes Slurm mixes up is refused, with the cure" {
     local step=(salloc -N3 srun --mpi=pmix -N1 -n1 -w n3 rankup echo ran : -N1 -n1 -w n1 rankup echo ran)
     # This release keeps them apart.
@@ -122,17 +130,21 @@ calls_keeper() {
     launch "${THREE_NODES[@]}" "${TASK[@]}"
     assert_refused 124 "gave up after 3s (--start-timeout) waiting for node n2 (rank 1);"
     task "0) exit 1" --start-timeout 3
-    launch srun --mpi=pmix -N2 "${TASK[@]}"
-    assert_refused 124 "waiting for node n1 (rank 0);"
+    launch srun "--mpi=$MPI" -N2 "${TASK[@]}"
+    assert_refused 124 "waiting for node n1 ("
 }
 
 @test "in a step on part of an allocation, the nodes that may be missing are named" {
     task "1) exec sleep 600" --start-timeout 2
-    launch salloc -N4 srun --mpi=pmix -N2 -n2 --relative=2 "${TASK[@]}"
-    assert_refused 124 "waiting for node n4 (rank 1);"
+    launch salloc -N4 srun "--mpi=$MPI" -N2 -n2 --relative=2 "${TASK[@]}"
+    assert_refused "$ENDED" "waiting for node n4 (rank 1);"
     task "0) exec sleep 600" --start-timeout 2
-    launch salloc -N4 srun --mpi=pmix -N3 -n3 --relative=1 "${TASK[@]}"
-    assert_refused 124 "waiting for one or more of the nodes n2 (rank 0), n4 (rank 2);"
+    launch salloc -N4 srun "--mpi=$MPI" -N3 -n3 --relative=1 "${TASK[@]}"
+    if [[ $MPI == pmix ]]; then
+        assert_refused 124 "waiting for one or more of the nodes n2 (rank 0), n4 (rank 2);"
+    else
+        assert_refused "$ENDED" "waiting for node n2 ("
+    fi
 }
 
 @test "a task that dies after joining is named at once, with and without -K" {
@@ -140,12 +152,12 @@ calls_keeper() {
     for kill_flag in -K0 -K1; do
         rm -f pid.*
         task "4|5) exec sleep 600"
-        in_background srun --mpi=pmix "$kill_flag" -N3 --ntasks-per-node=2 "${TASK[@]}"
-        within 30 eval 'calls_keeper 2 || calls_keeper 3'
-        if calls_keeper 2; then victim=3; else victim=2; fi
+        in_background srun "--mpi=$MPI" "$kill_flag" -N3 --ntasks-per-node=2 "${TASK[@]}"
+        if [[ $MPI == pmix ]]; then within 30 eval 'has_joined 2 || has_joined 3'; else within 30 eval 'has_joined 2 && has_joined 3'; fi
+        if has_joined 2; then victim=3; else victim=2; fi
         kill -KILL "$(<"pid.$victim")"
         finish
-        assert_status 124
+        assert_status "$ENDED"
         assert_said 1 "rank $victim on n2 died during start-up"
         assert_equal "$output" ""
     done
@@ -154,14 +166,15 @@ calls_keeper() {
 @test "a node that is lost after joining is named at once" {
     task "1) exec sleep 600"
     in_background "${THREE_NODES[@]}" "${TASK[@]}"
-    within 30 calls_keeper 2
-    # Node 0's notice shows that n3 has answered the roll.
+    within 30 has_joined 2
+    # Node 0's notice shows that n3 has come.
     within 30 grep -q 'waiting .* for node n2 (rank 1);' err
     kill -KILL "$(<pid.2)"
     finish
-    assert_refused 124 "node n3 (rank 2) was lost during start-up"
+    assert_refused "$ENDED" "node n3 (rank 2) was lost during start-up"
 }
 
+# bats test_tags=pmix
 @test "a keeper that dies during start-up ends the job" {
     task "1) exec sleep 600"
     in_background "${THREE_NODES[@]}" "${TASK[@]}"
@@ -177,15 +190,27 @@ calls_keeper() {
 @test "a task that never comes is named at the deadline" {
     task "3) exec sleep 600" --start-timeout 2
     launch "${TWO_BY_TWO[@]}" "${TASK[@]}"
-    assert_refused 124 "waiting for rank 3 on n2 to start rankup"
+    assert_refused "$ENDED" "waiting for rank 3 on n2 to start rankup"
     task "0) exec sleep 600" --start-timeout 2
     launch "${THREE_NODES[@]}" "${TASK[@]}"
-    assert_refused 124 "waiting for node n1 (rank 0);"
+    assert_refused "$ENDED" "waiting for node n1 ("
+}
+
+@test "an agent that dies during start-up ends the job" {
+    task "1) exec sleep 600"
+    in_background srun --mpi=none -N3 "${TASK[@]}"
+    MPI=none within 30 eval 'has_joined 0 && has_joined 2'
+    # shellcheck disable=SC2046 # two pids
+    kill -KILL $(marked rankup-agent)
+    finish
+    assert_status 143
+    assert_has "$stderr" "the node's agent, rankup-agent, has ended"
+    assert_equal "$output" ""
 }
 
 @test "late tasks are named after 10 s, and the job starts when they come" {
     task "0|5) $WAIT_FOR_GO"
-    in_background srun --mpi=pmix -K -N3 --ntasks-per-node=2 "${TASK[@]}"
+    in_background srun "--mpi=$MPI" -K -N3 --ntasks-per-node=2 "${TASK[@]}"
     within 30 grep -q 'still waiting after 1.s for rank 0 on n1' err
     within 30 grep -q 'still waiting after 1.s for rank 5 on n3' err
     assert_equal "$(<out)" ""
@@ -197,24 +222,25 @@ calls_keeper() {
 
 @test "a rank that is stopped after joining ends the job at the deadline" {
     task "4|5) $WAIT_FOR_GO" --start-timeout 5
-    in_background srun --mpi=pmix -N3 --ntasks-per-node=2 "${TASK[@]}"
-    within 30 eval 'calls_keeper 2 || calls_keeper 3'
-    if calls_keeper 2; then kill -STOP "$(<pid.2)"; else kill -STOP "$(<pid.3)"; fi
+    in_background srun "--mpi=$MPI" -N3 --ntasks-per-node=2 "${TASK[@]}"
+    within 30 eval 'has_joined 2 || has_joined 3'
+    if has_joined 2; then kill -STOP "$(<pid.2)"; else kill -STOP "$(<pid.3)"; fi
     touch go
     finish
-    assert_status 124
+    [[ $status == 124 || $status == "$ENDED" ]]
     assert_has "$stderr" "gave up after 5s"
     assert_equal "$output" ""
     within 2 count_is 0 'rankup.*'
 }
 
+# bats test_tags=pmix
 @test "an unreachable PMIx server, or a missing component, is named with the versions" {
     local version
     version=$(pkg-config --modversion pmix)
     launch srun --mpi=pmix -K -N1 -n3 bash -c \
-        'for name in ${!PMIX_SERVER_URI@}; do export $name="gone.0;tcp4://127.0.0.1:1"; done; exec rankup echo ran'
+        'for name in ${!PMIX_SERVER_URI@}; do export $name="gone.0;tcp4://127.0.0.1:1"; done; exec rankup --strict echo ran'
     assert_refused 125 "(client: OpenPMIx $version; server: PMIx $version): the server at gone.0"
-    launch srun --mpi=pmix -K -N1 -n3 env PMIX_MCA_psec=absent rankup echo ran
+    launch srun --mpi=pmix -K -N1 -n3 env PMIX_MCA_psec=absent rankup --strict echo ran
     assert_refused 125 "lacks a component"
     assert_said 1 "Framework: psec; Component: absent"
     assert_equal "$(grep -vc '^rankup:\|^srun:\|^slurmstepd' <<<"$stderr")" 0

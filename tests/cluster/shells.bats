@@ -36,8 +36,8 @@ TWO_BY_TWO=(srun --mpi=pmix -N2 --ntasks-per-node=2)
 }
 
 @test "-n in a script that tasks run is refused aloud, whichever of them run it" {
-    launch srun -N2 -n2 sh -c '[ $SLURM_PROCID = 0 ] || rankup -n 2 echo ran'
-    assert_refused 125 "n2 rank 1: -n would start a separate job"
+    launch srun -N2 --ntasks-per-node=2 sh -c '[ $SLURM_PROCID != 2 ] || rankup -n 2 echo ran'
+    assert_refused 125 "n2 rank 2: -n would start a separate job"
     # As under a container's runtime, which hands on variables that it does not have itself.
     launch srun -N1 -n2 sh -c 'export -p >$$; exec env -i /bin/sh -c ". ./$$; rankup -n 2 echo ran; exit"'
     assert_refused 125 "-n would start a separate job"
@@ -83,7 +83,7 @@ TWO_BY_TWO=(srun --mpi=pmix -N2 --ntasks-per-node=2)
     local map
     for map in "--map-user=5 --map-group=$(id -g)" "--map-user=$(id -u) --map-group=5"; do
         # shellcheck disable=SC2086 # two options
-        launch srun --mpi=pmix -n1 unshare $map env PMIX_MCA_psec=native rankup echo ran
+        launch srun --mpi=pmix -n1 unshare $map env PMIX_MCA_psec=native rankup --strict echo ran
         assert_refused 125 "give pyxis --no-container-remap-root"
     done
     PMIX_NAMESPACE=old PMIX_RANK=0 PMIX_SERVER_URI2='old.0;tcp4://127.0.0.1:1' launch unshare -c rankup true

@@ -168,8 +168,11 @@ release_requeued() {
 }
 
 @test "a short campaign of faults leaves no hang, no process and no false success" {
-    DEADLINE=280 launch "$ROOT/tests/throwaway-cluster" --nodes 3 --networks 2 --as-root \
-        python "$PROGRAMS/campaign.py" --faults 12
-    assert_status 0
-    assert_has "$output" "12 faults, 0 wrong"
+    local mpi
+    for mpi in pmix none; do
+        DEADLINE=140 launch "$ROOT/tests/throwaway-cluster" --nodes 3 --networks 2 --as-root \
+            python "$PROGRAMS/campaign.py" --faults 12 --mpi "$mpi"
+        assert_status 0
+        assert_has "$output" "12 faults, 0 wrong"
+    done
 }

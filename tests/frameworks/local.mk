@@ -1,5 +1,5 @@
 # The tests of the frameworks.
-dist_doc_DATA += docs/torchrun.md docs/programs.md
+dist_doc_DATA += docs/rankup-torchrun.md docs/torchrun.md docs/programs.md
 EXTRA_DIST += $(srcdir)/tests/frameworks/*.bats tests/frameworks/frameworks.bash \
-	tests/frameworks/compare_environments.py $(srcdir)/tests/frameworks/programs/*.py \
+	$(srcdir)/tests/frameworks/*.py $(srcdir)/tests/frameworks/programs/*.py \
 	$(srcdir)/tests/frameworks/stand-ins/*.py

@@ -27,3 +27,36 @@ load frameworks
     assert_has "$(cat logs/*/attempt_1/1/stdout.log)" "result: n2 attempt 1 of 1, rank 1/2, sum 3"
     assert_equal "$(jq -r .status report.json)" ok
 }
+
+@test "seeded command lines give a worker the same under rankup-torchrun, but for the manual's table" {
+    DEADLINE=280 launch python "$BATS_TEST_DIRNAME/compare_torchrun.py" --lines 12
+    assert_status 0
+}
+
+# trains RANKS LINE: as a batch script on two nodes, in which the one word has been replaced.
+trains() {
+    printf '#!/bin/bash\nIP=$(hostname -i) TRAIN="%s --steps 5"\n%s\n' "$TRAIN" "$2" >job.sh
+    launch sbatch --wait -N2 --gpus-per-node=1 -o job.out job.sh
+    cat job.out
+    assert_status 0
+    assert_has "$(<job.out)" "starting $1 rank"
+    assert_has "$(<job.out)" sha256
+}
+
+@test "the common batch scripts train with only that word replaced: c10d" {
+    trains 4 'srun rankup-torchrun --nnodes 2 --nproc_per_node 2 --rdzv_id $RANDOM --rdzv_backend c10d --rdzv_endpoint $IP:29500 $TRAIN'
+    trains 2 'srun --ntasks-per-node=1 --gpus-per-task=1 rankup-torchrun --nnodes 2 --nproc_per_node 1 --rdzv_id 101 \
+        --rdzv_backend c10d --rdzv_endpoint "$IP:29500" --local-ranks-filter 0 --role rank --tee 3 $TRAIN'
+    printf '#!/bin/bash\nargs=("$@")\nexec rankup-torchrun "${args[@]}"\n' >wrapper.sh
+    chmod +x wrapper.sh
+    trains 2 'srun --mpi=pmix wrapper.sh --nnodes=2 --rdzv_backend=c10d --rdzv_endpoint=$IP --rdzv_conf=is_host=0 $TRAIN'
+}
+
+@test "the common batch scripts train with only that word replaced: static, and one node" {
+    fixture two-cores
+    RANKUP_OPTIONS='--topology two-cores.xml' trains 2 'export IP TRAIN; srun bash -c '\''rankup-torchrun --nnodes 2 \
+        --node_rank $SLURM_NODEID --master_addr $IP --master_port 29501 --nproc-per-node gpu $TRAIN'\'
+    trains 2 'LAUNCHER="rankup-torchrun --nnodes 2 --node_rank \$SLURM_PROCID --rdzv_endpoint $IP:6000 --max_restarts 0 --tee 3"
+        srun --mpi=pmi2 --wait=60 --kill-on-bad-exit=1 bash -c "$LAUNCHER $TRAIN"'
+    trains 2 'rankup-torchrun --nnodes=1:2 --nproc_per_node 2 $TRAIN'
+}

@@ -105,10 +105,10 @@ SHOW_RANK=(sh -c 'echo "${RANK-none}/${WORLD_SIZE-none}"')
 }
 
 @test "an explicit --mpi is respected" {
-    launch srun --rankup --mpi=none -n2 echo ran
-    assert_refused 125 "no PMIx"
-    SLURM_MPI_TYPE=pmi2 launch srun --rankup -n2 echo ran
-    assert_refused 125 "no PMIx"
+    launch srun --rankup --mpi=none -n2 sh -c 'echo $RANK/$WORLD_SIZE ${PMIX_RANK-none}'
+    assert_lines {0,1}"/2 none"
+    SLURM_MPI_TYPE=pmi2 launch srun --rankup -n2 sh -c 'echo $RANK/$WORLD_SIZE $PMI_RANK'
+    assert_lines "0/2 0" "1/2 1"
     launch srun --mpi=pmi2 --rankup=--bind-only -n2 sh -c 'echo $PMI_RANK'
     assert_lines 0 1
     launch srun --rankup=--bind-only sh -c 'echo ${PMIX_RANK-none}'

@@ -27,7 +27,7 @@ until [ -e finish ]; do [ -e fail.%{attempt}.$RANK ] && exit 3; sleep 0.1; done
 touch finished.%{attempt}.$RANK"""
 TASK = 'echo $$ >watcher.$SLURM_PROCID; exec "$@"'
 JOB = [
-    *f"srun --mpi=pmix -N3 --ntasks-per-node={RANKS // 3}".split(),
+    *f"srun -N3 --ntasks-per-node={RANKS // 3}".split(),
     *("sh", "-c", TASK, "sh"),
     *["rankup", "--interface=eth1", "--start-timeout=6", "--link-timeout=2", "--grace=1"],
     *["--restarts=2", "--store=rankup", "--loopback", "--report=r.json", "sh", "-c", ENGINE],
@@ -145,7 +145,9 @@ def main():
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", type=int, help="run this fault of the campaign alone")
+    parser.add_argument("--mpi", default="pmix", help="srun's option")
     arguments = parser.parse_args()
+    JOB.insert(1, f"--mpi={arguments.mpi}")
     cases = itertools.cycle(itertools.product(TIMES, KINDS))
     wrong = 0
     for number, (when, kind) in zip(range(arguments.faults), cases, strict=False):

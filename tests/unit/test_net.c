@@ -99,14 +99,14 @@ TEST(reserved_ports_admit_only_a_server)
 {
     struct reservation held, second;
 
-    assert_int_equal(port_reserve(0, &held, &err), 0);
+    assert_int_equal(port_reserve(0, false, &held, &err), 0);
     for (int port = held.port; port < held.port + 4; port++) {
         assert_int_equal(bind_loopback(port, 0), -1);
         int server = bind_loopback(port, 1);
         assert_int_equal(listen(server, 1), 0);
         close(server);
     }
-    assert_int_equal(port_reserve(held.port, &second, &err), -1);
+    assert_int_equal(port_reserve(held.port, false, &second, &err), -1);
     assert_contains(err.text, "choose another --port");
     port_release(&held);
 }
@@ -115,7 +115,7 @@ TEST(a_pinned_port_may_be_in_time_wait)
 {
     struct reservation held;
 
-    assert_int_equal(port_reserve(0, &held, &err), 0);
+    assert_int_equal(port_reserve(0, false, &held, &err), 0);
     int server = bind_loopback(held.port, 1);
     assert_int_equal(listen(server, 1), 0);
     int client = port_connect("127.0.0.1", held.port, &err);
@@ -124,7 +124,7 @@ TEST(a_pinned_port_may_be_in_time_wait)
     close(server);
     port_release(&held);
     assert_int_equal(bind_loopback(held.port, 0), -1);
-    assert_int_equal(port_reserve(held.port, &held, &err), 0);
+    assert_int_equal(port_reserve(held.port, false, &held, &err), 0);
     port_release(&held);
 }
 
