@@ -60,7 +60,7 @@ build_fuzzers() {
     # shellcheck disable=SC2016 # make expands it
     read -ra flags <<<"$(make -s -C "$BUILD/main" --eval='flags: ; @echo $(AM_CPPFLAGS)' flags)"
     flags+=(-I"$BUILD/main" -std=c11 -g -O1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
-    (cd "$ROOT/src" && printf '%s\0' {util,net,proc,proto,store,keeper,control,report,watcher,gpu}/*.c engine/resume.c) | while IFS= read -rd '' target; do
+    (cd "$ROOT/src" && printf '%s\0' {util,net,proc,proto,store,keeper,control,report,watcher,gpu}/*.c engine/{resume,checkpoint*}.c) | while IFS= read -rd '' target; do
         printf '%s\0' "$ROOT/src/$target" "-o$folder/objects/${target//\//-}.o"
     done | quietly xargs -0 -n 2 -P "$(nproc)" clang "${flags[@]}" -c
     quietly ar rcs "$folder/objects/all.a" "$folder"/objects/*.o

@@ -20,9 +20,6 @@
 #include "util/json.h"
 #include "util/thread.h"
 
-#define LATE_ADVICE                                                                                \
-    "look for errors from there above, or raise --start-timeout if the tasks are only slow"
-
 struct agent {
     const struct agent_config *config;
     int listener;
@@ -71,8 +68,12 @@ static void take_abort(struct agent *agent, struct agent_message message)
     agent->abort = agent_pack(&message);
     message.failure.speaks = agent->config->kind == MEET_AT_ENDPOINT && !agent->has_aborted_here;
     for (struct conn *rank = agent->ranks.last; rank; rank = rank->previous) {
+        pid_t pid = local_peer(rank->channel.fd);
         conn_send(rank, agent_pack(&message));
         message.failure.speaks = false;
+        /* A rank that is stopped would never read it, and its step would never end. */
+        if (pid > 0)
+            (void)kill(pid, SIGCONT);
     }
 }
 

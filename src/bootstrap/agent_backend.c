@@ -18,9 +18,6 @@ enum {
     ABORT_LINGER = 2 * SECOND,
 };
 
-#define LATE_ADVICE                                                                                \
-    "look for errors from there above, or raise --start-timeout if the tasks are only slow"
-
 static struct agent_layout layout_got;
 static const struct launch *launcher;
 static struct agent_config config_made;

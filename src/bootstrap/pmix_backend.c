@@ -14,11 +14,9 @@
 #define STALL_ADVICE                                                                               \
     "it stalls for half a minute when all tasks of another node have ended, so look for errors "   \
     "above, and then in slurmd's log"
-#define LATE_ADVICE                                                                                \
-    "look for errors from there above, or raise --start-timeout if the tasks are only slow"
 #define FENCE_ADVICE "look for errors above, and in slurmd's log on the job's nodes"
 
-enum { HEAD_START = SECOND / 5 };
+enum { HEAD_START_MIN = SECOND / 5, HEAD_START_MAX = 3 * SECOND, HEAD_START_FENCES = 8 };
 
 static bool applies(const struct launch *launch, bool node_only)
 {
@@ -121,6 +119,27 @@ static void name_nodes(const struct layout *layout, int node, bool all_but, stru
     json_decref(nodes);
 }
 
+/*
+ * On two nodes of a larger allocation, if both enter the step's first collecting fence at the same
+ * moment, Slurm loses the messages of the next one, and the engine's MPI_Init hangs (in a third of
+ * the runs on 22.05). Its servers each wait for the other to connect, as they compare a job's node
+ * number with a step's. So one empty fence lines the nodes up, and a second shows how slow the
+ * servers are just now, and by how much node 1 must stay behind.
+ */
+static int let_node_0_go_first(struct exchange *exchange, const struct wait *wait,
+                               struct error *err)
+{
+    if (run_fence(exchange, false, wait, err) < 0)
+        return -1;
+    int64_t began = clock_now();
+    if (run_fence(exchange, false, wait, err) < 0)
+        return -1;
+    int64_t head_start = HEAD_START_MIN + HEAD_START_FENCES * (clock_now() - began);
+    if (exchange->node)
+        sleep_until(clock_now() + earlier(head_start, HEAD_START_MAX));
+    return 0;
+}
+
 /* Nobody knows who is missing from this fence, so two nodes speak in case one of them is. */
 static int fence_first(struct exchange *exchange, struct error *err)
 {
@@ -133,16 +152,8 @@ static int fence_first(struct exchange *exchange, struct error *err)
         text_add(&awaited, "the other nodes");
     const struct wait wait = {text_view(&awaited), LATE_ADVICE,
                               exchange->layout && exchange->node < 2};
-    /*
-     * On two nodes of a larger allocation, if both enter the step's first collecting fence at the
-     * same moment, Slurm loses the messages of the next one, and the engine's MPI_Init hangs (in a
-     * third of the runs on 22.05). Its servers seem each to wait for the other to connect, as they
-     * compare a job's node number with a step's. So the nodes line up, and node 0 goes first.
-     */
-    if (exchange->nodes == 2 && exchange->launch->launcher == LAUNCHER_SRUN) {
-        result = run_fence(exchange, false, &wait, err);
-        sleep_until(clock_now() + (exchange->node ? HEAD_START : 0));
-    }
+    if (exchange->nodes == 2 && exchange->launch->launcher == LAUNCHER_SRUN)
+        result = let_node_0_go_first(exchange, &wait, err);
     if (result == 0)
         result = run_fence(exchange, true, &wait, err);
     text_free(&awaited);

@@ -62,6 +62,7 @@ int checkpoint_examine(const char *path, const char *marker, struct checkpoint_c
     char marker_path[PATH_MAX];
     struct stat status;
 
+    *contents = (struct checkpoint_contents){0};
     if (stat(path, &status) < 0)
         return errno;
     *contents = (struct checkpoint_contents){.is_folder = S_ISDIR(status.st_mode),

@@ -115,8 +115,8 @@ static void note_passed_over(const struct resume_query *query, const struct cand
         [FLAW_NO_MARKER] = "it lacks the file of --resume-marker, ",
         [FLAW_NO_METADATA] = "it lacks the .metadata with which torch.distributed.checkpoint ends",
         [FLAW_EMPTY] = "it is empty",
-        [FLAW_REJECTED] = "two attempts in a row failed soon after starting from it, so it may be "
-                          "torn; the next takes the one before it"};
+        [FLAW_REJECTED] = ("two attempts in a row failed soon after starting from it, so it may be "
+                           "torn; the next takes the one before it")};
 
     for (size_t i = 0; i < count && i < PASSED_OVER_SHOWN_MAX; i++) {
         enum flaw flaw = passed[i].flaw;

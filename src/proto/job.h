@@ -2,6 +2,10 @@
 #ifndef RANKUP_PROTO_JOB_H
 #define RANKUP_PROTO_JOB_H
 
+/* For a node that start-up has waited for in vain. */
+#define LATE_ADVICE                                                                                \
+    "look for errors from there above, or raise --start-timeout if the tasks are only slow"
+
 enum { JOB_NAME_MAX = 256, HOST_MAX = 256, LOCAL_RANKS_MAX = 1024, AGENT_TOKEN_SIZE = 17 };
 
 struct run_ids {

@@ -21,7 +21,7 @@ enum {
     PENDING_MAX = 16,
 };
 
-#define LATE_ADVICE                                                                                \
+#define LATE_RANK_ADVICE                                                                           \
     "look for an error of its own above, or raise --start-timeout if it is only slow"
 
 /* "ranks 2-3 on n2", for the local ranks that are marked. Gives their number. */
@@ -69,7 +69,7 @@ static int check_deadline(struct node_group *group, const bool *awaited, const c
     (void)name_ranks(group, awaited, &text);
     text_add(&text, " %s", purpose);
     if (expired)
-        (void)deadline_give_up(group->deadline, text_view(&text), LATE_ADVICE, err);
+        (void)deadline_give_up(group->deadline, text_view(&text), LATE_RANK_ADVICE, err);
     else
         deadline_notice(group->deadline, text_view(&text));
     text_free(&text);

@@ -6,7 +6,7 @@ load ../helpers
 
 @test "each element of an array has its own placeholders and log folder" {
     local array task element='%{array_job}_%{array_task}'
-    mkdir saved-{3,7} && touch saved-{3,7}/step-1
+    mkdir saved-{3,7} && echo weights | tee saved-{3,7}/step-1
     array=$(sbatch --parsable -N1 -n2 --array=3,7 -o %A_%a.out --wrap "srun --mpi=pmix rankup -q --nccl off \
         --report $element.json --log-dir logs --resume 'saved-%{array_task}/*' --env E=$element \
         sh -c 'echo \$E \$0 \$RANKUP_RESUME' $element")
