@@ -35,10 +35,11 @@ load frameworks
 
 # trains RANKS LINE: as a batch script on two nodes, in which the one word has been replaced.
 trains() {
-    printf '#!/bin/bash\nIP=$(hostname -i) TRAIN="%s --steps 5"\n%s\n' "$TRAIN" "$2" >job.sh
-    launch sbatch --wait -N2 --gpus-per-node=1 -o job.out job.sh
+    printf '#!/bin/bash\nIP=$(hostname -i) TRAIN="%s --steps 5"\n%s\necho "status $?"\n' "$TRAIN" "$2" >job.sh
+    sbatch -N2 --gpus-per-node=1 -o job.out job.sh
+    within 120 queue_is_empty
     cat job.out
-    assert_status 0
+    assert_equal "$(grep '^status' job.out)" "status 0"
     assert_has "$(<job.out)" "starting $1 rank"
     assert_has "$(<job.out)" sha256
 }
