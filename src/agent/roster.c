@@ -33,6 +33,12 @@ static int check_pair(const struct node_entry *a, const struct node_entry *b, st
     if (differ(a->nnodes, b->nnodes))
         return fail(err, "%s has --nnodes %s, and %s has %s; give all nodes the same", a->host,
                     a->nnodes, b->host, b->nnodes);
+    if (differ(a->endpoint, b->endpoint))
+        return fail(err,
+                    "%s has %s, and %s has %s; give all nodes the same, and expand $RANDOM in the "
+                    "batch script and not in the task. Jobs that start at once need an srun each",
+                    a->host, a->endpoint ? a->endpoint : "no endpoint", b->host,
+                    b->endpoint ? b->endpoint : "no endpoint");
     if (a->count != b->count && (is_number(a->nproc) || is_number(b->nproc)))
         return fail(
             err,
@@ -45,10 +51,12 @@ static int check_pair(const struct node_entry *a, const struct node_entry *b, st
 int roster_add(struct roster *roster, struct roster_node node, struct error *err)
 {
     const struct node_entry *entry = &node.entry;
+    /* A wrong option leaves nothing to compare. A wrong --node-rank may be the cause of a fault. */
+    int compared = entry->fault && entry->node_rank < 0 ? 0 : roster->count;
     int result = 0;
 
     /* All others are like the first, but for their node rank. */
-    for (int i = 0; result == 0 && i < roster->count; i++) {
+    for (int i = 0; result == 0 && i < compared; i++) {
         if (i == 0 ||
             (entry->node_rank >= 0 && entry->node_rank == roster->nodes[i].entry.node_rank))
             result = check_pair(&roster->nodes[i].entry, entry, err);

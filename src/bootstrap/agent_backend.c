@@ -204,11 +204,10 @@ int agent_backend_join_nodes(const struct launch *launch, const struct options *
                              const struct error *fault, struct deadline *deadline,
                              struct identity *identity, struct error *err)
 {
-
     launcher = launch;
     deadline_block(deadline, "the name service", "check this node's resolver");
     if (random_hex(identity->job, AGENT_TOKEN_SIZE, err) < 0 ||
-        meeting_of_nodes(launch, options, count < 0 ? 1 : count, &config_made, err) < 0)
+        meeting_of_nodes(launch, options, count, &config_made, err) < 0)
         return -1;
     if (count < 0)
         config_made.own.fault = fault->text;

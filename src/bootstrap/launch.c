@@ -168,6 +168,12 @@ void launch_detect(struct launch *launch, const struct strlist *env, const char 
     } else if (env_number(env, "PMI_SIZE") > 1 &&
                (!in_batch_step || env_get(env, "MPI_LOCALNRANKS"))) {
         detect_other(launch, env, NULL);
+    } else if (env_get(env, "PMI_PORT") && env_number(env, "MPI_LOCALNRANKS") > 0 &&
+               env_number(env, "PMI_ID") + env_number(env, "MPI_LOCALNRANKS") > 1) {
+        detect_other(launch, env, NULL);
+        launch->has_pmi_port = true;
+        launch->rank = int_or(env, "PMI_ID", 0);
+        launch->tasks = (int)later(launch->local_tasks, launch->rank + 1L);
     }
     const char *engine_of = env_get(env, ENGINE_OF_VARIABLE);
     launch->nested = engine_of && strcmp(engine_of, name_task(launch).text) == 0;
@@ -253,6 +259,11 @@ static int count_nodes(const struct launch *launch)
     return count;
 }
 
+bool launch_has_node_alone(const struct launch *launch)
+{
+    return launch->tasks == count_nodes(launch);
+}
+
 static int check_torchrun(const struct launch *launch, const struct options *options,
                           struct error *err)
 {
@@ -266,8 +277,9 @@ static int check_torchrun(const struct launch *launch, const struct options *opt
     if (launch->tasks != nodes)
         return fail(err,
                     "this step has %d tasks on %d node%s, and each would start the node's workers; "
-                    "give srun --ntasks-per-node=1",
-                    launch->tasks, nodes, plural(nodes));
+                    "give srun --ntasks-per-node=1%s",
+                    launch->tasks, nodes, plural(nodes),
+                    meeting->max_nodes == 1 ? ", or --standalone for a job in each task" : "");
     if (nodes < meeting->min_nodes || nodes > meeting->max_nodes)
         return fail(
             err,
@@ -307,8 +319,11 @@ int launch_check(const struct launch *launch, const struct options *options, str
     if (!launch_has_several(launch))
         return 0;
     text_add_words(&command_line, options->command);
-    if (options->local_ranks) {
-        if (!launch_spans_step(launch, options) || launch->tasks != count_nodes(launch))
+    if (launch->has_pmi_port) {
+        result = fail(err, "with -pmi-port, mpiexec does not tell its tasks of each other, so each "
+                           "would train alone; leave that option out");
+    } else if (options->local_ranks) {
+        if (!launch_spans_step(launch, options) || !launch_has_node_alone(launch))
             result = refuse_local_ranks(launch, options, text_view(&command_line), err);
     } else if (!launch->has_pmix && !launch_can_meet(launch) && launch->launcher == LAUNCHER_SRUN) {
         result = fail(

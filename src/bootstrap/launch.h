@@ -57,6 +57,7 @@ struct launch {
     const char *node_list;   /* the step's */
     const char *local_ranks; /* as "0,1" */
     int pmi_fd;              /* of MPICH's mpiexec, or -1 */
+    bool has_pmi_port;       /* instead, by -pmi-port; tasks is then only the least there are */
 };
 
 struct job_ids {
@@ -78,6 +79,8 @@ bool launch_has_several(const struct launch *launch);
 bool launch_can_meet(const struct launch *launch);
 /* Whether the ranks of -n or rankup-torchrun make one job with those of the step's other nodes. */
 bool launch_spans_step(const struct launch *launch, const struct options *options);
+/* Whether the step has one task on each node. */
+bool launch_has_node_alone(const struct launch *launch);
 /* Leaves the mark by which a rankup among the engine's descendants knows that it is nested. */
 void launch_mark_engine(const struct launch *launch, struct strlist *env);
 /* Fails if these tasks cannot make one job with these options. */

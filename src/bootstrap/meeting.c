@@ -4,6 +4,7 @@
 
 #include "bootstrap/node_list.h"
 #include "net/address.h"
+#include "util/log.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -47,7 +48,7 @@ int meeting_of_ranks(const struct launch *launch, const struct options *options,
 }
 
 /* The workers get it as MASTER_ADDR, although the nodes of a step do not meet there. */
-static const char *check_master(const struct torchrun_meeting *torchrun, int nodes)
+static const char *check_master(const struct torchrun_meeting *torchrun)
 {
     /* Static, since the config borrows it. */
     static struct error fault;
@@ -61,12 +62,24 @@ static const char *check_master(const struct torchrun_meeting *torchrun, int nod
             &fault, STATUS_FAILED,
             "%s names %s, which nobody serves, since this node has --node-rank 0; name this one",
             torchrun->option, torchrun->host);
-    else if (torchrun->node_rank > 0 && nodes > 1 && address_is_loopback(addresses.items[0]))
+    else if (torchrun->node_rank > 0 && address_any_is_own(&addresses))
         error_set(&fault, STATUS_FAILED,
                   "%s is %s, where this node would look for itself; name the host of --node-rank 0",
                   torchrun->option, torchrun->host);
     strlist_free(&addresses);
     return fault.status ? fault.text : NULL;
+}
+
+/* Its host is left out, since nodes may have different names for one. */
+static const char *describe_endpoint(const struct torchrun_meeting *torchrun)
+{
+    /* Static, since the config borrows it. */
+    static char text[JOB_NAME_MAX];
+
+    (void)format_into(text, sizeof(text), "port %d%s%.200s", torchrun->port,
+                      torchrun->is_static ? "" : " and --rdzv-id ",
+                      torchrun->is_static ? "" : torchrun->id);
+    return text;
 }
 
 int meeting_of_nodes(const struct launch *launch, const struct options *options, int count,
@@ -75,7 +88,9 @@ int meeting_of_nodes(const struct launch *launch, const struct options *options,
     const struct torchrun_meeting *torchrun =
         options->torchrun ? &options->torchrun->meeting : NULL;
 
-    begin(launch, options, count, config);
+    begin(launch, options, count < 0 ? 1 : count, config);
+    if (count < 0 && launch_spans_step(launch, options))
+        return meet_in_step(launch, config, err);
     if (torchrun) {
         config->own.nnodes = torchrun->nnodes;
         config->own.nproc = torchrun->nproc;
@@ -84,14 +99,19 @@ int meeting_of_nodes(const struct launch *launch, const struct options *options,
     if (launch_spans_step(launch, options)) {
         if (meet_in_step(launch, config, err) < 0)
             return -1;
-        if (torchrun && torchrun->is_static)
-            config->own.fault = check_master(torchrun, config->max_nodes);
+        config->own.endpoint = torchrun ? describe_endpoint(torchrun) : NULL;
+        config->own.fault = torchrun && torchrun->is_static ? check_master(torchrun) : NULL;
         return 0;
     }
     /* Nobody could find a node that has no endpoint. */
     if (!torchrun || torchrun->max_nodes == 1 ||
-        (torchrun->min_nodes == 1 && !torchrun->is_findable))
+        (torchrun->min_nodes == 1 && !torchrun->is_findable)) {
+        const char *doubt = torchrun && torchrun->is_static ? check_master(torchrun) : NULL;
+        /* The address may be forwarded here, or a name may resolve a moment later. */
+        if (doubt)
+            log_message("warning: %s", doubt);
         return 0;
+    }
     config->kind = MEET_AT_ENDPOINT;
     config->torchrun = torchrun;
     config->is_root = torchrun->is_static ? torchrun->node_rank == 0 : torchrun->is_host == 1;

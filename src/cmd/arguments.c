@@ -1,5 +1,7 @@
 #include "cmd/arguments.h"
 
+#include <string.h>
+
 #include "engine/torchrun_worker.h"
 #include "options/sources.h"
 #include "options/torchrun_values.h"
@@ -22,11 +24,18 @@ static int read_torchrun(char *const *argv, const struct launch *launch, const s
     script[1] = torchrun.script ? torchrun.script : script[1];
     torchrun_set_defaults(&torchrun, env, options);
     /* Also after a failure, for --report. */
-    if (sources_read_all(options, CONF_PATH, env, script, result == 0 ? err : &later_failure) < 0 ||
-        result < 0)
-        return -1;
-    torchrun_apply(&torchrun, launch->hosted ? &worker : NULL, env, options);
-    return 0;
+    if (sources_read_all(options, CONF_PATH, env, script, result == 0 ? err : &later_failure) ==
+            0 &&
+        result == 0) {
+        torchrun_apply(&torchrun, launch->hosted ? &worker : NULL, env, options);
+        return 0;
+    }
+    /* These two decide whom the failure is told to. */
+    options->local_ranks = 1;
+    torchrun.meeting.is_standalone = torchrun.values[TORCHRUN_STANDALONE] != NULL;
+    for (; *argv; argv++)
+        torchrun.meeting.is_standalone |= strcmp(*argv, "--standalone") == 0;
+    return -1;
 }
 
 int arguments_read(char *const *argv, const struct launch *launch, const struct strlist *env,

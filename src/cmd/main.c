@@ -30,6 +30,9 @@
 #include "util/log.h"
 #include "util/memory.h"
 
+/* How long a node with a wrong option waits for the others, before it speaks for itself. */
+enum { REFUSAL_TIMEOUT = 5 * SECOND };
+
 /* All are static, since a thread that is given up on may use them to the end. */
 static struct handover handover;
 static struct inherited inherited;
@@ -203,7 +206,7 @@ static int run_rank(const struct error *fault, bool shared)
 
 static int join_nodes(struct error *err)
 {
-    int count = host_count_ranks(&options, &launch, &inherited, &start.fault);
+    int count = start.misused ? -1 : host_count_ranks(&options, &launch, &inherited, &start.fault);
 
     return agent_backend_join_nodes(&launch, &options, count, &start.fault, &start.deadline,
                                     &identity, err);
@@ -228,6 +231,15 @@ static int host_ranks(char *const *argv)
                             &ended_by, &err)
                  : host_run_as_init(&options, &launch, &inherited, argv, &ended_by, &err);
     return status < 0 ? refuse(&err, false) : end_with(status, ended_by);
+}
+
+/* The step's other nodes wait for this one among the agents, so that is where it must tell them. */
+static int refuse_among_nodes(char *const *argv, const struct error *fault)
+{
+    start.fault = *fault;
+    start.misused = true;
+    options.start_timeout = earlier(options.start_timeout, REFUSAL_TIMEOUT);
+    return host_ranks(argv);
 }
 
 static void settle_launch(bool logs_notes)
@@ -276,10 +288,11 @@ static int run(char *const *argv)
         environment_forget_defaults(&inherited.env);
     bool needs_one_job = !options.place.bind_only || options.explain || options.local_ranks;
     bool refused = parsed && needs_one_job && launch_check(&launch, &options, &fault) < 0;
-    if (!options.local_ranks || launch.hosted || fault.status)
+    if (!options.local_ranks || launch.hosted ||
+        (fault.status && !(launch_spans_step(&launch, &options) && launch_has_node_alone(&launch))))
         return run_rank(&fault, refused);
     log_as(launch.host, -1);
-    return host_ranks(argv);
+    return fault.status ? refuse_among_nodes(argv, &fault) : host_ranks(argv);
 }
 
 int main(int argc, char **argv)

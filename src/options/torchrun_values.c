@@ -25,6 +25,11 @@ static bool is_one_of(const char *value, const char *choices)
     return choice_position(choices, value) >= 0;
 }
 
+static bool has_static_backend(const struct torchrun *torchrun)
+{
+    return is_one_of(value_or(torchrun, TORCHRUN_BACKEND, "static"), "static");
+}
+
 long torchrun_number(const struct torchrun *torchrun, enum torchrun_option option, long fallback)
 {
     long number;
@@ -157,9 +162,11 @@ static int read_sizes(struct torchrun *torchrun, struct error *err)
 static int read_setting(struct torchrun *torchrun, const char *key, const char *value,
                         struct error *err)
 {
-    int64_t *time = is_one_of(key, "timeout|join_timeout") ? &torchrun->join_timeout
-                    : is_one_of(key, "last_call_timeout")  ? &torchrun->meeting.last_call
-                                                           : NULL;
+    /* Each backend has its own name for it, and ignores the other's. */
+    const char *join_key = has_static_backend(torchrun) ? "timeout" : "join_timeout";
+    int64_t *time = is_one_of(key, join_key)              ? &torchrun->join_timeout
+                    : is_one_of(key, "last_call_timeout") ? &torchrun->meeting.last_call
+                                                          : NULL;
     long seconds;
 
     if (time && !parse_number(value, time == &torchrun->join_timeout, SECONDS_MAX, &seconds))
@@ -174,6 +181,11 @@ static int read_setting(struct torchrun *torchrun, const char *key, const char *
     } else if (is_one_of(key, "store_type") && !is_one_of(value, "tcp")) {
         return fail(err, "--rdzv-conf store_type=%s cannot be honoured: nodes meet only by tcp",
                     value);
+    } else if (is_one_of(key, "timeout|join_timeout")) {
+        strlist_add(&torchrun->notes,
+                    NOTE_PREFIX "--rdzv-conf %s means nothing to this backend, in torchrun either; "
+                                "its time-out is %s",
+                    key, join_key);
     } else if (!is_one_of(key,
                           "store_type|read_timeout|close_timeout|heartbeat_timeout|use_libuv|rank|"
                           "keep_alive_interval|keep_alive_max_attempt|cas_backoff_max_seconds")) {
@@ -259,7 +271,7 @@ static int read_meeting(struct torchrun *torchrun, struct error *err)
 {
     struct torchrun_meeting *meeting = &torchrun->meeting;
     const char *const *values = torchrun->values;
-    bool is_static = is_one_of(value_or(torchrun, TORCHRUN_BACKEND, "static"), "static");
+    bool is_static = has_static_backend(torchrun);
     bool has_place = value_or(torchrun, TORCHRUN_ENDPOINT, "")[0] || values[TORCHRUN_MASTER_PORT];
 
     meeting->is_standalone = values[TORCHRUN_STANDALONE] != NULL;
@@ -271,6 +283,11 @@ static int read_meeting(struct torchrun *torchrun, struct error *err)
     if (meeting->is_standalone || (is_static && !has_place && meeting->max_nodes == 1)) {
         meeting->max_nodes = 1;
         torchrun->has_own_id = true;
+        if (!meeting->is_standalone && torchrun_number(torchrun, TORCHRUN_NODE_RANK, 0) > 0)
+            strlist_add(&torchrun->notes,
+                        "--node-rank is %s, but without a larger --nnodes this node trains alone, "
+                        "as rank 0; give all nodes the same --nnodes",
+                        values[TORCHRUN_NODE_RANK]);
         return 0;
     }
     torchrun->has_own_id = !meeting->id[0];

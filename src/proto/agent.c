@@ -6,7 +6,7 @@
 #define OF(member) FIELD(struct node_entry, member)
 const struct field node_entry_fields[] = {
     FIELD_NEEDED(struct node_entry, host), FIELD_RANGE(struct node_entry, count, 1, LOCAL_RANKS_MAX),
-    OF(ranks), OF(node_rank), OF(nnodes), OF(nproc), OF(fault), {0}};
+    OF(ranks), OF(node_rank), OF(nnodes), OF(nproc), OF(fault), OF(endpoint), {0}};
 
 #undef OF
 #define OF(member) FIELD(struct agent_layout, member)

@@ -39,6 +39,7 @@ struct node_entry {
     int node_rank;              /* what it asks for, or -1 */
     const char *nnodes, *nproc; /* rankup-torchrun's options, as they were given; else NULL */
     const char *fault;          /* why it cannot take part, or NULL */
+    const char *endpoint;       /* in a step, what would tell its job from another; or NULL */
 };
 
 /* The value of KEY_LAYOUT. Nodes are numbered by their lowest rank. */

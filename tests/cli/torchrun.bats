@@ -37,6 +37,20 @@ nodes() {
     assert_refused 125 "PET_STANDALONE takes 0 or 1"
 }
 
+@test "a node that is alone against its options says so, and each backend has its own time-out" {
+    launch "${TORCHRUN[@]}" --node-rank 1 printenv RANK
+    assert_lines 0
+    assert_said 1 "warning: --node-rank is 1, but without a larger --nnodes this node trains alone"
+    launch unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' - \
+        "${TORCHRUN[@]}" --master-addr 192.0.2.1 --master-port 29500 true
+    assert_said 1 "warning: --master-addr names 192.0.2.1, which nobody serves"
+    launch "${TORCHRUN[@]}" --nnodes 2 --rdzv-backend c10d --rdzv-endpoint "localhost:$(free_port)" \
+        --rdzv-conf join_timeout=1,timeout=0 true
+    assert_refused 124 "gave up after 1s"
+    launch "${TORCHRUN[@]}" --nnodes 2 --master-port "$(free_port)" --rdzv-conf timeout=1,join_timeout=600 true
+    assert_refused 124 "gave up after 1s"
+}
+
 @test "a link named torchrun works, with the Python of the torchrun that it hides" {
     mkdir link real
     ln -s "$(command -v rankup-torchrun)" link/torchrun

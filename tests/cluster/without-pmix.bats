@@ -118,7 +118,7 @@ build_mpich_sum() {
 @test "an MPI program under -n on several nodes fails, and is not N worlds of one" {
     build_mpich_sum
     launch srun -N2 rankup -n 2 ./mpi_sum
-    assert_said 1 "the job failed"
+    assert_has "$stderr" "the job failed"
     assert_equal "$output" ""
 }
 
@@ -153,9 +153,36 @@ TORCHRUN=(rankup-torchrun --no-python)
     assert_refused 125 "--master-addr names n3, which nobody serves"
     launch srun -N2 sh -c 'exec "$@" --nproc-per-node $((SLURM_NODEID + 1)) echo ran' sh "${TORCHRUN[@]}" --nnodes 2 --rdzv-backend c10d
     assert_refused 125 "n1 has --nproc-per-node 1, and n2 has 2"
+    launch srun -N2 sh -c 'exec "$@" --node-rank $SLURM_NODEID --master-addr $(hostname) echo ran' sh "${TORCHRUN[@]}" --nnodes 2
+    assert_refused 125 "n2 cannot take part: --master-addr is n2, where this node would look for itself"
+    launch srun -N2 sh -c 'exec "$@" --rdzv-id $(hostname) echo ran' sh "${TORCHRUN[@]}" --nnodes 2 --rdzv-backend c10d
+    assert_refused 125 "n1 has port 29400 and --rdzv-id n1, and n2 has port 29400 and --rdzv-id n2"
     # slurmd's own port.
     launch srun -N2 sh -c 'exec "$@" --node-rank $SLURM_NODEID echo ran' sh "${TORCHRUN[@]}" --nnodes 2 --master-addr n1 --master-port 6818
     assert_refused 125 "port 6818 is busy on this node"
+}
+
+@test "a wrong option on one node or on all ends a job of one task a node at once, and is said once" {
+    local mpi where wrong on='[ "${0#*$(hostname)}" = "$0" ] && extra= || extra=$1; shift; exec "$@" $extra echo ran'
+    for mpi in none pmix; do
+        for where in n1 n2 "n1 n2"; do
+            for wrong in "--bogus:--bogus" "--nnodes=3:--nnodes is 3, but this step has 2" "--rdzv-endpoint=,:Is a shell variable empty"; do
+                launch srun "--mpi=$mpi" -N2 sh -c "$on" "$where" "${wrong%%:*}" "${TORCHRUN[@]}" --nnodes 2 --rdzv-backend c10d
+                assert_refused 125 "${wrong#*:}"
+            done
+        done
+        launch srun "--mpi=$mpi" -N2 sh -c "$on" n2 --bogus rankup -n 2
+        assert_refused 125 "n2 cannot take part: unknown option"
+    done
+    launch srun -N2 sh -c '[ $SLURM_NODEID = 1 ] || exec sleep 600; exec rankup -n 2 --bogus true'
+    assert_has "$stderr" "unknown option"
+}
+
+@test "mpiexec -pmi-port is refused, and is not N worlds of one" {
+    launch mpiexec.mpich -pmi-port -n 2 rankup echo ran
+    assert_refused 125 "with -pmi-port"
+    launch mpiexec.mpich -pmi-port -n 1 rankup --strict printenv WORLD_SIZE
+    assert_lines 1
 }
 
 @test "rankup torchrun keeps its meaning where torchrun is a link to rankup-torchrun" {
