@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # rankup-torchrun on one machine. tests/frameworks compares it with the real torchrun.
-# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # engines expand their own variables; run sets stderr
+# shellcheck disable=SC2016,SC2030,SC2031,SC2089,SC2090,SC2154 # engines expand their own variables; run sets stderr
 
 load ../helpers
 
