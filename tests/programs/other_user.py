@@ -1,4 +1,4 @@
-"""Runs a second user's rankup with the variables of a step, beside it. Root runs it in a cluster."""
+"""Runs a second user's rankup with a step's variables, beside it. Root runs it in a cluster."""
 
 import os
 import re
