@@ -22,23 +22,20 @@
 
 struct agent {
     const struct agent_config *config;
-    int listener;
+    int listener, joined;
     struct trigger accept, found;
     struct conns ranks;
-    int joined;
     json_t *rank_numbers; /* by local rank */
-    bool has_parent;
+    bool has_parent, has_aborted_here;
 
     struct thread thread;
     struct finder finder;
-    bool is_linked;
     struct root root;  /* if finder.is_root */
     struct conns link; /* to the root, if not */
-    bool has_sent_node, has_sent_full;
+    bool is_linked, has_sent_node, has_sent_full;
 
     json_t *records[AGENT_KEYS];
     json_t *fault, *abort, *exit; /* messages for ranks that come later */
-    bool has_aborted_here;
 };
 
 static void send_up(struct agent *agent, const struct agent_message *message)

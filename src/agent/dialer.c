@@ -126,7 +126,7 @@ static void begin_call(struct dialer *dialer, struct call *call, int port, const
     if (call->began)
         return;
     call->channel = channel_on(port_connect(address, port, &why));
-    call->channel.limit = 2 * PROOF_MAX;
+    call->channel.limit = 2UL * PROOF_MAX;
     call->began = call->channel.fd < 0 ? 0 : clock_now();
     if (!call->began)
         note(dialer, 0, port, address, why.text);

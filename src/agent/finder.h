@@ -21,8 +21,8 @@ struct finder {
     char obstacle[512]; /* the likeliest reason why it has not ended yet */
 };
 
-/* Returns only with a result: the ranks keep the deadline. */
-void finder_run(void *finder);
+/* Takes the finder. Returns only with a result: the ranks keep the deadline. */
+void finder_run(void *argument);
 void finder_copy_obstacle(struct finder *finder, char *copy, size_t size);
 
 #endif

@@ -243,7 +243,7 @@ static void accept_one(void *context)
     }
     port_send_promptly(fd);
     struct conn *conn = conns_add(&root->callers, fd);
-    conn->channel.limit = 2 * PROOF_MAX;
+    conn->channel.limit = 2UL * PROOF_MAX;
     conn->note = json_string(nonce);
     send_to(root, conn,
             &(struct agent_message){AGENT_GREETING, .greeting = {EXCHANGE_VERSION, config->job,

@@ -59,7 +59,8 @@ bool node_list_expand(const char *list, struct strlist *names)
             list += length;
             is_sound = *list != '[' || multiply(&some, &list);
         }
-        is_sound = is_sound && some.items[0][0] && names->count + some.count <= NODE_LIST_MAX;
+        is_sound = is_sound && some.count && some.items[0][0] &&
+                   names->count + some.count <= NODE_LIST_MAX;
         if (is_sound) {
             strlist_add_all(names, some.items);
             list += *list == ',';
