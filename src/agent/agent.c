@@ -94,7 +94,8 @@ static void deliver(void *context, const struct agent_message *message)
 
 static void deliver_fault(struct agent *agent, const struct error *fault)
 {
-    deliver(agent, &(struct agent_message){AGENT_FAULT, .failure = {fault->status, fault->text}});
+    deliver(agent,
+            &(struct agent_message){AGENT_FAULT, .failure = {fault->status, .text = fault->text}});
 }
 
 /* Tells the root what has become known. */

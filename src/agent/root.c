@@ -30,7 +30,7 @@ static void send_to_all(struct root *root, const struct agent_message *message)
 static void report_fault(struct root *root, const struct error *fault)
 {
     send_to(root, NULL,
-            &(struct agent_message){AGENT_FAULT, .failure = {fault->status, fault->text}});
+            &(struct agent_message){AGENT_FAULT, .failure = {fault->status, .text = fault->text}});
 }
 
 static void stop_listening(struct root *root)
@@ -97,8 +97,9 @@ static void add_node(struct root *root, struct conn *link, const struct node_ent
     if (root->is_laid_out) {
         error_set(&fault, STATUS_FAILED,
                   "the job has started without this node, and none can join later");
-        send_to(root, link,
-                &(struct agent_message){AGENT_FAULT, .failure = {fault.status, fault.text}});
+        send_to(
+            root, link,
+            &(struct agent_message){AGENT_FAULT, .failure = {fault.status, .text = fault.text}});
         return;
     }
     root->is_one_machine &= !link || address_peer_is_own(link->channel.fd);
@@ -207,7 +208,7 @@ static bool handle_caller(void *context, struct conn *conn, json_t *json)
         error_set(&root->refusal, STATUS_FAILED, "a caller from %s was refused, since %s", peer,
                   why.text);
         send_to(root, conn,
-                &(struct agent_message){AGENT_FAULT, .failure = {STATUS_FAILED, why.text}});
+                &(struct agent_message){AGENT_FAULT, .failure = {STATUS_FAILED, .text = why.text}});
         return false;
     }
     send_to(root, conn, &(struct agent_message){AGENT_PROOF, .proof.text = text});

@@ -127,7 +127,8 @@ bool agent_client_abort(const struct error *reason, int64_t deadline)
     client.is_aborting = true;
     return client.channel.fd >= 0 &&
            agent_client_send(
-               &(struct agent_message){AGENT_ABORT, .failure = {reason->status, reason->text}},
+               &(struct agent_message){AGENT_ABORT,
+                                       .failure = {reason->status, .text = reason->text}},
                &ignored) == 0 &&
            poll_one(client.all_heard, POLLIN, deadline, &ignored) > 0;
 }
