@@ -13,10 +13,6 @@
 #include "util/text.h"
 
 enum {
-    /* Below the kernel's range for outgoing connections. */
-    FIRST_PORT = 10000,
-    PORT_RANGE = 22000,
-    STEP_PORTS = 16,
     /* The last job's keeper may need a moment to let go of the port. */
     BUSY_TIMEOUT = 2 * SECOND,
     /* How long a node that is to serve an address of another host's looks for a root there. */
@@ -41,12 +37,8 @@ void finder_copy_obstacle(struct finder *finder, char *copy, size_t size)
 /* The root takes the first that is free, and its greeting tells it from whatever has the others. */
 static void list_step_ports(const char *job, struct dialer *dialer)
 {
-    uint64_t hash = hash_string(job);
-
-    for (dialer->port_count = 0; dialer->port_count < STEP_PORTS; dialer->port_count++) {
-        hash = hash * UINT64_C(6364136223846793005) + 1;
-        dialer->ports[dialer->port_count] = FIRST_PORT + (int)((hash >> 33) % PORT_RANGE);
-    }
+    port_list_named(job, dialer->ports);
+    dialer->port_count = NAMED_PORTS;
 }
 
 static bool serve(struct finder *finder, int port)
@@ -77,7 +69,7 @@ static void find_in_step(struct finder *finder, struct dialer *dialer)
     struct error why;
 
     list_step_ports(finder->config->job, dialer);
-    for (int i = 0; finder->config->is_root && i < STEP_PORTS; i++) {
+    for (int i = 0; finder->config->is_root && i < NAMED_PORTS; i++) {
         if (serve(finder, dialer->ports[i]))
             return;
     }
@@ -85,7 +77,7 @@ static void find_in_step(struct finder *finder, struct dialer *dialer)
         error_set(&finder->fault, STATUS_FAILED,
                   "all %d ports on which this step's nodes could meet are busy, such as %d; start "
                   "the step again, since the next has others",
-                  STEP_PORTS, dialer->ports[0]);
+                  NAMED_PORTS, dialer->ports[0]);
         return;
     }
     /* A node's name in Slurm need not be one that resolves, or one that the nodes reach. */

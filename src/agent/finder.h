@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "agent/proof.h"
+#include "keeper/proof.h"
 
 /* Starts with its config, and the mutex initialised. */
 struct finder {

@@ -4,6 +4,5 @@ libprograms_a_SOURCES += \
 	src/agent/dialer.c src/agent/dialer.h \
 	src/agent/finder.c src/agent/finder.h \
 	src/agent/pmi.c src/agent/pmi.h \
-	src/agent/proof.c src/agent/proof.h \
-	src/agent/roster.c src/agent/roster.h \
-	src/agent/root.c src/agent/root.h
+	src/agent/root.c src/agent/root.h \
+	src/agent/roster.c src/agent/roster.h

@@ -8,7 +8,7 @@
 #include "control/failures.h"
 #include "control/finalize.h"
 #include "control/interruption.h"
-#include "control/probe.h"
+#include "control/inquiry.h"
 #include "control/report.h"
 #include "control/resuming.h"
 #include "control/stop.h"
@@ -50,7 +50,7 @@ static void begin_attempt(struct control *control, const char *resume, int64_t s
     control->resuming.stamp = stamp;
     free(control->stopping.awaited);
     control->stopping = (struct stopping){.save_by = NEVER};
-    control->probing = (struct probing){.serial = control->probing.serial};
+    control->inquiry = (struct inquiry){.serial = control->inquiry.serial};
 }
 
 struct control *control_open(const struct control_settings *settings,
@@ -182,7 +182,7 @@ static void handle_start(struct control *control, struct rank_record *record, in
     record->pid = pid;
     record->started = control->now.wall;
     control->reporting.is_stale |= control->job.at_stage[RANK_STARTING] == 0;
-    probe_note_start(control);
+    inquiry_note_start(control);
 }
 
 static void handle_message(struct control *control, const struct message *message)
@@ -223,7 +223,7 @@ static void handle_message(struct control *control, const struct message *messag
         failures_handle_signal(control, message->signal);
         break;
     case MESSAGE_LIVENESS:
-        probe_handle_answer(control, message);
+        inquiry_handle_answer(control, message);
         break;
     case MESSAGE_WARNING:
         action_warn(control, rank, message->text ? message->text : "");
@@ -261,7 +261,7 @@ static void end_phase(struct control *control)
         break;
     case PHASE_DIAGNOSING:
         if (failures_are_of_waiting(control))
-            probe_for_timeouts(control);
+            inquiry_for_timeouts(control);
         else
             failures_stop_ranks(control);
         break;
@@ -292,7 +292,7 @@ static void fire_timers(struct control *control)
 {
     static void (*const handlers[TIMERS])(struct control *) = {
         [TIMER_PHASE] = end_phase,         [TIMER_PROVISIONAL] = finalize_log_provisional,
-        [TIMER_PROBE] = probe_for_silence, [TIMER_LIVENESS] = probe_evaluate,
+        [TIMER_SILENCE] = inquiry_for_silence, [TIMER_LIVENESS] = inquiry_evaluate,
         [TIMER_SAVE] = stop_handle_timer,  [TIMER_WRITER] = finalize_give_up_on_report};
 
     for (int timer = 0; timer < TIMERS; timer++) {

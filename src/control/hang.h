@@ -1,4 +1,4 @@
-/* Finds the rank for which the others wait, from the ranks' ends and their answers to a probe. */
+/* Finds the rank for which the others wait, from the ranks' ends and their answers to an inquiry. */
 #ifndef RANKUP_CONTROL_HANG_H
 #define RANKUP_CONTROL_HANG_H
 

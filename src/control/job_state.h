@@ -33,7 +33,7 @@ struct rank_record {
     bool unhandled;         /* see struct engine_exit */
     int64_t started, ended; /* see clock_wall; 0 for not yet */
     int64_t peak_memory;
-    struct message *answer; /* to the last probe, or NULL */
+    struct message *answer; /* to the last inquiry, or NULL */
     /* From its exit, or else its last answer; see struct symptom. detail may be NULL. */
     bool waited, timed_out;
     char *detail;

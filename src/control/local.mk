@@ -4,10 +4,10 @@ libprograms_a_SOURCES += \
 	src/control/failures.c src/control/failures.h \
 	src/control/finalize.c src/control/finalize.h \
 	src/control/hang.c src/control/hang.h \
+	src/control/inquiry.c src/control/inquiry.h \
 	src/control/interruption.c src/control/interruption.h \
 	src/control/job_state.h \
 	src/control/phase.c src/control/phase.h \
-	src/control/probe.c src/control/probe.h \
 	src/control/report.c src/control/report.h \
 	src/control/resuming.c src/control/resuming.h \
 	src/control/settings.h \

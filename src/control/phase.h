@@ -24,14 +24,14 @@ enum phase {
 enum timer {
     TIMER_PHASE, /* while running, for the ranks to start */
     TIMER_PROVISIONAL,
-    TIMER_PROBE,
+    TIMER_SILENCE,
     TIMER_LIVENESS,
     TIMER_SAVE,
     TIMER_WRITER, /* the only one that outlasts a phase */
     TIMERS
 };
 
-struct probing {
+struct inquiry {
     int serial;
     int answers;
     bool examines;
@@ -84,7 +84,7 @@ struct control {
     struct instant signalled;
     struct stopping stopping;
     struct resuming resuming;
-    struct probing probing;
+    struct inquiry inquiry;
     struct reporting reporting;
     struct preparing preparing;
 

@@ -204,9 +204,9 @@ static void handle_timer(void *context)
     struct executor *executor = context;
     const struct executor_host *host = &executor->host;
 
-    /* The controller's own probes have serials from 1, so it ignores the answers. */
+    /* The controller's own inquiries have serials from 1, so it ignores the answers. */
     if (job_clock_tick(&executor->clock, host->are_stopped(host->context), clock_now()))
-        host->send_all(host->context, &(struct message){.type = MESSAGE_PROBE});
+        host->send_all(host->context, &(struct message){.type = MESSAGE_INQUIRY});
     executor_handle(executor, &(struct event){.type = EVENT_TIMER});
 }
 

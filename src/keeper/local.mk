@@ -11,6 +11,7 @@ libprograms_a_SOURCES += \
 	src/keeper/log_queue.c src/keeper/log_queue.h \
 	src/keeper/loop.c src/keeper/loop.h \
 	src/keeper/nccl_root.c src/keeper/nccl_root.h \
+	src/keeper/proof.c src/keeper/proof.h \
 	src/keeper/relay.c src/keeper/relay.h \
 	src/keeper/rendezvous.c src/keeper/rendezvous.h \
 	src/keeper/sender.c src/keeper/sender.h \

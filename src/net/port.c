@@ -154,6 +154,18 @@ int port_listen(int *port, struct error *err)
     return fd;
 }
 
+void port_list_named(const char *name, int ports[NAMED_PORTS])
+{
+    /* Below the kernel's range for outgoing connections. */
+    enum { FIRST = 10000, RANGE = 22000 };
+    uint64_t hash = hash_string(name);
+
+    for (int i = 0; i < NAMED_PORTS; i++) {
+        hash = hash * UINT64_C(6364136223846793005) + 1;
+        ports[i] = FIRST + (int)((hash >> 33) % RANGE);
+    }
+}
+
 int port_accept(int listener, int spare, union socket_address *peer)
 {
     /* The kernel gives out the lowest free descriptor. */

@@ -10,6 +10,8 @@
 /* MASTER_PORT, then two for Megatron's in-process restart, then one for JAX's coordinator. */
 enum { RESERVED_PORTS = 4, JAX_PORT_OFFSET = 3, MASTER_PORT_MAX = 65536 - RESERVED_PORTS };
 
+enum { NAMED_PORTS = 16 };
+
 struct reservation {
     int port;
     int busy_neighbour; /* a port above a pinned one that could not be held, or 0 */
@@ -26,6 +28,8 @@ struct reservation port_no_reservation(void);
 void port_release(struct reservation *reservation);
 /* Listens on *port of every address, or for 0 on a free one, which it sets. Gives the socket. */
 int port_listen(int *port, struct error *err);
+/* The ports at which a server of that name may be found. It takes the first that is free. */
+void port_list_named(const char *name, int ports[NAMED_PORTS]);
 /* Starts to connect to a numeric address. Poll the socket for POLLOUT, then call port_connected. */
 int port_connect(const char *address, int port, struct error *err);
 int port_connected(int fd, struct error *err);

@@ -59,7 +59,7 @@ enum message_type {
     /* To one watcher, for its exit, to show that the controller lives. */
     MESSAGE_RECEIPT,
     /* To all watchers. */
-    MESSAGE_PROBE,          /* asks for liveness */
+    MESSAGE_INQUIRY,          /* asks for liveness */
     MESSAGE_FORWARD_SIGNAL, /* in case the outside signal has missed some ranks */
     MESSAGE_STOP,           /* TERM, and KILL after the grace */
     MESSAGE_RESTART,
@@ -99,7 +99,7 @@ struct liveness {
     int64_t raised; /* the age of a traceback of its own, or 0 */
     bool waited, timed_out;
     const char *detail;
-    /* Only for a probe that examines. */
+    /* Only for an inquiry that examines. */
     const char *condition, *stack;
     struct last_words words;
 };
@@ -127,7 +127,7 @@ struct message {
         struct {
             int serial;
             bool examine;
-        } probe;
+        } inquiry;
         struct restart restart;
         struct {
             int status;

@@ -47,7 +47,7 @@ bool attempt_is_over(const struct attempt *attempt);
 bool attempt_is_slow_to_die(const struct attempt *attempt);
 /* Whether the kernel has killed a process of the Slurm step for lack of memory since the reset. */
 bool attempt_ran_out_of_memory(const struct attempt *attempt);
-/* The answer to a probe, but for its serial. */
+/* The answer to an inquiry, but for its serial. */
 struct liveness attempt_liveness(struct attempt *attempt, bool examines);
 
 #endif

@@ -293,9 +293,9 @@ static void handle_message(struct watcher *watcher, const struct message *messag
     if (!watcher->cleared)
         watcher->answer_by = NEVER;
     switch (message->type) {
-    case MESSAGE_PROBE:
-        answer.liveness = attempt_liveness(&watcher->attempt, message->probe.examine);
-        answer.liveness.serial = message->probe.serial;
+    case MESSAGE_INQUIRY:
+        answer.liveness = attempt_liveness(&watcher->attempt, message->inquiry.examine);
+        answer.liveness.serial = message->inquiry.serial;
         send_message(watcher, answer);
         break;
     case MESSAGE_FORWARD_SIGNAL:

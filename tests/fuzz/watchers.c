@@ -24,7 +24,7 @@ struct keeper {
     struct control *control;
     struct channel callers[CALLERS];
     int64_t now;
-    int last_probe;
+    int last_inquiry;
     int verdicts, status;
     json_t *report; /* the last */
 };
@@ -50,8 +50,8 @@ static void set_up(void)
 
 static void send_all(struct keeper *keeper, const struct message *message)
 {
-    if (message->type == MESSAGE_PROBE)
-        keeper->last_probe = message->probe.serial;
+    if (message->type == MESSAGE_INQUIRY)
+        keeper->last_inquiry = message->inquiry.serial;
     if (message->type == MESSAGE_DONE) {
         keeper->verdicts++;
         keeper->status = message->done.status;
@@ -125,7 +125,7 @@ static void adjust(const struct keeper *keeper, json_t *body)
         require(json_object_set_new(body, "folder", hex_of_any_bytes(runtime_dir)) == 0);
     /* A serial that had to be guessed would seldom be right. */
     if (flag_in(body, "liveness.serial"))
-        require(json_object_set_new(body, "liveness.serial", json_integer(keeper->last_probe)) ==
+        require(json_object_set_new(body, "liveness.serial", json_integer(keeper->last_inquiry)) ==
                 0);
 }
 

@@ -240,7 +240,7 @@ static void signal_engine(int rank, int64_t wait, int64_t grace)
                  (struct happening){.type = SLOW_NOTICE, .index = rank, .epoch = model->epoch});
 }
 
-static void answer_probe(int rank, int serial)
+static void answer_inquiry(int rank, int serial)
 {
     const struct rank *model = &world.ranks[rank];
     int64_t silent =
@@ -256,8 +256,8 @@ static void obey(int rank, const struct message *order)
 
     if (model->is_dead || model->is_blocked)
         return;
-    if (order->type == MESSAGE_PROBE) {
-        answer_probe(rank, order->probe.serial);
+    if (order->type == MESSAGE_INQUIRY) {
+        answer_inquiry(rank, order->inquiry.serial);
     } else if (order->type == MESSAGE_FORWARD_SIGNAL) {
         model->was_signalled = true;
         signal_engine(rank, 0, 3L * MINUTE);

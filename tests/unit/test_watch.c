@@ -250,11 +250,11 @@ TEST(a_node_that_never_answers_ends_the_job_without_a_restart)
     assert_done(124);
 }
 
-static void answer_probe(int64_t now, int rank, bool timed_out)
+static void answer_inquiry(int64_t now, int rank, bool timed_out)
 {
     hear(now, rank,
          (struct message){MESSAGE_LIVENESS,
-                          .liveness = {told[MESSAGE_PROBE].probe.serial, .waited = timed_out,
+                          .liveness = {told[MESSAGE_INQUIRY].inquiry.serial, .waited = timed_out,
                                        .timed_out = timed_out}});
 }
 
@@ -264,13 +264,13 @@ TEST(a_time_out_is_examined_before_any_term_even_if_a_lost_connection_shows_firs
     ends(100, 0, (struct engine_exit){BLAME_PEER, 7, .waited = true});
     tick(1100);
     for (int rank = 0; rank < 3; rank++)
-        answer_probe(1100, rank, rank == 2);
+        answer_inquiry(1100, rank, rank == 2);
     int64_t later_on = control_deadline(control);
     tick(later_on);
-    assert_true(told[MESSAGE_PROBE].probe.examine);
+    assert_true(told[MESSAGE_INQUIRY].inquiry.examine);
     assert_false(has_told(MESSAGE_STOP));
     for (int rank = 0; rank < 3; rank++)
-        answer_probe(later_on, rank, rank == 2);
+        answer_inquiry(later_on, rank, rank == 2);
     assert_true(has_told(MESSAGE_STOP));
     clear_all(later_on);
     assert_done(7);

@@ -1,10 +1,11 @@
 /* How the two ends of a link prove that they belong to the job's user. */
-#ifndef RANKUP_AGENT_PROOF_H
-#define RANKUP_AGENT_PROOF_H
+#ifndef RANKUP_KEEPER_PROOF_H
+#define RANKUP_KEEPER_PROOF_H
 
 #include <sys/types.h>
 
-#include "agent/config.h"
+#include "options/meeting_options.h"
+#include "proto/agent.h"
 #include "proto/handshake.h"
 
 enum { NONCE_SIZE = 33, PROOF_MAX = 4096 };

@@ -1,4 +1,4 @@
-#include "control/probe.h"
+#include "control/inquiry.h"
 
 #include "control/failures.h"
 #include "control/hang.h"
@@ -10,51 +10,51 @@ enum {
     TIMEOUT_SPREAD = 4 * SECOND,
 };
 
-static void send_probe(struct control *control, bool examine, int64_t timeout)
+static void send_inquiry(struct control *control, bool examine, int64_t timeout)
 {
-    struct probing *probing = &control->probing;
+    struct inquiry *inquiry = &control->inquiry;
 
     for (int rank = 0; rank < control->job.size; rank++) {
         message_release(control->job.ranks[rank].answer);
         control->job.ranks[rank].answer = NULL;
     }
-    probing->answers = 0;
-    probing->sent_at = control->now.monotonic;
-    probing->examines = examine;
+    inquiry->answers = 0;
+    inquiry->sent_at = control->now.monotonic;
+    inquiry->examines = examine;
     phase_set_timer(control, TIMER_LIVENESS, timeout);
     action_send(control,
-                (struct message){.type = MESSAGE_PROBE, .probe = {++probing->serial, examine}});
+                (struct message){.type = MESSAGE_INQUIRY, .inquiry = {++inquiry->serial, examine}});
 }
 
-void probe_note_start(struct control *control)
+void inquiry_note_start(struct control *control)
 {
     int64_t timeout = control->settings.options->hang_timeout;
 
-    control->probing.last_life = control->now.monotonic;
+    control->inquiry.last_life = control->now.monotonic;
     if (timeout && control->phase == PHASE_RUNNING && control->timers[TIMER_LIVENESS] == NEVER)
-        phase_set_timer(control, TIMER_PROBE, timeout);
+        phase_set_timer(control, TIMER_SILENCE, timeout);
 }
 
-void probe_for_silence(struct control *control)
+void inquiry_for_silence(struct control *control)
 {
-    send_probe(control, false, LIVENESS_TIMEOUT);
+    send_inquiry(control, false, LIVENESS_TIMEOUT);
 }
 
 /* A rank that has timed out breaks its peers' connections, so they may be the first to end. */
-void probe_for_timeouts(struct control *control)
+void inquiry_for_timeouts(struct control *control)
 {
-    bool examine = control->probing.saw_timeout;
+    bool examine = control->inquiry.saw_timeout;
 
-    send_probe(control, examine, examine ? LIVENESS_TIMEOUT : GATHER_TIME);
+    send_inquiry(control, examine, examine ? LIVENESS_TIMEOUT : GATHER_TIME);
 }
 
-void probe_handle_answer(struct control *control, const struct message *message)
+void inquiry_handle_answer(struct control *control, const struct message *message)
 {
     const struct liveness *liveness = &message->liveness;
     struct rank_record *record = &control->job.ranks[message->rank];
-    struct probing *probing = &control->probing;
+    struct inquiry *inquiry = &control->inquiry;
 
-    if (liveness->serial != probing->serial || record->answer ||
+    if (liveness->serial != inquiry->serial || record->answer ||
         control->timers[TIMER_LIVENESS] == NEVER)
         return;
     record->answer = message_keep(message);
@@ -63,10 +63,10 @@ void probe_handle_answer(struct control *control, const struct message *message)
         record->timed_out = liveness->timed_out;
         replace_string(&record->detail, liveness->detail);
     }
-    probing->last_life =
-        later(probing->last_life, control->now.monotonic - later(liveness->silent, 0));
-    if (++probing->answers == control->job.size - control->job.lost)
-        probe_evaluate(control);
+    inquiry->last_life =
+        later(inquiry->last_life, control->now.monotonic - later(liveness->silent, 0));
+    if (++inquiry->answers == control->job.size - control->job.lost)
+        inquiry_evaluate(control);
 }
 
 static void log_stacks(struct control *control)
@@ -82,14 +82,14 @@ static void log_stacks(struct control *control)
 static void evaluate_silence(struct control *control)
 {
     int64_t timeout = control->settings.options->hang_timeout;
-    struct probing *probing = &control->probing;
+    struct inquiry *inquiry = &control->inquiry;
     struct failure hang;
 
-    /* Silence counts up to the probe, or the wait for a missing answer would add to it. */
-    if (probing->last_life + timeout > probing->sent_at) {
-        control->timers[TIMER_PROBE] = probing->last_life + timeout;
-    } else if (!probing->examines) {
-        send_probe(control, true, LIVENESS_TIMEOUT);
+    /* Silence counts up to the inquiry, or the wait for a missing answer would add to it. */
+    if (inquiry->last_life + timeout > inquiry->sent_at) {
+        control->timers[TIMER_SILENCE] = inquiry->last_life + timeout;
+    } else if (!inquiry->examines) {
+        send_inquiry(control, true, LIVENESS_TIMEOUT);
     } else {
         log_stacks(control);
         hang_diagnose_silence(&control->job, timeout, &hang);
@@ -98,13 +98,13 @@ static void evaluate_silence(struct control *control)
     }
 }
 
-void probe_evaluate(struct control *control)
+void inquiry_evaluate(struct control *control)
 {
     control->timers[TIMER_LIVENESS] = NEVER;
     if (control->phase == PHASE_RUNNING) {
         evaluate_silence(control);
-    } else if (!control->probing.saw_timeout && hang_has_timeout(&control->job)) {
-        control->probing.saw_timeout = true;
+    } else if (!control->inquiry.saw_timeout && hang_has_timeout(&control->job)) {
+        control->inquiry.saw_timeout = true;
         phase_set_timer(control, TIMER_PHASE, TIMEOUT_SPREAD);
     } else {
         log_stacks(control);

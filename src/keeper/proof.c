@@ -1,7 +1,8 @@
-#include "agent/proof.h"
+#include "keeper/proof.h"
 
 #include <stdlib.h>
 
+#include "proto/job.h"
 #include "util/library.h"
 #include "util/text.h"
 
