@@ -2,6 +2,7 @@
 #ifndef RANKUP_AGENT_DIALER_H
 #define RANKUP_AGENT_DIALER_H
 
+#include "agent/config.h"
 #include "keeper/proof.h"
 #include "net/address.h"
 #include "net/channel.h"

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "agent/config.h"
 #include "keeper/proof.h"
 
 /* Starts with its config, and the mutex initialised. */

@@ -2,6 +2,7 @@
 #ifndef RANKUP_AGENT_ROOT_H
 #define RANKUP_AGENT_ROOT_H
 
+#include "agent/config.h"
 #include "keeper/proof.h"
 #include "agent/roster.h"
 #include "keeper/conns.h"
