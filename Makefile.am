@@ -96,12 +96,14 @@ include src/keeper/local.mk
 include src/net/local.mk
 include src/options/local.mk
 include src/place/local.mk
+include src/probe/local.mk
 include src/proc/local.mk
 include src/proto/local.mk
 include src/report/local.mk
 include src/startup/local.mk
 include src/util/local.mk
 include src/watcher/local.mk
+include src/status/local.mk
 include src/store/local.mk
 include src/lib/local.mk
 include plugin/local.mk

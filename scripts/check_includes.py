@@ -28,11 +28,12 @@ MAY_INCLUDE = {
     "util": "",
     "lib": "gpu proto net",
     "check": "lib engine gpu proto net",
+    "status": "bootstrap keeper control proto proc net",
     "plugin": "options proto",
 }
 ONLY_IN = {"pmix": ["bootstrap"], "hwloc": ["place"], "event2/": ["keeper"]}
 # A file without a header could be called through another's, in a circle that includes do not show.
-ENTRY_POINTS = {"cmd/main", "check/main", "lib/api", "plugin/spank"}
+ENTRY_POINTS = {"cmd/main", "check/main", "status/main", "lib/api", "plugin/spank"}
 
 
 def module_of(path: Path) -> str:

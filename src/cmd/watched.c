@@ -140,6 +140,8 @@ int watched_run(struct watched *watched, int *ended_by)
         .host = start->host,
         .rank = info->rank,
         .size = info->world_size,
+        /* A launcher's workers have other ranks than this one. */
+        .probes = start->options->probe && !info->per_node,
         .shares_console = info->hosted,
         .has_slow_console = !info->hosted || info->nodes > 1,
         .keeper = &watched->keeper,

@@ -7,10 +7,11 @@
 
 #include "control/failures.h"
 #include "control/finalize.h"
-#include "control/interruption.h"
 #include "control/inquiry.h"
+#include "control/interruption.h"
 #include "control/report.h"
 #include "control/resuming.h"
+#include "control/stall.h"
 #include "control/stop.h"
 #include "control/verdict.h"
 #include "util/memory.h"
@@ -27,10 +28,13 @@ static void forget_ranks(struct job_state *job)
 {
     for (struct rank_record *record = job->ranks; record < job->ranks + job->size; record++) {
         message_release(record->answer);
+        message_release(record->last_wait);
         free(record->detail);
         *record = (struct rank_record){
             .place = record->place, .next_on_node = record->next_on_node, .blame = BLAME_TOLD};
     }
+    json_decref(job->diagnosis);
+    job->diagnosis = NULL;
 }
 
 static void begin_attempt(struct control *control, const char *resume, int64_t stamp)
@@ -51,6 +55,8 @@ static void begin_attempt(struct control *control, const char *resume, int64_t s
     free(control->stopping.awaited);
     control->stopping = (struct stopping){.save_by = NEVER};
     control->inquiry = (struct inquiry){.serial = control->inquiry.serial};
+    json_decref(control->stall.places);
+    control->stall = (struct stall){.places = json_object()};
 }
 
 struct control *control_open(const struct control_settings *settings,
@@ -102,6 +108,7 @@ void control_close(struct control *control)
     free(control->stopping.awaited);
     json_decref(control->job.earlier_attempts);
     json_decref(control->warnings_logged);
+    json_decref(control->stall.places);
     free(control->first_on_node);
     free(control);
 }
@@ -225,6 +232,14 @@ static void handle_message(struct control *control, const struct message *messag
     case MESSAGE_LIVENESS:
         inquiry_handle_answer(control, message);
         break;
+    case MESSAGE_STALLED:
+        if (is_current)
+            stall_note_wait(control);
+        break;
+    case MESSAGE_LAST_WAIT:
+        if (is_current && !record->last_wait)
+            record->last_wait = message_keep(message);
+        break;
     case MESSAGE_WARNING:
         action_warn(control, rank, message->text ? message->text : "");
         break;
@@ -291,9 +306,13 @@ static void end_phase(struct control *control)
 static void fire_timers(struct control *control)
 {
     static void (*const handlers[TIMERS])(struct control *) = {
-        [TIMER_PHASE] = end_phase,         [TIMER_PROVISIONAL] = finalize_log_provisional,
-        [TIMER_SILENCE] = inquiry_for_silence, [TIMER_LIVENESS] = inquiry_evaluate,
-        [TIMER_SAVE] = stop_handle_timer,  [TIMER_WRITER] = finalize_give_up_on_report};
+        [TIMER_PHASE] = end_phase,
+        [TIMER_PROVISIONAL] = finalize_log_provisional,
+        [TIMER_SILENCE] = inquiry_for_silence,
+        [TIMER_STALL] = inquiry_for_stall,
+        [TIMER_LIVENESS] = inquiry_evaluate,
+        [TIMER_SAVE] = stop_handle_timer,
+        [TIMER_WRITER] = finalize_give_up_on_report};
 
     for (int timer = 0; timer < TIMERS; timer++) {
         if (control->now.monotonic < control->timers[timer])

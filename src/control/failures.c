@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "control/diagnosis_text.h"
 #include "control/hang.h"
 #include "control/interruption.h"
 #include "control/stop.h"
 #include "control/verdict.h"
+#include "util/json.h"
 #include "util/memory.h"
 #include "util/number.h"
 #include "util/signals.h"
@@ -22,15 +24,39 @@ bool failures_are_of_waiting(const struct control *control)
     return control->job.first.rank >= 0 && control->job.first.blame >= BLAME_TIMEOUT;
 }
 
+static void keep_diagnosis(struct control *control, const struct diagnosis *diagnosis)
+{
+    json_t *packed = diagnosis_pack(diagnosis);
+    const char *message = string_in(packed, "message");
+
+    if (message && *message) {
+        action_log(control, "%s", message);
+        json_decref(control->job.diagnosis);
+        control->job.diagnosis = json_incref(packed);
+    }
+    json_decref(packed);
+}
+
+static void explain_timeouts(struct control *control)
+{
+    struct diagnosis diagnosis;
+    struct failure cause;
+
+    diagnosis_of_job(&control->job, &diagnosis);
+    keep_diagnosis(control, &diagnosis);
+    if (hang_diagnose_timeout(&diagnosis, &cause))
+        control->job.first = cause;
+    diagnosis_free(&diagnosis);
+}
+
 void failures_stop_ranks(struct control *control)
 {
     struct job_state *job = &control->job;
-    struct failure cause;
 
     if (control->phase >= PHASE_STOPPING)
         return;
-    if (failures_are_of_waiting(control) && hang_diagnose_timeout(job, &cause))
-        job->first = cause;
+    if (failures_are_of_waiting(control) && hang_has_timeout(job))
+        explain_timeouts(control);
     phase_enter(control, PHASE_STOPPING, NEVER);
     if (job->first.rank >= 0) {
         phase_set_timer(control, TIMER_PROVISIONAL, PROVISIONAL_DELAY);
@@ -83,6 +109,14 @@ void failures_consider(struct control *control, const struct failure *failure)
     } else if (is_first) {
         phase_enter(control, PHASE_DIAGNOSING, GATHER_TIME);
     }
+}
+
+void failures_consider_hang(struct control *control, const struct diagnosis *diagnosis,
+                            struct failure *hang)
+{
+    keep_diagnosis(control, diagnosis);
+    hang->onset = control->now;
+    failures_consider(control, hang);
 }
 
 /* Sets the failure's rank, times and text. */

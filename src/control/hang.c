@@ -3,11 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "control/diagnosis_text.h"
 #include "control/verdict.h"
 #include "util/memory.h"
 #include "util/number.h"
 
-enum { STACKS_SHOWN_MAX = 8, RANGES_SHOWN_MAX = 200 };
+enum { RANGES_SHOWN_MAX = 200 };
 
 static bool runs(const struct rank_record *record)
 {
@@ -20,50 +21,6 @@ static const struct liveness *liveness_of(const struct rank_record *record)
     static const struct liveness none;
 
     return record->answer ? &record->answer->liveness : &none;
-}
-
-/* For each stack, the array of the ranks that are in it. */
-static json_t *group_stacks(const struct job_state *job)
-{
-    json_t *groups = json_object();
-
-    for (int rank = 0; rank < job->size; rank++) {
-        const char *stack = liveness_of(&job->ranks[rank])->stack;
-        if (!stack || !*stack)
-            continue;
-        if (!json_object_get(groups, stack))
-            (void)json_object_set_new(groups, stack, json_array());
-        (void)json_array_append_new(json_object_get(groups, stack), json_integer(rank));
-    }
-    return groups;
-}
-
-static void *find_rarest(json_t *groups)
-{
-    void *rarest = json_object_iter(groups);
-
-    for (void *at = rarest; at; at = json_object_iter_next(groups, at)) {
-        if (json_array_size(json_object_iter_value(at)) <
-            json_array_size(json_object_iter_value(rarest)))
-            rarest = at;
-    }
-    return rarest;
-}
-
-/* The rank that is alone in its stack while all others share theirs, or -1. */
-static int find_odd_stack(const struct job_state *job)
-{
-    json_t *groups = group_stacks(job);
-    int odd = -1, alone = 0;
-
-    for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at)) {
-        const json_t *ranks = json_object_iter_value(at);
-        if (json_array_size(ranks) == 1 && ++alone)
-            odd = (int)json_integer_value(json_array_get(ranks, 0));
-    }
-    odd = alone == 1 && json_object_size(groups) > 1 ? odd : -1;
-    json_decref(groups);
-    return odd;
 }
 
 /* Why a rank may be the one, the strongest first. */
@@ -82,15 +39,16 @@ enum evidence {
 /* The ranks of a job that stands still. */
 struct standstill {
     const struct job_state *job;
+    const struct diagnosis *diagnosis;
     bool timed_out; /* some rank has, so one that has not stands out */
-    int odd_stack;  /* a rank, or -1 */
     int left;       /* how many ended with 0 */
     int suspects;   /* how many neither did that nor waited */
 };
 
-static struct standstill count_ranks(const struct job_state *job, bool timed_out)
+static struct standstill count_ranks(const struct diagnosis *diagnosis, bool timed_out)
 {
-    struct standstill standstill = {job, timed_out, .odd_stack = find_odd_stack(job)};
+    const struct job_state *job = diagnosis->waits.job;
+    struct standstill standstill = {job, diagnosis, .timed_out = timed_out};
 
     for (int rank = 0; rank < job->size; rank++) {
         standstill.left += job->ranks[rank].blame == BLAME_NONE;
@@ -121,7 +79,7 @@ static enum evidence evidence_against(const struct standstill *standstill, int r
         return IS_IN_DISK_SLEEP;
     if (standstill->timed_out && standstill->suspects == 1)
         return ALONE_DID_NOT_WAIT;
-    return rank == standstill->odd_stack ? HAS_ODD_STACK : IS_SILENT;
+    return rank == standstill->diagnosis->culprit ? HAS_ODD_STACK : IS_SILENT;
 }
 
 /* Among equals, the larger is the likelier: it has left, or fallen silent, sooner. */
@@ -137,6 +95,9 @@ static int find_suspect(const struct standstill *standstill)
     enum evidence best = NO_EVIDENCE;
     int suspect = -1;
 
+    /* The counters know better than any of this. */
+    if (standstill->diagnosis->wait)
+        return standstill->diagnosis->culprit;
     for (int rank = 0; rank < standstill->job->size; rank++) {
         enum evidence evidence = evidence_against(standstill, rank);
         if (evidence < best || (evidence == best && suspect >= 0 &&
@@ -186,13 +147,13 @@ static void describe_evidence(const struct standstill *standstill, int suspect, 
         text_add(text, "%s", liveness->condition);
     else if (evidence == DOES_NOT_ANSWER)
         text_add(text, "does not answer");
-    else if (evidence == HAS_RAISED)
+    else if (evidence == HAS_RAISED && !standstill->diagnosis->waits.ranks[suspect].is_blocked)
         text_add(text, "raised an exception %s ago, and hung on",
                  format_duration(liveness->raised).text);
+    else if (evidence == HAS_ODD_STACK || standstill->diagnosis->wait)
+        text_add(text, "%s", diagnosis_predicate(standstill->diagnosis));
     else if (evidence == HAS_LEFT)
         text_add(text, "left early, with status 0");
-    else if (evidence == HAS_ODD_STACK)
-        text_add(text, "is alone in its Python stack");
     else if (standstill->timed_out)
         text_add(text, "never came");
     else
@@ -208,6 +169,8 @@ static void accuse(const struct standstill *standstill, int suspect, struct text
     const struct rank_record *ranks = standstill->job->ranks;
     json_t *left = json_array(), *others = json_array();
 
+    if (standstill->diagnosis->wait && standstill->diagnosis->certainty == CERTAINTY_GUESS)
+        text_add(text, "at a guess, ");
     text_add(text, "rank %d on %s ", suspect, ranks[suspect].place->host);
     describe_evidence(standstill, suspect, text);
     for (int rank = 0; rank < standstill->job->size; rank++) {
@@ -234,34 +197,48 @@ bool hang_has_timeout(const struct job_state *job)
     return false;
 }
 
-void hang_diagnose_silence(const struct job_state *job, int64_t timeout, struct failure *failure)
+/* Ends the text, and frees it. */
+static void describe_hang(const struct standstill *standstill, struct text *text,
+                          struct failure *failure)
 {
-    const struct standstill standstill = count_ranks(job, hang_has_timeout(job));
-    int suspect = find_suspect(&standstill);
+    const struct job_state *job = standstill->job;
+    const struct wait *wait = standstill->diagnosis->wait;
+    int suspect = find_suspect(standstill);
+
+    if (suspect >= 0) {
+        accuse(standstill, suspect, text, failure);
+    } else {
+        *failure =
+            (struct failure){wait ? wait->blocked.items[0] : 0, BLAME_HUNG, .reason = "engine"};
+        while (!wait && failure->rank + 1 < job->size && !runs(&job->ranks[failure->rank]))
+            failure->rank++;
+        (void)format_into(
+            failure->text, sizeof(failure->text), "%s%s", text_view(text),
+            wait ? "no rank stands out, since all are inside the collective"
+                 : "every rank that is left has timed out or lost a connection, and hung on");
+        verdict_quote(&liveness_of(&job->ranks[failure->rank])->words, &failure->words);
+        text_free(text);
+    }
+    failure->is_hang = true;
+    failure->exit_code = STATUS_DEADLINE;
+}
+
+void hang_diagnose_silence(const struct diagnosis *diagnosis, int64_t timeout,
+                           struct failure *failure)
+{
+    const struct standstill standstill =
+        count_ranks(diagnosis, hang_has_timeout(diagnosis->waits.job));
     struct text text = {0};
 
     text_add(&text, "no output or heartbeat for %s (--hang-timeout); ",
              format_duration(timeout).text);
-    if (suspect >= 0) {
-        accuse(&standstill, suspect, &text, failure);
-    } else {
-        *failure = (struct failure){.blame = BLAME_HUNG, .reason = "engine"};
-        while (failure->rank + 1 < job->size && !runs(&job->ranks[failure->rank]))
-            failure->rank++;
-        (void)format_into(
-            failure->text, sizeof(failure->text),
-            "%severy rank that is left has timed out or lost a connection, and hung on",
-            text_view(&text));
-        verdict_quote(&liveness_of(&job->ranks[failure->rank])->words, &failure->words);
-        text_free(&text);
-    }
-    failure->by_silence = true;
-    failure->exit_code = STATUS_DEADLINE;
+    describe_hang(&standstill, &text, failure);
 }
 
-bool hang_diagnose_timeout(const struct job_state *job, struct failure *failure)
+bool hang_diagnose_timeout(const struct diagnosis *diagnosis, struct failure *failure)
 {
-    const struct standstill standstill = count_ranks(job, true);
+    const struct job_state *job = diagnosis->waits.job;
+    const struct standstill standstill = count_ranks(diagnosis, true);
     int suspect = find_suspect(&standstill);
     int count = 0;
     struct text text = {0};
@@ -278,21 +255,13 @@ bool hang_diagnose_timeout(const struct job_state *job, struct failure *failure)
     return true;
 }
 
-void hang_list_stacks(const struct job_state *job, struct strlist *messages)
+void hang_diagnose_stall(const struct diagnosis *diagnosis, int64_t timeout,
+                         struct failure *failure)
 {
-    json_t *groups = group_stacks(job);
+    const struct standstill standstill = count_ranks(diagnosis, false);
+    struct text text = {0};
 
-    for (int shown = 0; shown < STACKS_SHOWN_MAX && json_object_size(groups); shown++) {
-        void *rarest = find_rarest(groups);
-        size_t count = json_array_size(json_object_iter_value(rarest));
-        struct text ranks = {0};
-        add_ranges(json_object_iter_value(rarest), &ranks);
-        strlist_add(messages, "the Python stack of %zu rank%s (%s), innermost call first:\n%s",
-                    count, plural((long)count), text_view(&ranks), json_object_iter_key(rarest));
-        text_free(&ranks);
-        (void)json_object_del(groups, json_object_iter_key(rarest));
-    }
-    if (json_object_size(groups))
-        strlist_add(messages, "%zu more stacks are left out", json_object_size(groups));
-    json_decref(groups);
+    text_add(&text, "a wait for other ranks has lasted %s (--stall-timeout); ",
+             format_duration(timeout).text);
+    describe_hang(&standstill, &text, failure);
 }

@@ -2,6 +2,7 @@
 
 #include "control/failures.h"
 #include "control/hang.h"
+#include "control/stall.h"
 #include "util/memory.h"
 
 enum {
@@ -14,6 +15,7 @@ static void send_inquiry(struct control *control, bool examine, int64_t timeout)
 {
     struct inquiry *inquiry = &control->inquiry;
 
+    examine |= inquiry->is_for_stall;
     for (int rank = 0; rank < control->job.size; rank++) {
         message_release(control->job.ranks[rank].answer);
         control->job.ranks[rank].answer = NULL;
@@ -40,11 +42,22 @@ void inquiry_for_silence(struct control *control)
     send_inquiry(control, false, LIVENESS_TIMEOUT);
 }
 
+void inquiry_for_stall(struct control *control)
+{
+    if (control->inquiry.is_for_stall) {
+        phase_set_timer(control, TIMER_STALL, GATHER_TIME);
+        return;
+    }
+    control->inquiry.is_for_stall = true;
+    send_inquiry(control, true, LIVENESS_TIMEOUT);
+}
+
 /* A rank that has timed out breaks its peers' connections, so they may be the first to end. */
 void inquiry_for_timeouts(struct control *control)
 {
     bool examine = control->inquiry.saw_timeout;
 
+    control->inquiry.is_for_stall = false;
     send_inquiry(control, examine, examine ? LIVENESS_TIMEOUT : GATHER_TIME);
 }
 
@@ -69,20 +82,11 @@ void inquiry_handle_answer(struct control *control, const struct message *messag
         inquiry_evaluate(control);
 }
 
-static void log_stacks(struct control *control)
-{
-    struct strlist stacks = {0};
-
-    hang_list_stacks(&control->job, &stacks);
-    for (size_t i = 0; i < stacks.count; i++)
-        action_log(control, "%s", stacks.items[i]);
-    strlist_free(&stacks);
-}
-
 static void evaluate_silence(struct control *control)
 {
     int64_t timeout = control->settings.options->hang_timeout;
     struct inquiry *inquiry = &control->inquiry;
+    struct diagnosis diagnosis;
     struct failure hang;
 
     /* Silence counts up to the inquiry, or the wait for a missing answer would add to it. */
@@ -91,10 +95,10 @@ static void evaluate_silence(struct control *control)
     } else if (!inquiry->examines) {
         send_inquiry(control, true, LIVENESS_TIMEOUT);
     } else {
-        log_stacks(control);
-        hang_diagnose_silence(&control->job, timeout, &hang);
-        hang.onset = control->now;
-        failures_consider(control, &hang);
+        diagnosis_of_job(&control->job, &diagnosis);
+        hang_diagnose_silence(&diagnosis, timeout, &hang);
+        failures_consider_hang(control, &diagnosis, &hang);
+        diagnosis_free(&diagnosis);
     }
 }
 
@@ -102,12 +106,15 @@ void inquiry_evaluate(struct control *control)
 {
     control->timers[TIMER_LIVENESS] = NEVER;
     if (control->phase == PHASE_RUNNING) {
-        evaluate_silence(control);
+        if (control->inquiry.is_for_stall)
+            stall_evaluate(control);
+        control->inquiry.is_for_stall = false;
+        if (control->phase == PHASE_RUNNING && control->settings.options->hang_timeout)
+            evaluate_silence(control);
     } else if (!control->inquiry.saw_timeout && hang_has_timeout(&control->job)) {
         control->inquiry.saw_timeout = true;
         phase_set_timer(control, TIMER_PHASE, TIMEOUT_SPREAD);
     } else {
-        log_stacks(control);
         failures_stop_ranks(control);
     }
 }

@@ -33,11 +33,21 @@ struct rank_record {
     bool unhandled;         /* see struct engine_exit */
     int64_t started, ended; /* see clock_wall; 0 for not yet */
     int64_t peak_memory;
-    struct message *answer; /* to the last inquiry, or NULL */
+    struct message *answer;    /* to the last inquiry, or NULL */
+    struct message *last_wait; /* that its engine has failed in, or NULL */
     /* From its exit, or else its last answer; see struct symptom. detail may be NULL. */
     bool waited, timed_out;
     char *detail;
 };
+
+/* Where a rank is, by its answer, which may be NULL, or where it was when it failed. */
+static inline const struct liveness *job_last_seen(const struct rank_record *record,
+                                                   const struct message *answer)
+{
+    const struct message *message = record->last_wait ? record->last_wait : answer;
+
+    return message ? &message->liveness : NULL;
+}
 
 /* A copy of struct last_words. */
 struct quote {
@@ -56,7 +66,7 @@ struct failure {
     int exit_code;
     int signal;
     bool has_words, aborted, of_command; /* see struct engine_exit */
-    bool by_silence;                     /* --hang-timeout has found it */
+    bool is_hang;                        /* --hang-timeout or --stall-timeout has found it */
     char text[1024];                     /* "rank 5 on n3 exited with status 1" */
     struct quote words;
 };
@@ -84,6 +94,7 @@ struct job_state {
     json_t *earlier_attempts;
 
     struct failure first;
+    json_t *diagnosis; /* of the hang or the time-out that has ended this attempt, or NULL */
     struct set_aside aside;
     bool beyond_restart; /* a rank is lost, is stuck, or cannot start */
     int outside_signal;  /* what has cancelled or warned the job, or 0 */

@@ -25,6 +25,7 @@ enum timer {
     TIMER_PHASE, /* while running, for the ranks to start */
     TIMER_PROVISIONAL,
     TIMER_SILENCE,
+    TIMER_STALL,
     TIMER_LIVENESS,
     TIMER_SAVE,
     TIMER_WRITER, /* the only one that outlasts a phase */
@@ -35,9 +36,15 @@ struct inquiry {
     int serial;
     int answers;
     bool examines;
-    bool saw_timeout; /* and the other ranks have been given the time to follow */
+    bool is_for_stall; /* that is wanted, and not yet evaluated */
+    bool saw_timeout;  /* and the other ranks have been given the time to follow */
     int64_t sent_at;
     int64_t last_life;
+};
+
+struct stall {
+    json_t *places; /* that have had their notice in this attempt */
+    int64_t noticed_at, not_before;
 };
 
 struct reporting {
@@ -85,6 +92,7 @@ struct control {
     struct stopping stopping;
     struct resuming resuming;
     struct inquiry inquiry;
+    struct stall stall;
     struct reporting reporting;
     struct preparing preparing;
 

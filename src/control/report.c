@@ -100,10 +100,11 @@ static json_t *list_ranks(const struct job_state *job)
 
 json_t *report_of_attempt(const struct job_state *job)
 {
-    return json_pack("{sisssosososo}", "attempt", job->attempt, "status",
+    return json_pack("{sisssososososO?}", "attempt", job->attempt, "status",
                      status_words[verdict_status(job)], "started", time_of(job->attempt_started),
                      "ended", time_of(job->attempt_ended), "resume",
-                     string_of_any_bytes(job->resume), "first_failure", first_failure_of(job));
+                     string_of_any_bytes(job->resume), "first_failure", first_failure_of(job),
+                     "diagnosis", job->diagnosis);
 }
 
 json_t *report_of_job(const struct job_state *job)
@@ -118,7 +119,7 @@ json_t *report_of_job(const struct job_state *job)
     if (job->size)
         (void)json_array_append_new(attempts, report_of_attempt(job));
     return json_pack(
-        "{sissss?ss?sososbssssss?ss?ss?sisososo}", "version", REPORT_VERSION, "status",
+        "{sissss?ss?sososbssssss?ss?ss?sisosO?soso}", "version", REPORT_VERSION, "status",
         status_words[status], "reason", reason, "ended_by",
         is_interrupted ? cause_words[job->cause] : NULL, "warned_by",
         number_if(job->warned_by, job->warned_by), "exit_code",
@@ -126,6 +127,6 @@ json_t *report_of_job(const struct job_state *job)
         job->attempt_ended && !job->will_restart, "job", job->ids.job, "step", job->ids.step,
         "run_id", job->ids.run_id, "array_job", unless_empty(job->ids.array_job), "array_task",
         unless_empty(job->ids.array_task), "failed_ranks", failed ? verdict_count_failed(job) : 0,
-        "first_failure", failed ? first_failure_of(job) : json_null(), "attempts", attempts,
-        "ranks", list_ranks(job));
+        "first_failure", failed ? first_failure_of(job) : json_null(), "diagnosis",
+        failed ? job->diagnosis : NULL, "attempts", attempts, "ranks", list_ranks(job));
 }

@@ -32,7 +32,7 @@ bool verdict_is_doubtful(const struct failure *failure)
 enum job_status verdict_status(const struct job_state *job)
 {
     if (job->first.rank >= 0)
-        return job->first.by_silence ? JOB_HUNG : JOB_FAILED;
+        return job->first.is_hang ? JOB_HUNG : JOB_FAILED;
     if (job->outside_signal)
         return job->warned ? JOB_REQUEUED : JOB_CANCELLED;
     return job->attempt_ended ? JOB_OK : JOB_RUNNING;

@@ -9,6 +9,7 @@
 #include "keeper/log_queue.h"
 #include "keeper/nccl_root.h"
 #include "keeper/rendezvous.h"
+#include "keeper/status_server.h"
 #include "keeper/task_monitor.h"
 #include "keeper/watchers.h"
 #include "net/port.h"
@@ -39,6 +40,7 @@ struct head {
     struct trigger store_work, store_notice;
 
     struct executor *executor; /* once a watched job runs */
+    struct status_server *status;
     struct watchers watchers;
     struct conns links;           /* to the other nodes' keepers */
     bool must_renew, is_renewing; /* for a restart */
@@ -148,6 +150,12 @@ static bool are_stopped(void *context)
     return watchers_are_stopped(&((struct head *)context)->watchers);
 }
 
+static void handle_message(struct head *head, const struct message *message)
+{
+    status_server_hear(head->status, message);
+    executor_handle(head->executor, &(struct event){.type = EVENT_MESSAGE, .message = message});
+}
+
 static void handle_watcher(void *context, const struct message *message)
 {
     struct head *head = context;
@@ -155,7 +163,7 @@ static void handle_watcher(void *context, const struct message *message)
     if (message->type == MESSAGE_EXITED)
         watchers_send(&head->watchers,
                       &(struct message){.type = MESSAGE_RECEIPT, .rank = message->rank});
-    executor_handle(head->executor, &(struct event){.type = EVENT_MESSAGE, .message = message});
+    handle_message(head, message);
 }
 
 static bool handle_link(void *context, struct conn *link, json_t *json)
@@ -169,7 +177,7 @@ static bool handle_link(void *context, struct conn *link, json_t *json)
     if (message.type == MESSAGE_EXITED)
         conn_send(link,
                   message_pack(&(struct message){.type = MESSAGE_RECEIPT, .rank = message.rank}));
-    executor_handle(head->executor, &(struct event){.type = EVENT_MESSAGE, .message = &message});
+    handle_message(head, &message);
     return true;
 }
 
@@ -225,6 +233,7 @@ static int release_job(struct head *head, struct error *err)
         if (!head->executor)
             return -1;
         (void)json_object_del(diagnostics, "rows");
+        head->status = status_server_open(control_job(head->executor->control), send_all, head);
         watchers_open(&head->watchers);
         conns_resume(&head->links);
     }
@@ -326,6 +335,7 @@ int head_serve(struct keeper_config *config, struct error *err)
 
     while (result == 0 && (result = advance(&head, err)) == 0 && has_work(&head))
         result = loop_turn(log_queue_retry(), err);
+    status_server_close(head.status);
     executor_close(head.executor);
     conns_close(&head.links);
     watchers_close(&head.watchers);

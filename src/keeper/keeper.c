@@ -17,6 +17,7 @@
 #include "keeper/relay.h"
 #include "net/local.h"
 #include "net/port.h"
+#include "proto/status.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/log.h"
@@ -36,7 +37,7 @@ static int detach(const struct keeper_config *config, const struct reservation *
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
         fd_close_others(kept, COUNT_OF(kept)) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
         signal(SIGCHLD, SIG_DFL) == SIG_ERR || setsid() < 0 ||
-        prctl(PR_SET_NAME, "rankup-keeper") < 0)
+        prctl(PR_SET_NAME, KEEPER_PROCESS_NAME) < 0)
         return fail(err, "cannot detach: %s", strerror(errno));
     return 0;
 }

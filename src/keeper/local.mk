@@ -16,5 +16,6 @@ libprograms_a_SOURCES += \
 	src/keeper/rendezvous.c src/keeper/rendezvous.h \
 	src/keeper/sender.c src/keeper/sender.h \
 	src/keeper/slurm.c src/keeper/slurm.h \
+	src/keeper/status_server.c src/keeper/status_server.h \
 	src/keeper/task_monitor.c src/keeper/task_monitor.h \
 	src/keeper/watchers.c src/keeper/watchers.h

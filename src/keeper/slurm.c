@@ -44,7 +44,7 @@ static int run(char **argv, struct task *task, struct error *err)
     int status = task_finish(task);
     const char *output = text_view(&task->output);
     if (WIFEXITED(status) && WEXITSTATUS(status) == STATUS_NOT_FOUND)
-        return fail(err, "there is no %s here that runs", argv[0]);
+        return fail_with(err, STATUS_NOT_FOUND, "there is no %s here that runs", argv[0]);
     return status ? fail(err, "%s says: %.*s", argv[0], (int)strcspn(output, "\n"), output) : 0;
 }
 
@@ -195,6 +195,24 @@ bool slurm_ask_address(const char *node, char address[HOST_MAX])
     known = *value && format_into(address, HOST_MAX, "%.*s", (int)strcspn(value, " \n"), value);
     task_cancel(&task);
     return known;
+}
+
+int slurm_list_steps(const char *job, struct strlist *lines, struct error *err)
+{
+    struct task task = TASK_NONE;
+    char user[32], jobs[JOB_NAME_MAX];
+    char *argv[] = {"squeue",  "--noheader", "--all",           "--format=%i %N",
+                    "--steps", user,         job ? jobs : NULL, NULL};
+
+    (void)format_into(user, sizeof(user), "--user=%ld", (long)geteuid());
+    (void)format_into(jobs, sizeof(jobs), "--jobs=%s", job ? job : "");
+    int result = run(argv, &task, err);
+    if (result == 0 && task.output.length)
+        strlist_add_split(lines, task.output.data, '\n');
+    if (result < 0 && strstr(err->text, "Invalid job id"))
+        result = err->status = 0;
+    task_cancel(&task);
+    return result;
 }
 
 void slurm_end_step(const char *step)

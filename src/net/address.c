@@ -347,16 +347,26 @@ const struct address *addresses_find(const struct addresses *addresses, const ch
     return NULL;
 }
 
+static bool write_end(int fd, bool of_peer, char number[INET6_ADDRSTRLEN])
+{
+    union socket_address end = {0};
+    socklen_t size = sizeof(end);
+
+    if ((of_peer ? getpeername(fd, &end.any, &size) : getsockname(fd, &end.any, &size)) < 0)
+        return false;
+    if (end.any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&end.v6.sin6_addr))
+        return inet_ntop(AF_INET, bytes_of(&end) + 12, number, INET6_ADDRSTRLEN) != NULL;
+    return write_number(&end.any, number);
+}
+
 bool address_of_peer(int fd, char number[INET6_ADDRSTRLEN])
 {
-    union socket_address peer = {0};
-    socklen_t size = sizeof(peer);
+    return write_end(fd, true, number);
+}
 
-    if (getpeername(fd, &peer.any, &size) < 0)
-        return false;
-    if (peer.any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&peer.v6.sin6_addr))
-        return inet_ntop(AF_INET, bytes_of(&peer) + 12, number, INET6_ADDRSTRLEN) != NULL;
-    return write_number(&peer.any, number);
+bool address_of_socket(int fd, char number[INET6_ADDRSTRLEN])
+{
+    return write_end(fd, false, number);
 }
 
 int address_resolve(const char *host, struct strlist *numbers, struct error *err)

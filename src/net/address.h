@@ -70,6 +70,8 @@ bool address_any_is_own(const struct strlist *numbers);
 bool address_peer_is_own(int fd);
 /* The numeric address of a connection's other end. */
 bool address_of_peer(int fd, char number[INET6_ADDRSTRLEN]);
+/* The same for its own end. */
+bool address_of_socket(int fd, char number[INET6_ADDRSTRLEN]);
 /* This node's own end of the route to a numeric address. Sends nothing. */
 int address_toward(const char *number, struct address *own, struct error *err);
 

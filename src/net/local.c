@@ -14,12 +14,19 @@
 
 enum { SOCKET_FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK };
 
-/* A name may be longer than a socket address, so the address holds its hash. */
+struct local_name local_name_of(const char *name)
+{
+    struct local_name hashed;
+
+    (void)format_into(hashed.text, sizeof(hashed.text), "rankup-%016" PRIx64, hash_string(name));
+    return hashed;
+}
+
 static socklen_t address_of(const char *name, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     char *path = address->sun_path + 1;
-    (void)format_into(path, sizeof(address->sun_path) - 1, "rankup-%016" PRIx64, hash_string(name));
+    (void)format_into(path, sizeof(address->sun_path) - 1, "%s", local_name_of(name).text);
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(path));
 }
 

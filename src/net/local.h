@@ -6,6 +6,12 @@
 
 #include "util/error.h"
 
+struct local_name {
+    char text[32];
+};
+
+/* What the kernel calls it, without the first zero byte. A name may be longer, so it is a hash. */
+struct local_name local_name_of(const char *name);
 /* Gives a listener, or -1 with errno EADDRINUSE if the name is taken. It also serves as a lock. */
 int local_claim(const char *name, struct error *err);
 /* Gives a connection, or -1: errno is ECONNREFUSED or EAGAIN if it is worth trying again. */

@@ -87,6 +87,9 @@ static const struct option table[] = {
      "start a failed job again, N times at most"},
     {"hang-timeout", 0, KIND_DURATION, AT(watch.hang_timeout), "DURATION", 0,
      "fail when all ranks are silent this long"},
+    {"stall-timeout", 0, KIND_DURATION, AT(watch.stall_timeout), "DURATION", 0,
+     "fail when ranks wait in a collective this long"},
+    {"probe", 0, KIND_FLAG, AT(probe), NULL, 0, "look into Python engines when watching (on)"},
     {"requeue-on", 0, KIND_SIGNALS, AT(watch.requeue_signals), "SIGNAL,...", 0,
      "requeue the job after such a warning"},
     {"checkpoint-timeout", 0, KIND_DURATION, AT(watch.checkpoint_timeout), "DURATION", 1,
@@ -116,6 +119,7 @@ void options_init(struct options *options)
     *options = (struct options){.start_timeout = 4L * MINUTE,
                                 .seed = SEED_NONE,
                                 .grace = 30L * SECOND,
+                                .probe = true,
                                 .command = no_command};
 }
 
@@ -401,6 +405,9 @@ int options_check(const struct options *options, struct error *err)
         return fail(err, "the format of --explain needs an equals sign: --explain=%s", first);
     if (options->resume_marker && !options->resume)
         return fail(err, "--resume-marker only goes with --resume; add --resume GLOB");
+    if (options->watch.stall_timeout && !options->probe)
+        return fail(err, "--stall-timeout needs the probe; leave out --no-probe, or give "
+                         "--stall-timeout 0");
     if (!first && !options->explain && !options->check)
         return fail(err, "no command given; the usage is: rankup [OPTION]... COMMAND [ARG]...");
     return 0;
@@ -445,6 +452,7 @@ void options_list_shared(const struct options *options, struct strlist *list)
     strlist_add(list, "--restarts %d", watch->restarts);
     list_text(list, "grace", format_duration(options->grace).text);
     list_text(list, "hang-timeout", format_duration(watch->hang_timeout).text);
+    list_text(list, "stall-timeout", format_duration(watch->stall_timeout).text);
     list_text(list, "checkpoint-timeout", format_duration(watch_checkpoint_timeout(watch)).text);
     struct text warnings = {0};
     for (int number = 1; number < NSIG; number++) {

@@ -39,6 +39,7 @@ struct options {
     char *resume_marker;
     struct watch_options watch;
     int64_t grace;
+    bool probe;
     bool check;
     struct strlist env_edits; /* in order; see env_edit */
     int explain;              /* enum explain_format */

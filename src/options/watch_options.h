@@ -39,6 +39,7 @@ struct watch_options {
     bool on;
     int restarts;
     int64_t hang_timeout;
+    int64_t stall_timeout;
     unsigned requeue_signals; /* see SIGNAL_BIT */
     int64_t checkpoint_timeout;
     int64_t link_timeout;
@@ -52,6 +53,14 @@ struct watch_options {
 static inline int64_t watch_link_timeout(const struct watch_options *options)
 {
     return options->link_timeout ? options->link_timeout : MINUTE;
+}
+
+/* How long ranks wait in one collective before the diagnosis is printed. */
+static inline int64_t watch_notice_time(const struct watch_options *options)
+{
+    int64_t half = options->stall_timeout / 2;
+
+    return options->stall_timeout && half < MINUTE ? half : MINUTE;
 }
 
 static inline bool watch_is_warning(const struct watch_options *options, int number)

@@ -32,5 +32,6 @@ struct run_ids {
 #define RUNTIME_DIR_HEARTBEAT "/heartbeat"
 #define RUNTIME_DIR_ERROR "/error.json"
 #define RUNTIME_DIR_STACK "/stack"
+#define RUNTIME_DIR_PROBE "/probe"
 
 #endif

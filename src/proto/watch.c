@@ -18,6 +18,12 @@
 static const struct field envelope[] = {RANGE(rank, 0, INT_MAX), RANGE(attempt, 0, INT_MAX), {0}};
 
 /* clang-format off */
+static const struct field liveness_fields[] = {
+    OF(liveness.serial), OF(liveness.silent), OF(liveness.raised), OF(liveness.waited),
+    OF(liveness.timed_out), OF(liveness.detail), OF(liveness.condition), OF(liveness.stack),
+    OF(liveness.inside), RANGE(liveness.snapshot.probe, 0, PROBE_ENDED),
+    FIELD_NESTED(struct message, liveness.snapshot, snapshot_fields), WORDS_OF(liveness), {0}};
+
 static const struct message_schema types[MESSAGE_TYPES + 1] = {
     [MESSAGE_HELLO] = {"hello", FIELDS(PATH(folder))},
     [MESSAGE_STARTED] = {"started", FIELDS(OF(pid))},
@@ -31,15 +37,14 @@ static const struct message_schema types[MESSAGE_TYPES + 1] = {
     [MESSAGE_CLEARED] = {"cleared", FIELDS(OF(stuck))},
     [MESSAGE_SIGNALLED] = {"signalled", FIELDS(RANGE(signal, 1, NSIG - 1))},
     [MESSAGE_PASSED_ON] = {"passed_on", FIELDS(RANGE(signal, 1, NSIG - 1))},
-    [MESSAGE_LIVENESS] = {"liveness", FIELDS(
-        OF(liveness.serial), OF(liveness.silent), OF(liveness.raised), OF(liveness.waited),
-        OF(liveness.timed_out), OF(liveness.detail), OF(liveness.condition), OF(liveness.stack),
-        WORDS_OF(liveness))},
+    [MESSAGE_LIVENESS] = {"liveness", liveness_fields},
+    [MESSAGE_STALLED] = {"stalled", NO_FIELDS},
+    [MESSAGE_LAST_WAIT] = {"last_wait", liveness_fields},
     [MESSAGE_WARNING] = {"warning", FIELDS(OF(text))},
     [MESSAGE_LEAVING] = {"leaving", NO_FIELDS},
     [MESSAGE_RANK_LOST] = {"rank_lost", NO_FIELDS},
     [MESSAGE_RECEIPT] = {"receipt", NO_FIELDS},
-    [MESSAGE_INQUIRY] = {"inquiry", FIELDS(OF(inquiry.serial), OF(inquiry.examine))},
+    [MESSAGE_INQUIRY] = {"inquiry", FIELDS(OF(inquiry.serial), OF(inquiry.examine), OF(inquiry.is_glance))},
     [MESSAGE_FORWARD_SIGNAL] = {"forward_signal", FIELDS(RANGE(signal, 1, NSIG - 1))},
     [MESSAGE_STOP] = {"stop", FIELDS(OF(save_time))},
     [MESSAGE_RESTART] = {"restart", FIELDS(

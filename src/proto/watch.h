@@ -8,11 +8,14 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "proto/snapshot.h"
 #include "util/clock.h"
 
 /* These two mark the processes of a watched engine: one ends in the secret, and one is the rank. */
 #define KEEPER_VARIABLE "RANKUP_KEEPER"
 #define WATCHED_VARIABLE "RANKUP_INTERNAL_WATCHED"
+/* The watcher's socket for probes, a space, and the probe's folder. The Python package reads it. */
+#define PROBE_VARIABLE "RANKUP_INTERNAL_PROBE"
 
 /* How likely an end is to be the cause of the job's failure, likeliest first. */
 enum blame {
@@ -52,6 +55,8 @@ enum message_type {
     MESSAGE_SIGNALLED,   /* a warning or a request to end has come from outside the job */
     MESSAGE_PASSED_ON,   /* a signal that may be a warning, but is not of --requeue-on */
     MESSAGE_LIVENESS,
+    MESSAGE_STALLED,   /* the engine has waited for other ranks for the time of a notice */
+    MESSAGE_LAST_WAIT, /* before the exit of an engine that has failed in a wait: a liveness */
     MESSAGE_WARNING,
     MESSAGE_LEAVING,
     /* From a keeper, for a watcher that has died. */
@@ -59,7 +64,7 @@ enum message_type {
     /* To one watcher, for its exit, to show that the controller lives. */
     MESSAGE_RECEIPT,
     /* To all watchers. */
-    MESSAGE_INQUIRY,          /* asks for liveness */
+    MESSAGE_INQUIRY,        /* asks for liveness */
     MESSAGE_FORWARD_SIGNAL, /* in case the outside signal has missed some ranks */
     MESSAGE_STOP,           /* TERM, and KILL after the grace */
     MESSAGE_RESTART,
@@ -100,7 +105,10 @@ struct liveness {
     bool waited, timed_out;
     const char *detail;
     /* Only for an inquiry that examines. */
-    const char *condition, *stack;
+    const char *condition;
+    const char *stack;  /* the user's own frames, innermost first, one to a line */
+    const char *inside; /* the innermost frame, if that is a library's */
+    struct snapshot snapshot;
     struct last_words words;
 };
 
@@ -127,6 +135,7 @@ struct message {
         struct {
             int serial;
             bool examine;
+            bool is_glance; /* the answer is wanted soon, and the engine must not be held up */
         } inquiry;
         struct restart restart;
         struct {

@@ -34,6 +34,16 @@ int file_read(const char *path, size_t limit, struct text *contents, struct erro
     return cause ? -1 : 0;
 }
 
+int file_write(const char *path, const char *contents, struct error *err)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int result = fd < 0 ? -1 : fd_write_all(fd, contents, strlen(contents));
+
+    if ((fd >= 0 && close(fd) < 0) || result < 0)
+        return fail(err, "cannot write %s: %s", path, strerror(errno));
+    return 0;
+}
+
 int make_parents(const char *path, struct error *err)
 {
     char folder[PATH_MAX];

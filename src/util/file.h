@@ -9,6 +9,8 @@
 
 /* Adds the whole file to contents; fails, with errno set, if it has more than limit bytes. */
 int file_read(const char *path, size_t limit, struct text *contents, struct error *err);
+/* Makes or replaces it, in place. */
+int file_write(const char *path, const char *contents, struct error *err);
 /* Makes the folders that lead to path's last slash. */
 int make_parents(const char *path, struct error *err);
 /* Removes what it can of a folder and its contents. Links are not followed. */

@@ -79,6 +79,17 @@ void text_add_ranges(struct text *text, const int *numbers, int count)
     }
 }
 
+void text_add_count(struct text *text, int64_t count)
+{
+    int64_t scale = 1;
+
+    while (count / scale >= 1000)
+        scale *= 1000;
+    text_add(text, "%lld", (long long)(count / scale));
+    while ((scale /= 1000) > 0)
+        text_add(text, ",%03d", (int)(count / scale % 1000));
+}
+
 const char *text_view(const struct text *text)
 {
     if (text->failed)

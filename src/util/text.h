@@ -22,6 +22,8 @@ void text_add(struct text *text, const char *format, ...) PRINTF_LIKE(2);
 void text_add_words(struct text *text, char *const *words);
 /* Adds ascending numbers as a Linux list: "0-3,8". */
 void text_add_ranges(struct text *text, const int *numbers, int count);
+/* With commas between the thousands: "1,204". */
+void text_add_count(struct text *text, int64_t count);
 /* For messages; never NULL. */
 const char *text_view(const struct text *text);
 /* Hands the string to the caller and empties the text. NULL if it has failed. */

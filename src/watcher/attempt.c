@@ -3,10 +3,12 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "proc/process.h"
 #include "util/number.h"
 #include "watcher/oom.h"
+#include "watcher/stacks.h"
 
 enum { TAIL_TIMEOUT = SECOND / 2 };
 
@@ -15,11 +17,13 @@ void attempt_reset(struct attempt *attempt)
     *attempt = (struct attempt){.ending = attempt->ending,
                                 .runtime_dir = attempt->runtime_dir,
                                 .output = attempt->output,
+                                .probes = attempt->probes,
                                 .texts = attempt->texts,
                                 .alive_at = clock_now(),
                                 .earlier_ooms = oom_count_kills()};
     ending_reset(&attempt->ending);
     runtime_dir_reset(attempt->runtime_dir);
+    probe_link_reset(attempt->probes);
 }
 
 int attempt_start(struct attempt *attempt, const struct program *program,
@@ -235,7 +239,56 @@ bool attempt_is_over(const struct attempt *attempt)
            (!attempt->has_children || clock_now() - attempt->ending.killed_at >= SIGKILL_TIMEOUT);
 }
 
-struct liveness attempt_liveness(struct attempt *attempt, bool examines)
+static void set_stack(const struct attempt *attempt, const char *dump, struct liveness *liveness)
+{
+    struct attempt_texts *texts = attempt->texts;
+    char folder[PATH_MAX];
+
+    text_free(&texts->stack);
+    text_free(&texts->inside);
+    stacks_summarize(dump, getcwd(folder, sizeof(folder)), &texts->stack, &texts->inside);
+    liveness->stack = texts->stack.data;
+    liveness->inside = texts->inside.data;
+}
+
+static void keep_stacks(const struct attempt *attempt, const char *dump)
+{
+    struct error err;
+
+    if (attempt->output->log_folder && *dump &&
+        stacks_save(attempt->output->log_folder, dump, &err) < 0)
+        strlist_add(&attempt->probes->warnings, "%s", err.text);
+}
+
+bool attempt_last_wait(struct attempt *attempt, struct liveness *liveness)
+{
+    const char *dump = probe_link_last_wait(attempt->probes, &liveness->snapshot);
+
+    if (dump) {
+        set_stack(attempt, dump, liveness);
+        keep_stacks(attempt, dump);
+    }
+    return dump;
+}
+
+static void look_inside(struct attempt *attempt, bool is_glance, struct liveness *liveness)
+{
+    struct text offered = {0};
+
+    if (liveness->waited && attempt_last_wait(attempt, liveness))
+        return;
+    const char *dump = probe_link_ask(attempt->probes, is_glance, &liveness->snapshot);
+    if (!is_glance && !liveness->snapshot.entered)
+        runtime_dir_fetch_stacks(attempt->runtime_dir, *dump ? probe_link_pid(attempt->probes) : 0,
+                                 &offered);
+    dump = offered.length ? offered.data : dump;
+    set_stack(attempt, dump, liveness);
+    if (!is_glance)
+        keep_stacks(attempt, dump);
+    text_free(&offered);
+}
+
+struct liveness attempt_liveness(struct attempt *attempt, bool examines, bool is_glance)
 {
     struct attempt_texts *texts = attempt->texts;
     struct tail tails[OUTPUT_STREAMS];
@@ -251,11 +304,9 @@ struct liveness attempt_liveness(struct attempt *attempt, bool examines)
         .detail = symptom->detail};
     if (examines && attempt->engine) {
         text_free(&texts->what);
-        text_free(&texts->stack);
         child_describe_condition(attempt->engine, &texts->what);
-        runtime_dir_fetch_stack(attempt->runtime_dir, &texts->stack);
+        look_inside(attempt, is_glance, &liveness);
         liveness.condition = texts->what.data;
-        liveness.stack = texts->stack.data;
         liveness.words = pick_words(attempt, tails);
     }
     liveness.silent = clock_now() - alive_at;

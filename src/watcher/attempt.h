@@ -5,13 +5,14 @@
 #include "proc/child.h"
 #include "watcher/ending.h"
 #include "watcher/output.h"
+#include "watcher/probe_link.h"
 #include "watcher/runtime_dir.h"
 #include "watcher/symptom.h"
 
 /* Holds the strings of a message about an attempt. */
 struct attempt_texts {
     struct symptom symptom;
-    struct text what, stack;
+    struct text what, stack, inside;
     char quoted[OUTPUT_STREAMS][TAIL_TEXT_MAX];
 };
 
@@ -19,6 +20,7 @@ struct attempt {
     /* These outlast it. */
     struct runtime_dir *runtime_dir;
     struct output *output;
+    struct probe_link *probes;
     struct attempt_texts *texts; /* of the last exit or liveness */
 
     pid_t engine; /* 0 once it has ended */
@@ -48,6 +50,8 @@ bool attempt_is_slow_to_die(const struct attempt *attempt);
 /* Whether the kernel has killed a process of the Slurm step for lack of memory since the reset. */
 bool attempt_ran_out_of_memory(const struct attempt *attempt);
 /* The answer to an inquiry, but for its serial. */
-struct liveness attempt_liveness(struct attempt *attempt, bool examines);
+struct liveness attempt_liveness(struct attempt *attempt, bool examines, bool is_glance);
+/* Sets the stack and the snapshot of the wait that the engine has failed in, if one is known. */
+bool attempt_last_wait(struct attempt *attempt, struct liveness *liveness);
 
 #endif

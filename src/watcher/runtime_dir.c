@@ -20,8 +20,6 @@ enum {
     RESTORE_DELAY = SECOND / 5,
     DUMP_TIMEOUT = 2 * SECOND,
     DUMP_POLL = 50,
-    FRAMES_MAX = 16,
-    FRAME_MAX = 200,
 };
 
 struct path {
@@ -203,23 +201,7 @@ static bool is_descendant(long pid)
     return false;
 }
 
-/* faulthandler gives the main thread last, and each frame on a line that starts with spaces. */
-static void add_last_thread(const char *dump, struct text *stack)
-{
-    const char *frames = NULL;
-
-    for (const char *at = dump; (at = strstr(at, "(most recent call first):\n")); at++)
-        frames = strchr(at, '\n') + 1;
-    for (int count = 0; frames && *frames == ' ' && count < FRAMES_MAX; count++) {
-        size_t length = strcspn(frames, "\n");
-        size_t skipped = length > FRAME_MAX ? length - FRAME_MAX : 0;
-        text_add(stack, "%s%s%.*s", count ? "\n" : "", skipped ? "  ..." : "",
-                 (int)(length - skipped), frames + skipped);
-        frames += length + (frames[length] == '\n');
-    }
-}
-
-void runtime_dir_fetch_stack(const struct runtime_dir *dir, struct text *stack)
+void runtime_dir_fetch_stacks(const struct runtime_dir *dir, pid_t but_for, struct text *dump)
 {
     const struct path path = path_of(dir, RUNTIME_DIR_STACK);
     struct text contents = {0};
@@ -232,8 +214,9 @@ void runtime_dir_fetch_stack(const struct runtime_dir *dir, struct text *stack)
     size_t before = contents.length, last = before;
 
     /* A Python that is exiting has dropped its handler, and would die of the signal. */
-    if (pid > 0 && pid <= INT_MAX && number > 0 && number < NSIG && is_descendant(pid) &&
-        process_handles_signal((pid_t)pid, (int)number) && kill((pid_t)pid, (int)number) == 0) {
+    if (pid > 0 && pid <= INT_MAX && pid != but_for && number > 0 && number < NSIG &&
+        is_descendant(pid) && process_handles_signal((pid_t)pid, (int)number) &&
+        kill((pid_t)pid, (int)number) == 0) {
         /* The dump has no end mark, so it is over when the file has stopped growing. */
         for (int64_t give_up = clock_now() + DUMP_TIMEOUT; clock_now() < give_up;
              last = contents.length) {
@@ -245,7 +228,7 @@ void runtime_dir_fetch_stack(const struct runtime_dir *dir, struct text *stack)
         }
     }
     if (contents.length > before)
-        add_last_thread(contents.data + before, stack);
+        text_add(dump, "%s", contents.data + before);
     text_free(&contents);
 }
 

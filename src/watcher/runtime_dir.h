@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "proto/job.h"
 #include "util/error.h"
@@ -33,8 +34,8 @@ int64_t runtime_dir_next_look(const struct runtime_dir *dir);
 int64_t runtime_dir_beat_at(struct runtime_dir *dir);
 /* Replaces the tail with the traceback in TORCHELASTIC_ERROR_FILE, if there is one. */
 void runtime_dir_read_error(const struct runtime_dir *dir, struct tail *tail);
-/* Has an engine that offers it dump its stacks, and adds that of its main thread. */
-void runtime_dir_fetch_stack(const struct runtime_dir *dir, struct text *stack);
+/* Adds the stacks of a process that offers them in RANKUP_STACK_FILE. */
+void runtime_dir_fetch_stacks(const struct runtime_dir *dir, pid_t but_for, struct text *dump);
 void runtime_dir_close(struct runtime_dir *dir);
 
 #endif

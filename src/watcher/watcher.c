@@ -6,6 +6,7 @@
 #include "util/log.h"
 #include "util/number.h"
 #include "watcher/attempt.h"
+#include "watcher/probe_files.h"
 
 enum {
     /* How long a signal that other ranks have had may take to come here by itself. */
@@ -23,6 +24,8 @@ struct preparation {
     const struct watcher_setup *setup;
     struct message *restart; /* NULL for the first attempt */
     struct program program;
+    const char *probe_socket; /* or NULL */
+    struct strlist env;       /* the program's, with the probe */
     struct output_plan plan;
     int result;
     struct error err;
@@ -34,6 +37,7 @@ struct watcher {
     struct signal_relay signals;
     struct output output;
     struct saves saves;
+    struct probe_link probes;
     struct attempt attempt;
     int attempt_number;
     bool cleared;
@@ -98,6 +102,8 @@ static void pass_on_warnings(struct watcher *watcher)
     struct strlist warnings;
 
     output_take_warnings(&watcher->output, &warnings);
+    strlist_add_all(&warnings, watcher->probes.warnings.items);
+    strlist_free(&watcher->probes.warnings);
     for (size_t i = 0; i < warnings.count; i++)
         warn(watcher, warnings.items[i]);
     strlist_free(&warnings);
@@ -105,6 +111,10 @@ static void pass_on_warnings(struct watcher *watcher)
 
 static void send_exit(struct watcher *watcher, struct engine_exit exit)
 {
+    struct message last_wait = {.type = MESSAGE_LAST_WAIT, .liveness = {0}};
+
+    if (exit.waited && attempt_last_wait(&watcher->attempt, &last_wait.liveness))
+        send_message(watcher, last_wait);
     watcher->gave_0 = exit.blame == BLAME_NONE;
     if (exit.blame <= BLAME_OWN)
         watcher->own_status = exit.code;
@@ -181,6 +191,18 @@ static bool finish_output(struct watcher *watcher)
     return true;
 }
 
+/* An engine runs just as well without. */
+static void add_probe(struct preparation *work)
+{
+    struct error ignored;
+
+    strlist_free(&work->env);
+    strlist_add_all(&work->env, work->program.env);
+    if (probe_files_install(work->setup->runtime_dir->folder, work->probe_socket, &work->env,
+                            &ignored) == 0)
+        work->program.env = work->env.items;
+}
+
 static void prepare_on_thread(void *argument)
 {
     struct preparation *work = argument;
@@ -192,6 +214,8 @@ static void prepare_on_thread(void *argument)
                                   &work->plan.log_folder, &work->err);
     if (work->result == 0 && work->program.path)
         output_open_logs(&work->plan);
+    if (work->result == 0 && work->program.path && work->probe_socket)
+        add_probe(work);
 }
 
 static int prepare(struct watcher *watcher, const struct message *restart, struct error *err)
@@ -200,6 +224,7 @@ static int prepare(struct watcher *watcher, const struct message *restart, struc
     int64_t timeout = watcher->setup->start_timeout, left = timeout;
 
     work->setup = watcher->setup;
+    work->probe_socket = watcher->probes.listener < 0 ? NULL : watcher->probes.name.text;
     message_release(work->restart);
     work->restart = restart ? message_keep(restart) : NULL;
     if (thread_start(&work->thread, prepare_on_thread, work, err) < 0)
@@ -234,6 +259,7 @@ static int start_engine(struct watcher *watcher, const struct message *restart, 
         return 0;
     if (output_open(&watcher->output, &prepared->plan, err) < 0)
         return -1;
+    watcher->probes.log_folder = watcher->output.log_folder;
     return attempt_start(&watcher->attempt, &prepared->program, setup->inherited, err);
 }
 
@@ -248,6 +274,7 @@ static void begin(struct watcher *watcher, const struct message *restart)
 {
     struct error err;
 
+    watcher->probes.log_folder = NULL;
     attempt_reset(&watcher->attempt);
     watcher->cleared = watcher->was_saving = watcher->was_slow_to_die = watcher->gave_0 = false;
     watcher->own_status = 0;
@@ -294,7 +321,8 @@ static void handle_message(struct watcher *watcher, const struct message *messag
         watcher->answer_by = NEVER;
     switch (message->type) {
     case MESSAGE_INQUIRY:
-        answer.liveness = attempt_liveness(&watcher->attempt, message->inquiry.examine);
+        answer.liveness = attempt_liveness(&watcher->attempt, message->inquiry.examine,
+                                           message->inquiry.is_glance);
         answer.liveness.serial = message->inquiry.serial;
         send_message(watcher, answer);
         break;
@@ -402,17 +430,23 @@ static void step(struct watcher *watcher)
     bool listening = !watcher->done && !watcher->end->lost.status;
     struct pollfd fds[] = {{.fd = watcher->signals.fd, .events = POLLIN},
                            {.fd = listening ? watcher->setup->keeper->fd : -1, .events = POLLIN},
-                           {.fd = watcher->output.news, .events = POLLIN}};
+                           {.fd = watcher->output.news, .events = POLLIN},
+                           {.fd = watcher->probes.events, .events = POLLIN}};
     int64_t wake = earlier(earlier(attempt_next_step(&watcher->attempt), watcher->pass_on_at),
                            earlier(signal_relay_next_due(&watcher->signals), watcher->answer_by));
     struct error err;
 
+    wake = earlier(wake, probe_link_stall_at(&watcher->probes));
     if (poll_until(fds, COUNT_OF(fds),
                    earlier(wake, runtime_dir_next_look(watcher->setup->runtime_dir)), &err) < 0)
         lose_control(watcher, err.text);
     if (runtime_dir_restore(watcher->setup->runtime_dir, &err) < 0)
         warn(watcher, err.text);
     (void)take_signals(watcher);
+    if (fds[3].revents)
+        probe_link_read(&watcher->probes);
+    if (probe_link_take_stall(&watcher->probes))
+        send_message(watcher, (struct message){.type = MESSAGE_STALLED});
     /* An engine that has ended by itself must be known to have before any order to end is read. */
     for (int pass = 0; pass < 2; pass++) {
         struct engine_exit exit;
@@ -425,7 +459,7 @@ static void step(struct watcher *watcher)
         if (clock_now() >= watcher->answer_by)
             lose_control(watcher, "it does not answer");
     }
-    if (fds[2].revents)
+    if (fds[2].revents || watcher->probes.warnings.count)
         pass_on_warnings(watcher);
     report_save(watcher);
     report_slow_death(watcher);
@@ -447,10 +481,12 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
         (struct attempt){.ending = {.signals = &watcher.signals, .saves = &watcher.saves},
                          .runtime_dir = setup->runtime_dir,
                          .output = &watcher.output,
+                         .probes = &watcher.probes,
                          .texts = &watcher.texts};
     watcher.saves.pattern = setup->resume_pattern;
     watcher.saves.marker = setup->resume_marker;
     output_init(&watcher.output);
+    probe_link_open(&watcher.probes, setup->probes, watch_notice_time(setup->options));
     if (signal_relay_open(&watcher.signals, setup->inherited, &err) == 0) {
         begin(&watcher, NULL);
     } else {
@@ -461,6 +497,7 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
         clear(&watcher);
     while (!watcher.cleared || (!watcher.done && !end->lost.status))
         step(&watcher);
+    probe_link_close(&watcher.probes);
     runtime_dir_close(setup->runtime_dir);
     (void)channel_send(setup->keeper, message_pack(&(struct message){.type = MESSAGE_LEAVING}), 0,
                        &err);

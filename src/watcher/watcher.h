@@ -16,6 +16,7 @@ struct watcher_setup {
     const char *host;
     int rank;
     int size;
+    bool probes;
     bool shares_console;
     bool has_slow_console;  /* a launcher may be carrying its output */
     struct channel *keeper; /* see watcher_greet */

@@ -380,7 +380,11 @@ static const char *diagnosis(const struct liveness answers[3])
                                  .waited = answers[i].waited,
                                  .timed_out = answers[i].timed_out};
     }
-    hang_diagnose_silence(&(struct job_state){.ranks = records, .size = 3}, MINUTE, &failure);
+    const struct job_state job = {.ranks = records, .size = 3};
+    struct diagnosis found;
+    diagnosis_of_job(&job, &found);
+    hang_diagnose_silence(&found, MINUTE, &failure);
+    diagnosis_free(&found);
     return failure.text;
 }
 

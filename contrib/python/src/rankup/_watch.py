@@ -1,7 +1,8 @@
-"""What a worker tells whoever watches it: its failure, and its stacks on a hang."""
+"""What a worker tells whoever watches it: its failure, and its progress."""
 
 import atexit
 import faulthandler
+import importlib
 import json
 import logging
 import math
@@ -14,7 +15,6 @@ import traceback
 from pathlib import Path
 from types import TracebackType
 
-_STACK_SIGNAL = signal.SIGRTMIN + 4
 _HEARTBEAT_PATIENCE = 3.0
 _RECORDED = "_rankup_recorded"
 _log = logging.getLogger("rankup")
@@ -38,7 +38,7 @@ class Witness:
             getattr(threading, "_register_atexit", atexit.register)(self._on_exit)
         if self._pid != os.getpid():
             self._pid = os.getpid()
-            _offer_stacks()
+            _start_probe()
         # The script has got over any earlier failure.
         self._has_failed = False
         if self._has_recorded:
@@ -118,14 +118,15 @@ def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _offer_stacks() -> None:
-    path = os.environ.get("RANKUP_STACK_FILE")
-    if not path:
+def _start_probe() -> None:
+    """It has not started by itself under `python -I`, or where a wrapper has replaced PYTHONPATH."""
+    folder = os.environ.get("RANKUP_INTERNAL_PROBE", "").partition(" ")[2]
+    if not folder:
         return
+    sys.path.insert(0, folder)
     try:
-        # Never closed: the signal may come at any time.
-        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
-        faulthandler.register(_STACK_SIGNAL, file=fd, all_threads=True)
-        os.write(fd, f"{os.getpid()} {_STACK_SIGNAL}\n".encode())
-    except OSError as failure:
-        _log.error("a hang will show no stack: cannot write RANKUP_STACK_FILE: %s", failure)
+        importlib.import_module("_rankup_probe").start()
+    except Exception as failure:
+        _log.error("a hang will show no stack: cannot start rankup's probe: %s", failure)
+    finally:
+        sys.path.remove(folder)

@@ -1,0 +1,60 @@
+#include "control/stall.h"
+
+#include "control/diagnosis_text.h"
+#include "control/failures.h"
+#include "control/hang.h"
+
+enum {
+    /* The ranks of one wait speak up at about the same time. */
+    STALL_GATHER = SECOND / 4,
+    NOTICES_MAX = 100,
+};
+
+void stall_note_wait(struct control *control)
+{
+    /* Ranks that join a wait one by one must not have all examined for each. */
+    int64_t due = later(control->now.monotonic + STALL_GATHER, control->stall.not_before);
+
+    if (control->phase == PHASE_RUNNING)
+        control->timers[TIMER_STALL] = earlier(control->timers[TIMER_STALL], due);
+}
+
+/* Once for each place, and once for each wait, wherever the culprit goes meanwhile. */
+static void give_notice(struct control *control, const struct diagnosis *diagnosis)
+{
+    struct stall *stall = &control->stall;
+    int64_t began = control->now.monotonic - diagnosis->waits.waited;
+    struct text place = {0}, text = {0};
+
+    diagnosis_name_place(diagnosis, &place);
+    if (began >= stall->noticed_at && !json_object_get(stall->places, place.data) &&
+        json_object_size(stall->places) < NOTICES_MAX) {
+        (void)json_object_set_new_nocheck(stall->places, place.data, json_true());
+        diagnosis_describe(diagnosis, &text);
+        action_log(control, "%s", text_view(&text));
+    }
+    stall->noticed_at = control->now.monotonic;
+    text_free(&place);
+    text_free(&text);
+}
+
+void stall_evaluate(struct control *control)
+{
+    const struct watch_options *options = control->settings.options;
+    struct diagnosis diagnosis;
+    struct failure hang;
+
+    diagnosis_of_job(&control->job, &diagnosis);
+    int64_t waited = diagnosis.waits.waited, left = options->stall_timeout - waited;
+    control->stall.not_before = control->now.monotonic + watch_notice_time(options) / 2;
+    if (options->stall_timeout && left <= 0) {
+        hang_diagnose_stall(&diagnosis, options->stall_timeout, &hang);
+        failures_consider_hang(control, &diagnosis, &hang);
+    } else if (waited >= watch_notice_time(options)) {
+        give_notice(control, &diagnosis);
+        if (options->stall_timeout)
+            control->timers[TIMER_STALL] = earlier(
+                control->timers[TIMER_STALL], control->now.monotonic + later(left, STALL_GATHER));
+    }
+    diagnosis_free(&diagnosis);
+}

@@ -1,0 +1,181 @@
+"""Reads PyTorch's flight recorders, once the engine itself has opened a process group."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Json = dict[str, Any]
+
+# ProcessGroupNCCL, the backend up to PyTorch 2.14, has a recorder of another kind.
+OLD_NCCL = "nccl"
+# The side on which all ranks must have as many elements, of one type.
+EQUAL_SIDES = {
+    "input": ("all_reduce", "allreduce", "broadcast", "reduce", "_reduce_scatter"),
+    "output": ("all_gather", "_all_gather"),
+}
+TRANSFERS_MAX = 16
+
+
+def default_group() -> Any:
+    c10d = sys.modules.get("torch.distributed.distributed_c10d")
+    return getattr(getattr(c10d, "GroupMember", None), "WORLD", None)
+
+
+class Recorder:
+    def __init__(self, group: Any) -> None:
+        """Not sooner, as the first dump of a backend fixes the size of its buffer."""
+        # PyTorch has imported it.
+        self.json: Any = sys.modules["json"]
+        self._c10d = sys.modules["torch"]._C._distributed_c10d
+        self._size: int = group.size()
+        self.rank: int = group.rank()
+        known = (os.environ.get("RANKUP_INTERNAL_WATCHED"), os.environ.get("WORLD_SIZE"))
+        self.is_renumbered = known != (str(self.rank), str(self._size))
+        self._backends: dict[str, tuple[str, dict[str, str]]] = {}
+        if hasattr(self._c10d, "_dump_nccl_trace_json"):
+            self._backends[OLD_NCCL] = ("_dump_nccl_trace", {})
+        if hasattr(self._c10d, "FlightRecorderHook"):
+            for name in ("gloo", "nccl2", "nccl-lazy"):
+                self._backends[name] = ("_dump_fr_trace", {"backend": name})
+        elif hasattr(self._c10d, "_dump_fr_trace_json"):
+            self._backends["gloo"] = ("_dump_fr_trace", {})
+
+    def _dump(self, entries: bool, only_active: bool = False) -> dict[str, Json]:
+        return {
+            backend: self.json.loads(
+                getattr(self._c10d, call + "_json")(entries, only_active, **how)
+            )
+            for backend, (call, how) in self._backends.items()
+        }
+
+    def count(self) -> dict[tuple[str, str], tuple[int, int]]:
+        """How many operations each group has begun and finished. It asks nothing of a GPU."""
+        counts = {}
+        for backend, dump in self._dump(entries=False).items():
+            first = 1 if backend == OLD_NCCL else 0
+            for name in dump.get("pg_config", {}):
+                counts[backend, "named " + name] = (0, 0)
+            for number, status in dump.get("pg_status", {}).items():
+                counts[backend, number] = (
+                    max(int(status["last_enqueued_collective"]) + 1 - first, 0),
+                    max(int(status["last_completed_collective"]) + 1 - first, 0),
+                )
+        return counts
+
+    def list_unfinished(self) -> list[tuple[str, int, bool]]:
+        """Much quicker than describe. Each is a backend, a number, and whether it is a transfer."""
+        return [
+            (backend, entry["record_id"], entry["is_p2p"])
+            for backend, dump in self._dump(entries=True, only_active=True).items()
+            for entry in dump.get("entries", [])
+            if not entry["retired"]
+        ]
+
+    def describe(self, main_thread: int, threads: set[int]) -> tuple[int, Json]:
+        """Gives the thread that trains, and the rank's part in its groups; see proto/snapshot.h."""
+        dumps = self._dump(entries=True)
+        entries = [entry for dump in dumps.values() for entry in dump.get("entries", [])]
+        issuers = [thread for thread in map(_thread_of, entries) if thread in threads]
+        thread = issuers[-1] if issuers and main_thread not in issuers else main_thread
+        entered, pending, is_complete = {}, [], True
+        for backend, dump in dumps.items():
+            recorded = dump.get("entries", [])
+            latest = {entry["process_group"][0]: entry for entry in recorded}
+            entered.update(
+                {f"{backend}:{name}": latest[name]["collective_seq_id"] for name in latest}
+            )
+            is_complete &= set(dump.get("pg_status", {})) <= {str(e["pg_id"]) for e in recorded}
+            for entry in _pick_pending(backend, recorded, latest, threads - {thread}):
+                pending.append(self._describe_operation(backend, dump, entry))
+        is_complete &= bool(entries)
+        return thread, {"entered": entered, "pending": pending, "is_complete": is_complete}
+
+    def _describe_operation(self, backend: str, dump: Json, entry: Json) -> Json:
+        group, purpose = entry["process_group"]
+        listed = dump.get("pg_config", {}).get(group, {}).get("ranks", "[]")
+        members = self.json.loads(listed) or list(range(self._size))
+        # Such as "gloo:all_reduce", or "gloo:recv 0<-1" with the ranks of the group.
+        name, _, ends = entry["profiling_name"].partition(":")[2].partition(" ")
+        peer = ends.replace(">", "").rpartition("-")[2]
+        return {
+            "group": f"{backend}:{group}",
+            "label": ""
+            if purpose == "default_pg"
+            else group
+            if purpose == "undefined"
+            else purpose,
+            "members": _as_runs(sorted(members)),
+            "name": name.strip("_"),
+            "number": entry["p2p_seq_id" if entry["is_p2p"] else "collective_seq_id"],
+            "is_transfer": entry["is_p2p"],
+            "peer": members[int(peer)] if peer.isdigit() and int(peer) < len(members) else -1,
+            "shape": "".join(
+                _shape_of(entry, side)
+                for side, names in EQUAL_SIDES.items()
+                if name.startswith(names)
+            ),
+        }
+
+    def save(self, folder: str) -> None:
+        """Writes each backend's records where torchfrtrace can read those of all ranks."""
+        for backend, dump in self._dump(entries=False).items():
+            if dump.get("pg_status"):
+                call, how = self._backends[backend]
+                path = f"{os.path.dirname(folder)}/flight_{backend}"
+                os.makedirs(path, exist_ok=True)
+                with open(f"{path}/rank_{self.rank}", "wb") as file:
+                    file.write(getattr(self._c10d, call)(True, True, False, **how))
+
+
+def _thread_of(entry: Json) -> int:
+    return int(entry.get("thread_id") or 0)
+
+
+def _pick_pending(backend: str, entries: list[Json], latest: Json, ignored: set[int]) -> list[Json]:
+    """The first unfinished collective of each group, and the last sends and receives."""
+    unfinished: list[Json] = []
+    for entry in entries:
+        is_finished = entry["retired"] or entry["state"] == "completed"
+        # That backend never marks the parts of a batch as finished, but only the batch.
+        if is_finished and backend == OLD_NCCL:
+            unfinished = [other for other in unfinished if other["pg_id"] != entry["pg_id"]]
+        # A group that was destroyed leaves its name to the next.
+        is_current = entry["pg_id"] == latest[entry["process_group"][0]]["pg_id"]
+        if is_current and not is_finished and _thread_of(entry) not in ignored:
+            unfinished.append(entry)
+    transfers = [entry for entry in unfinished if entry["is_p2p"]][-TRANSFERS_MAX:]
+    if transfers:
+        unfinished = [e for e in unfinished if not e["profiling_name"].endswith(":coalesced")]
+    # gloo takes a transfer for unfinished until it is waited for, and it holds nothing up.
+    if backend == "gloo" and unfinished and not unfinished[-1]["is_p2p"]:
+        transfers = []
+    firsts = {entry["pg_id"]: entry for entry in reversed(unfinished) if not entry["is_p2p"]}
+    return sorted([*firsts.values(), *transfers], key=lambda entry: entry["record_id"])
+
+
+def _shape_of(entry: Json, side: str) -> str:
+    total = 0
+    for sizes in entry[f"{side}_sizes"]:
+        count = 1
+        for size in sizes:
+            count *= size
+        total += count
+    types = entry[f"{side}_dtypes"]
+    return f"{total:,} x {types[0]}" if types else ""
+
+
+def _as_runs(ranks: list[int]) -> str:
+    runs, at = [], 0
+    while at < len(ranks):
+        step = ranks[at + 1] - ranks[at] if at + 1 < len(ranks) else 1
+        end = at + 1
+        while end < len(ranks) and ranks[end] - ranks[end - 1] == step:
+            end += 1
+        runs.append(f"{ranks[at]} {ranks[end - 1]} {step}")
+        at = end
+    return " ".join(runs)

@@ -1,0 +1,13 @@
+# The probe is built into rankup, so that it is wherever rankup is.
+probe_sources = src/probe/sitecustomize.py src/probe/_rankup_probe.py \
+	src/probe/_rankup_recorder.py
+EXTRA_DIST += $(probe_sources)
+BUILT_SOURCES = probe_sources.inc
+CLEANFILES += probe_sources.inc
+
+probe_sources.inc: $(probe_sources)
+	$(AM_V_GEN)for source in $(probe_sources); do \
+		echo "{\"$${source##*/}\", (const char[]){" && \
+		od -An -v -td1 '$(srcdir)'/$$source | sed 's/[0-9][0-9]*/&,/g' && \
+		echo '0}},' || exit; \
+	done >$@.tmp && mv $@.tmp $@

@@ -1,0 +1,41 @@
+"""Starts the probe, and leaves Python as it would have been without this folder in PYTHONPATH.
+
+Any Python may find this file, even Python 2, so it has no annotations and no newer syntax.
+"""
+
+import os
+import sys
+
+folder = os.path.dirname(os.path.abspath(__file__))
+# Programs in Python that go on to start the engine, as in `conda run python train.py`.
+runners = ("conda", "mamba", "poetry", "pipenv", "pdm", "hatch")
+words = [os.path.basename(word) for word in getattr(sys, "orig_argv", getattr(sys, "argv", []))]
+is_runner = any(word in runners and "run" in words[at:] for at, word in enumerate(words[:3]))
+is_ours = os.environ.get("RANKUP_INTERNAL_PROBE", "").partition(" ")[2] == folder
+
+# The watcher spells the folder so if PYTHONPATH was empty. A wrapper that has since set
+# PYTHONPATH=$PYTHONPATH:lib would have made an empty entry there, which is the working directory.
+entries = os.environ.get("PYTHONPATH", "").split(":")
+entries = ["" if entry == folder + "/." else entry for entry in entries if entry != folder]
+
+# An ordinary way to ignore errors would import a module that the user may have one of their own of.
+try:
+    if is_ours and not is_runner and sys.version_info >= (3, 8):  # noqa: UP036
+        __import__("_rankup_probe").start()
+except Exception:
+    pass
+
+if folder in sys.path:
+    at = sys.path.index(folder)
+    del sys.path[at]
+    if "" in entries and len(entries) > 1 and os.getcwd() not in sys.path:
+        sys.path.insert(at, os.getcwd())
+sys.path_importer_cache.pop(folder, None)
+if not is_runner:
+    os.environ["PYTHONPATH"] = ":".join(entries)
+    if not os.environ["PYTHONPATH"]:
+        del os.environ["PYTHONPATH"]
+
+# The user's own takes this one's place. If there is none, the site module ignores the error.
+this_module = sys.modules.pop("sitecustomize")
+__import__("sitecustomize")

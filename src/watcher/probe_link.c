@@ -1,0 +1,334 @@
+#include "watcher/probe_link.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "proc/process.h"
+#include "util/clock.h"
+#include "util/file.h"
+#include "util/memory.h"
+#include "util/number.h"
+
+enum {
+    TEXT_MAX = 16 << 20,
+    /* A probe that has not got the GIL by then is taken to be kept from it. */
+    GIL_TIMEOUT = 7 * SECOND / 10,
+    GLANCE_TIMEOUT = 11 * SECOND / 10,
+    EXAMINE_TIMEOUT = 3 * SECOND,
+    /* faulthandler's dump has no end mark, so it is over after this pause. */
+    DUMP_PAUSE = SECOND / 10,
+    SLEEP_LOOKS = 50,
+    SLEEP_LOOK_PAUSE = 3,
+};
+
+void probe_link_open(struct probe_link *link, bool is_wanted, int64_t notice_time)
+{
+    struct error ignored;
+    char token[33];
+
+    *link = (struct probe_link){.listener = -1, .events = -1, .notice_time = notice_time};
+    if (!is_wanted || random_hex(token, sizeof(token), &ignored) < 0)
+        return;
+    link->name = local_name_of(token);
+    if ((link->listener = local_claim(token, &ignored)) < 0 ||
+        (link->events = events_open(&ignored)) < 0 ||
+        events_add(link->events, link->listener, NULL, &ignored) < 0)
+        probe_link_close(link);
+}
+
+static void forget_view(struct probe_view *view)
+{
+    json_decref(view->json);
+    text_free(&view->dump);
+    *view = (struct probe_view){0};
+}
+
+static void hang_up(const struct probe_link *link, struct probe *probe)
+{
+    if (probe->fd >= 0)
+        events_remove(link->events, probe->fd);
+    fd_close(&probe->fd);
+    probe->woke_at = earlier(probe->woke_at, clock_now());
+}
+
+static void free_slot(const struct probe_link *link, struct probe *probe)
+{
+    if (!probe->number)
+        return;
+    hang_up(link, probe);
+    text_free(&probe->unread);
+    text_free(&probe->dump);
+    forget_view(&probe->answer);
+    forget_view(&probe->last_wait);
+    *probe = (struct probe){0};
+}
+
+void probe_link_reset(struct probe_link *link)
+{
+    probe_link_read(link);
+    for (int i = 0; i < PROBES_MAX; i++)
+        free_slot(link, &link->probes[i]);
+}
+
+static bool is_open(const struct probe *probe)
+{
+    return probe->number && probe->fd >= 0;
+}
+
+static bool counts_more(const struct probe *a, const struct probe *b)
+{
+    if (is_open(a) != is_open(b))
+        return is_open(a);
+    return a->standing != b->standing ? a->standing > b->standing : a->number > b->number;
+}
+
+static struct probe *find_probe(struct probe_link *link, bool counts_most)
+{
+    struct probe *found = link->probes;
+
+    for (struct probe *probe = link->probes; probe < link->probes + PROBES_MAX; probe++) {
+        if (counts_most ? counts_more(probe, found) : counts_more(found, probe))
+            found = probe;
+    }
+    return found;
+}
+
+static bool send_line(const struct probe *probe, const char *line)
+{
+    return send(probe->fd, line, strlen(line), MSG_DONTWAIT | MSG_NOSIGNAL) ==
+           (ssize_t)strlen(line);
+}
+
+static void send_log_folder(const struct probe *probe, const char *folder)
+{
+    char base[PATH_MAX] = "", path[PATH_MAX], hex[2 * PATH_MAX], line[sizeof(hex) + 16];
+
+    /* In full, since the engine may change its directory. */
+    if ((folder[0] != '/' && !getcwd(base, sizeof(base))) ||
+        !format_into(path, sizeof(path), "%s%s%s", base, base[0] ? "/" : "", folder))
+        return;
+    hex_encode(hex, path, strlen(path));
+    (void)format_into(line, sizeof(line), "folder %s\n", hex);
+    (void)send_line(probe, line);
+}
+
+static void accept_all(struct probe_link *link)
+{
+    struct error err;
+
+    for (int fd; (fd = local_accept(link->listener, &err)) >= 0;) {
+        struct probe *probe = find_probe(link, false);
+        free_slot(link, probe);
+        *probe = (struct probe){fd, ++link->count, local_peer(fd), .stall_at = NEVER};
+        if (events_add(link->events, fd, NULL, &err) < 0)
+            fd_close(&probe->fd);
+        else if (link->log_folder)
+            send_log_folder(probe, link->log_folder);
+    }
+    /* Without descriptors, the listener would wake the watcher without end. */
+    if (errno != EAGAIN && errno != ECONNABORTED)
+        events_remove(link->events, link->listener);
+}
+
+static void take_view(struct probe *probe, const char *text, struct probe_view *view)
+{
+    struct error malformed;
+
+    forget_view(view);
+    view->json = json_loads(text, 0, NULL);
+    view->dump = probe->dump;
+    probe->dump = (struct text){0};
+    if (schema_parse(snapshot_fields, view->json, &view->snapshot, &malformed) < 0)
+        forget_view(view);
+    else
+        view->snapshot.probe = PROBE_ANSWERED;
+}
+
+static void take_line(struct probe_link *link, struct probe *probe, char *line)
+{
+    if (starts_with(line, "hello ")) {
+        probe->thread = (pid_t)strtol(line + strlen("hello "), &line, 10);
+        probe->signal = (int)strtol(line, &line, 10);
+        probe->standing = (int)strtol(line, &line, 10);
+    } else if (starts_with(line, "waits ")) {
+        take_view(probe, line + strlen("waits "), &probe->last_wait);
+        probe->waits_at = clock_now();
+        probe->woke_at = NEVER;
+        probe->stall_at = clock_now() + link->notice_time - probe->last_wait.snapshot.waited;
+    } else if (starts_with(line, "state ")) {
+        take_view(probe, line + strlen("state "), &probe->answer);
+        int64_t waited = probe->answer.snapshot.waited;
+        /* The probe knows better, as after the job was suspended. */
+        if (waited > 0 && waited < link->notice_time)
+            probe->stall_at = clock_now() + link->notice_time - waited;
+    } else if (strcmp(line, "woke") == 0) {
+        probe->stall_at = NEVER;
+        probe->woke_at = clock_now();
+    } else if (strcmp(line, "moved") == 0) {
+        forget_view(&probe->last_wait);
+    } else if (strcmp(line, "alive") == 0) {
+        probe->is_alive = true;
+        text_free(&probe->dump);
+    } else if (strcmp(line, "done") == 0) {
+        probe->is_asked = false;
+    } else if (starts_with(line, "warning ")) {
+        strlist_add(&link->warnings, "%.500s", line + strlen("warning "));
+    } else if (strcmp(line, "bye") == 0) {
+        hang_up(link, probe);
+    } else if (probe->dump.length < TEXT_MAX) {
+        text_add(&probe->dump, "%s\n", line);
+    }
+}
+
+static void read_probe(struct probe_link *link, struct probe *probe)
+{
+    char bytes[1 << 14];
+    ssize_t got = 0;
+    struct text rest = {0};
+
+    while (probe->unread.length < TEXT_MAX &&
+           (got = recv(probe->fd, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0)
+        text_add_bytes(&probe->unread, bytes, (size_t)got);
+    bool has_ended = got >= 0 || (errno != EAGAIN && errno != EINTR);
+    char *line = probe->unread.data;
+    for (char *end; line && (end = strchr(line, '\n')); line = end + 1) {
+        *end = '\0';
+        take_line(link, probe, line);
+    }
+    text_add(&rest, "%s", line ? line : "");
+    text_free(&probe->unread);
+    probe->unread = rest;
+    if (has_ended)
+        hang_up(link, probe);
+}
+
+void probe_link_read(struct probe_link *link)
+{
+    if (link->listener >= 0)
+        accept_all(link);
+    for (int i = 0; i < PROBES_MAX; i++) {
+        if (is_open(&link->probes[i]))
+            read_probe(link, &link->probes[i]);
+    }
+}
+
+int64_t probe_link_stall_at(const struct probe_link *link)
+{
+    int64_t first = NEVER;
+
+    for (int i = 0; i < PROBES_MAX; i++)
+        first = is_open(&link->probes[i]) ? earlier(first, link->probes[i].stall_at) : first;
+    return first;
+}
+
+bool probe_link_take_stall(struct probe_link *link)
+{
+    int64_t due = probe_link_stall_at(link);
+
+    if (due > clock_now())
+        return false;
+    for (int i = 0; i < PROBES_MAX; i++) {
+        if (link->probes[i].stall_at == due)
+            link->probes[i].stall_at = NEVER;
+    }
+    return true;
+}
+
+/* Gives whether something has come. */
+static bool await_input(struct probe_link *link, struct probe *probe, int64_t deadline)
+{
+    struct error ignored;
+
+    if (!is_open(probe) || clock_now() >= deadline ||
+        poll_one(probe->fd, POLLIN, deadline, &ignored) <= 0)
+        return false;
+    read_probe(link, probe);
+    return true;
+}
+
+/*
+ * For the probe's own thread, so that no call of the engine's is interrupted. The dump is safe only
+ * while no thread runs Python, so a probe that merely lacks a CPU is not sent it.
+ */
+static bool signal_for_dump(const struct probe *probe)
+{
+    struct process thread;
+    bool sleeps = false;
+
+    /* A thread that waits for the GIL wakes every few milliseconds. */
+    for (int look = 0; !sleeps && look < SLEEP_LOOKS; look++) {
+        sleeps = process_find(probe->thread, &thread) && thread.state == 'S';
+        sleep_until(clock_now() + (sleeps ? 0 : SLEEP_LOOK_PAUSE));
+    }
+    return sleeps && probe->signal > 0 && process_handles_signal(probe->pid, probe->signal) &&
+           syscall(SYS_tgkill, probe->pid, probe->thread, probe->signal) == 0;
+}
+
+const char *probe_link_ask(struct probe_link *link, bool is_glance, struct snapshot *snapshot)
+{
+    int64_t began = clock_now(), deadline = began + (is_glance ? GLANCE_TIMEOUT : EXAMINE_TIMEOUT);
+    struct process process;
+
+    probe_link_read(link);
+    struct probe *probe = find_probe(link, true);
+    *snapshot = (struct snapshot){.probe = !probe->number  ? PROBE_NONE
+                                           : probe->fd < 0 ? PROBE_ENDED
+                                                           : PROBE_SILENT};
+    if (!is_open(probe) || (process_find(probe->pid, &process) && strchr("Tt", process.state)))
+        return "";
+    forget_view(&probe->answer);
+    text_free(&probe->dump);
+    probe->is_alive = false;
+    probe->is_asked = send_line(probe, is_glance ? "glance\n" : "examine\n");
+    while (!probe->is_alive && await_input(link, probe, began + GIL_TIMEOUT))
+        continue;
+    if (is_open(probe) && !probe->is_alive && signal_for_dump(probe)) {
+        while (!probe->is_alive &&
+               await_input(link, probe,
+                           probe->dump.length ? earlier(deadline, clock_now() + DUMP_PAUSE)
+                                              : deadline))
+            continue;
+        if (!probe->is_alive)
+            return text_view(&probe->dump);
+    }
+    while (probe->is_asked && await_input(link, probe, deadline))
+        continue;
+    if (probe->answer.json)
+        *snapshot = probe->answer.snapshot;
+    return text_view(&probe->answer.dump);
+}
+
+const char *probe_link_last_wait(struct probe_link *link, struct snapshot *snapshot)
+{
+    const struct probe *last = NULL;
+
+    probe_link_read(link);
+    for (const struct probe *probe = link->probes; probe < link->probes + PROBES_MAX; probe++) {
+        if (probe->last_wait.json && (!last || probe->number > last->number))
+            last = probe;
+    }
+    if (!last)
+        return NULL;
+    *snapshot = last->last_wait.snapshot;
+    snapshot->waited += earlier(last->woke_at, clock_now()) - last->waits_at;
+    return text_view(&last->last_wait.dump);
+}
+
+pid_t probe_link_pid(struct probe_link *link)
+{
+    return find_probe(link, true)->pid;
+}
+
+void probe_link_close(struct probe_link *link)
+{
+    for (int i = 0; i < PROBES_MAX; i++)
+        free_slot(link, &link->probes[i]);
+    strlist_free(&link->warnings);
+    fd_close(&link->listener);
+    fd_close(&link->events);
+}

@@ -1,0 +1,14 @@
+"""The first stage of a pipeline receives from a stage that sends nothing."""
+
+import torch
+import torch.distributed as dist
+from common import begin
+
+rank = begin()
+if rank > 0:
+    dist.recv(torch.ones(4), rank - 1)
+if rank < 2:
+    dist.send(torch.ones(4), rank + 1)
+if rank == 0:
+    dist.recv(torch.ones(4), 2)  # culprit: 0
+dist.barrier()
