@@ -25,19 +25,21 @@ noinst_LIBRARIES = libprograms.a
 libprograms_a_SOURCES =
 
 dist_doc_DATA = README.md docs/interface.md docs/placement.md docs/placement.svg \
-	docs/checkpoints.md docs/speed.md docs/speed.svg docs/start-up.md docs/testing.md docs/watching.md
+	docs/checkpoints.md docs/hangs.md docs/speed.md docs/speed.svg docs/start-up.md docs/testing.md docs/watching.md
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/examples/train.py
 
 # `make check` runs the unit tests. `./dev test` runs the bats tests too, which use these programs.
 fixture = tests/unit/fixture.c tests/unit/fixture.h
+standstill = tests/sim/standstill.c tests/sim/standstill.h
 check_PROGRAMS = tests/programs/make_topology tests/programs/deny contrib/bench/plan \
-	contrib/bench/bare_client contrib/bench/many_nodes $(TESTS)
+	contrib/bench/bare_client contrib/bench/many_nodes contrib/bench/diagnosis $(TESTS)
 TESTS =
 tests_programs_make_topology_SOURCES = tests/programs/make_topology.c $(fixture)
 tests_programs_deny_LDADD =
 contrib_bench_bare_client_LDADD = $(PMIX_LIBS)
+contrib_bench_diagnosis_SOURCES = contrib/bench/diagnosis.c $(standstill)
 contrib_bench_plan_SOURCES = contrib/bench/plan.c $(fixture)
 
 if HAVE_CMOCKA
@@ -47,6 +49,7 @@ TESTS += tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
 	tests/unit/test_place_property tests/unit/test_keeper tests/unit/test_watch
 TESTS += tests/unit/test_symptom tests/unit/test_task tests/unit/test_control_sim
 TESTS += tests/unit/test_keeper_process tests/unit/test_resume tests/unit/test_agent
+TESTS += tests/unit/test_diagnosis
 endif
 unit_libraries = $(LDADD) $(CMOCKA_LIBS)
 tests_unit_test_text_LDADD = $(unit_libraries)
@@ -64,6 +67,8 @@ tests_unit_test_symptom_LDADD = $(unit_libraries)
 tests_unit_test_control_sim_LDADD = $(unit_libraries)
 tests_unit_test_control_sim_SOURCES = tests/unit/test_control_sim.c tests/sim/world.c \
 	tests/sim/world.h
+tests_unit_test_diagnosis_LDADD = $(unit_libraries)
+tests_unit_test_diagnosis_SOURCES = tests/unit/test_diagnosis.c $(standstill)
 tests_unit_test_task_LDADD = $(unit_libraries)
 tests_unit_test_task_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=fork -Wl,--wrap=kill
 tests_unit_test_place_LDADD = $(unit_libraries)
@@ -80,7 +85,7 @@ test-programs: all
 .PHONY: test-programs
 
 EXTRA_DIST = LICENSE dev scripts pyproject.toml .clang-format .clang-tidy tests/throwaway-cluster \
-	tests/helpers.bash tests/alone tests/cli tests/cluster tests/install tests/unit/unit.h \
+	tests/helpers.bash tests/alone tests/cli tests/cluster tests/hangs tests/install tests/unit/unit.h \
 	$(srcdir)/tests/programs/*.py $(srcdir)/tests/programs/*.c $(srcdir)/contrib/bench/*.py
 
 CLEANFILES = rankup-torchrun

@@ -6,7 +6,7 @@ COMMANDS+=("bench [PART]...        time rankup beside its peers; see docs/speed.
 
 readonly BENCH=$ROOT/contrib/bench
 readonly BENCH_PARTS=(plan added step-4 step-32 step-256 reduce footprint restart ending detour
-    tagging traffic keeper plot)
+    tagging probe diagnosis traffic keeper plot)
 
 # on_nodes COUNT COMMAND...: in an allocation of a whole cluster, so that no step waits in the queue.
 on_nodes() {
@@ -21,7 +21,7 @@ bench_part() {
     [[ $1 != traffic && $1 != detour ]] || user=(--as-root)
     [[ -s $medians ]] || echo '{}' | install -m 666 /dev/stdin "$medians"
     case $1 in
-    plan) "$BUILD/main/contrib/bench/plan" && return ;;
+    plan | diagnosis) "$BUILD/main/contrib/bench/$1" && return ;;
     keeper) "$BUILD/main/contrib/bench/many_nodes" 256 512 1024 2048 && return ;;
     plot) python "$BENCH/plot.py" "$medians" >"$BUILD/speed.svg" && return ;;
     traffic)

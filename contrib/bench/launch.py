@@ -210,6 +210,46 @@ def tagging(rounds: int) -> dict[str, float]:
         return show("passing on 1 GB of 80-byte lines", interleave(rounds, peers))
 
 
+# Prints the seconds of its loop, and the CPU seconds that the probe's thread has used meanwhile.
+LOOP = """
+import os, time, torch, torch.distributed as dist
+def probe_cpu():
+    threads = sorted(map(int, os.listdir("/proc/self/task")))
+    return int(open(f"/proc/self/task/{threads[1]}/schedstat").read().split()[0]) / 1e9
+dist.init_process_group("gloo")
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(256, 256))
+optimizer, batch = torch.optim.SGD(model.parameters(), 0.0), torch.ones(512, 256)
+for step in range(1600):
+    if step == 100:
+        began, used = time.monotonic(), probe_cpu()
+    model(batch).sum().backward()
+    optimizer.step()
+if dist.get_rank() == 0:
+    print(time.monotonic() - began, probe_cpu() - used, flush=True)
+dist.barrier()
+os._exit(0)
+"""
+
+
+def probe(rounds: int) -> dict[str, float]:
+    ways = ("--no-probe", "--probe")
+    one = ["rankup", "--nccl=off", "-n1"]
+    starts = {way: timed([*one, way, sys.executable, "-c", "pass"]) for way in ways}
+    medians = show("a watched start of `python -c pass`", interleave(20 * rounds, starts))
+    shares = []
+
+    def loop(way: str) -> float:
+        job = [*step(1, 2), "rankup", "--watch", "--threads=1", way]
+        seconds, cpu = map(float, run([*job, sys.executable, "-c", LOOP]).split())
+        if way == "--probe":
+            shares.append(100 * cpu / seconds)
+        return seconds
+
+    show("1,500 steps of DDP, 2 ranks", interleave(rounds, {w: partial(loop, w) for w in ways}))
+    show("the CPU of the probe's thread, as a share of that time", {"--probe": shares}, "%")
+    return medians
+
+
 def detour(rounds: int) -> dict[str, float]:
     """Rank 0's best network drops the packets of half the nodes, or works."""
     on_n1 = ["ip", "netns", "exec", "n1"]
@@ -243,6 +283,7 @@ def main() -> None:
         "restart": lambda: restart(rounds),
         "ending": lambda: ending(rounds),
         "detour": lambda: detour(rounds),
+        "probe": lambda: probe(rounds),
         "tagging": lambda: tagging(rounds),
     }
     results = {name: parts[name]() for name in arguments.parts}

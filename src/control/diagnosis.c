@@ -30,6 +30,11 @@ json_t *diagnosis_fold_stacks(const struct diagnosis *diagnosis)
     return stacks;
 }
 
+static int ascending(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
 /* Of ranks that should all do the same, the fewest that agree are the likeliest to be wrong. */
 static void blame_minority(json_t *classes, struct diagnosis *diagnosis)
 {
@@ -47,6 +52,7 @@ static void blame_minority(json_t *classes, struct diagnosis *diagnosis)
         as_few += json_array_size(ranks) == json_array_size(fewest);
     }
     diagnosis->suspects = ranks_of_array(fewest);
+    qsort(diagnosis->suspects.items, (size_t)diagnosis->suspects.count, sizeof(int), ascending);
     diagnosis->culprit = first_of(fewest);
     diagnosis->counterpart = first_of(most);
     diagnosis->certainty = as_few == 1 ? CERTAINTY_LIKELY : CERTAINTY_GUESS;
@@ -56,11 +62,13 @@ static bool find_mismatch(struct diagnosis *diagnosis, const struct wait *wait)
 {
     json_t *names = json_object(), *shapes = json_object();
 
-    for (int i = 0; i < wait->inside.count; i++) {
-        int rank = wait->inside.items[i];
+    for (int i = 0; i < wait->inside.count + wait->passed.count; i++) {
+        int rank = i < wait->inside.count ? wait->inside.items[i]
+                                          : wait->passed.items[i - wait->inside.count];
         const struct operation *own = waits_operation_of(&diagnosis->waits, wait, rank);
-        file_under(names, own->name, rank);
-        if (*own->shape)
+        if (own)
+            file_under(names, own->name, rank);
+        if (own && *own->shape)
             file_under(shapes, own->shape, rank);
     }
     bool by_name = json_object_size(names) > 1, differs = by_name || json_object_size(shapes) > 1;
@@ -78,6 +86,7 @@ static bool find_mismatch(struct diagnosis *diagnosis, const struct wait *wait)
 enum standing {
     IS_STUCK, /* stopped, in disk sleep, or out of reach */
     HAS_NOT_COME,
+    HOLDS_GIL,
     IS_UNKNOWN,  /* it has no counters to show */
     WAITS_ASIDE, /* for ranks that the records do not name */
     IS_INNOCENT,
@@ -108,10 +117,12 @@ static enum standing standing_of(const struct waits *waits, int rank)
         return IS_STUCK;
     if (view->is_missed)
         return HAS_NOT_COME;
+    bool holds_gil = view->answer->snapshot.probe == PROBE_SILENT && view->answer->stack;
     /* It may be in the collective, and hold the GIL there. */
     return have_one_stack(view, &waits->ranks[waits->items[view->needed_by].blocked.items[0]])
                ? WAITS_ASIDE
-               : IS_UNKNOWN;
+           : holds_gil ? HOLDS_GIL
+                       : IS_UNKNOWN;
 }
 
 /* Whether the suspects have all left, or are all at one place. */
@@ -166,7 +177,8 @@ static bool find_absent(struct diagnosis *diagnosis, enum standing best, enum st
     diagnosis->kind = waits->ranks[diagnosis->culprit].has_left ? DIAGNOSIS_LEFT
                       : diagnosis->wait->operation.is_transfer  ? DIAGNOSIS_UNMATCHED
                                                                 : DIAGNOSIS_ABSENT;
-    if (waits->blocked == 1 && diagnosis->suspects.count > 1 && are_together(diagnosis)) {
+    if (waits->blocked == 1 && diagnosis->suspects.count > 1 && are_together(diagnosis) &&
+        strcmp(diagnosis->wait->operation.name, "init_process_group") != 0) {
         diagnosis->kind = DIAGNOSIS_ALONE;
         diagnosis->counterpart = diagnosis->culprit;
         diagnosis->culprit = diagnosis->suspects.items[0] = diagnosis->wait->blocked.items[0];
@@ -194,7 +206,7 @@ static bool find_complete_wait(struct diagnosis *diagnosis)
     } else {
         diagnosis->kind = DIAGNOSIS_ALL_INSIDE;
         diagnosis->certainty =
-            operation->group && !diagnosis->wait->passed ? CERTAINTY_LIKELY : CERTAINTY_GUESS;
+            operation->group && !diagnosis->wait->passed.count ? CERTAINTY_LIKELY : CERTAINTY_GUESS;
     }
     return true;
 }

@@ -123,6 +123,9 @@ static void add_whereabouts(const struct diagnosis *diagnosis, int rank, struct 
         text_add(text, "has come to the end of its Python program");
     else if (!has_stack)
         text_add(text, "has no probe to say where it is");
+    else if (view->is_blocked && view->first_wait < 0 && answer->snapshot.setup &&
+             *answer->snapshot.setup)
+        text_add(text, "waits in %.60s,", answer->snapshot.setup);
     else
         text_add(text, "is");
     text_add(text, has_stack ? " at:" : ".");
@@ -141,6 +144,15 @@ static void describe_absence(const struct diagnosis *diagnosis, struct text *tex
     add_whereabouts(diagnosis, diagnosis->culprit, text);
 }
 
+static bool ranks_has(const struct ranks *ranks, int rank)
+{
+    for (int i = 0; i < ranks->count; i++) {
+        if (ranks->items[i] == rank)
+            return true;
+    }
+    return false;
+}
+
 static void describe_mismatch(const struct diagnosis *diagnosis, struct text *text)
 {
     const struct operation *odd =
@@ -157,16 +169,17 @@ static void describe_mismatch(const struct diagnosis *diagnosis, struct text *te
     text_add(text, "%s: ", by_name ? "" : ", with different sizes or types");
     add_rank(diagnosis, diagnosis->culprit, text);
     if (by_name) {
-        text_add(text, " is in ");
+        text_add(text, " has called ");
         add_operation(odd, text);
     } else {
         text_add(text, " has %.60s", odd->shape);
     }
-    text_add(text, ", at:");
+    text_add(text, ranks_has(&diagnosis->wait->passed, diagnosis->culprit) ? ", and has gone on to:"
+                                                                           : ", at:");
     add_frames(answer_of(diagnosis, diagnosis->culprit), CULPRIT_FRAMES_MAX, text);
     text_add(text, "\nBut ");
     add_rank(diagnosis, diagnosis->counterpart, text);
-    text_add(text, " %s %.60s, at:", by_name ? "is in" : "has",
+    text_add(text, " %s %.60s, and is at:", by_name ? "has called" : "has",
              by_name ? usual->name : usual->shape);
     add_frames(answer_of(diagnosis, diagnosis->counterpart), OTHER_FRAMES_MAX, text);
 }
@@ -199,10 +212,12 @@ static void describe_complete_wait(const struct diagnosis *diagnosis, struct tex
     add_waiters(diagnosis, text);
     add_operation(operation, text);
     text_add(text, ", and %s. ",
-             operation->is_transfer    ? "its peer has matched it"
-             : diagnosis->wait->passed ? "the group's other ranks have finished it"
-                                       : "no rank is missing");
-    if (has_root || operation->is_transfer)
+             operation->is_transfer          ? "its peer has matched it"
+             : diagnosis->wait->passed.count ? "the group's other ranks have finished it"
+                                             : "no rank is missing");
+    if (diagnosis->wait->passed.count && !has_root)
+        text_add(text, "Unless they have called it otherwise, suspect");
+    else if (has_root || operation->is_transfer)
         text_add(text, "Unless they name different %s, suspect", has_root ? "roots" : "tags");
     else
         text_add(text, "Suspect");
@@ -329,8 +344,12 @@ static const char *reason_for(const struct diagnosis *diagnosis)
                                                         : "no side has fewer ranks than all others";
     if (diagnosis->suspects.count > 1)
         return "it is not the only one that is waited for";
+    if (view->is_blocked)
+        return "it waits as well, for ranks that no record names";
     if (!view->is_missed && !view->has_left)
-        return "there are no counters to show that it has not come";
+        return diagnosis->wait->operation.group
+                   ? "it has given no counters to show that it has not come"
+                   : "no counters show whom that call needs";
     return diagnosis->waits.blocked == 1 ? "the rank that waits may be wrong to"
                                          : "some other ranks do not wait either";
 }

@@ -23,7 +23,7 @@ void stall_note_wait(struct control *control)
 static void give_notice(struct control *control, const struct diagnosis *diagnosis)
 {
     struct stall *stall = &control->stall;
-    int64_t began = control->now.monotonic - diagnosis->waits.waited;
+    int64_t began = control->inquiry.sent_at - diagnosis->waits.waited;
     struct text place = {0}, text = {0};
 
     diagnosis_name_place(diagnosis, &place);
@@ -33,9 +33,26 @@ static void give_notice(struct control *control, const struct diagnosis *diagnos
         diagnosis_describe(diagnosis, &text);
         action_log(control, "%s", text_view(&text));
     }
-    stall->noticed_at = control->now.monotonic;
+    stall->noticed_at = control->inquiry.sent_at;
     text_free(&place);
     text_free(&text);
+}
+
+/* Ranks open their groups far apart, as their imports end. That is no stall while they move. */
+static int64_t measure_stall(const struct diagnosis *diagnosis)
+{
+    const struct wait *wait = diagnosis->wait;
+    int64_t still = 0;
+
+    if (!wait || wait->operation.group || !wait->absent.count)
+        return diagnosis->waits.waited;
+    for (int i = 0; i < wait->absent.count; i++) {
+        const struct snapshot *snapshot =
+            &diagnosis->waits.ranks[wait->absent.items[i]].answer->snapshot;
+        bool is_seen = snapshot->probe == PROBE_ANSWERED || snapshot->probe == PROBE_SILENT;
+        still = later(still, is_seen ? snapshot->still : wait->waited);
+    }
+    return earlier(still, wait->waited);
 }
 
 void stall_evaluate(struct control *control)
@@ -45,14 +62,18 @@ void stall_evaluate(struct control *control)
     struct failure hang;
 
     diagnosis_of_job(&control->job, &diagnosis);
-    int64_t waited = diagnosis.waits.waited, left = options->stall_timeout - waited;
-    control->stall.not_before = control->now.monotonic + watch_notice_time(options) / 2;
-    if (options->stall_timeout && left <= 0) {
-        hang_diagnose_stall(&diagnosis, options->stall_timeout, &hang);
+    int64_t waited = diagnosis.waits.waited, stalled = measure_stall(&diagnosis);
+    int64_t notice_time = watch_notice_time(options), timeout = options->stall_timeout;
+    control->stall.not_before = control->now.monotonic + notice_time / 2;
+    if (timeout && stalled >= timeout) {
+        hang_diagnose_stall(&diagnosis, timeout, &hang);
         failures_consider_hang(control, &diagnosis, &hang);
-    } else if (waited >= watch_notice_time(options)) {
-        give_notice(control, &diagnosis);
-        if (options->stall_timeout)
+    } else if (waited >= notice_time) {
+        bool is_notable = stalled >= notice_time || waited >= MINUTE;
+        int64_t left = (is_notable ? timeout : notice_time) - stalled;
+        if (is_notable)
+            give_notice(control, &diagnosis);
+        if (timeout)
             control->timers[TIMER_STALL] = earlier(
                 control->timers[TIMER_STALL], control->now.monotonic + later(left, STALL_GATHER));
     }

@@ -32,24 +32,34 @@ struct ranks ranks_of_array(const json_t *array)
     return ranks;
 }
 
+static int parse_operations(const json_t *array, struct operation *operations)
+{
+    struct error malformed;
+    int count = 0;
+
+    for (size_t i = 0; i < json_array_size(array) && i < PENDING_MAX; i++)
+        count += schema_parse(operation_fields, json_array_get(array, i), &operations[count],
+                              &malformed) == 0;
+    return count;
+}
+
 static void view_rank(struct waits *waits, int rank, const struct liveness *answer)
 {
     static const struct liveness none;
     struct rank_view *view = &waits->ranks[rank];
     const struct snapshot *snapshot = answer ? &answer->snapshot : &none.snapshot;
-    size_t count = (size_t)earlier((int64_t)json_array_size(snapshot->pending), PENDING_MAX);
-    struct error malformed;
+    size_t room = json_array_size(snapshot->pending) + json_array_size(snapshot->finished) + 1;
 
     *view = (struct rank_view){.answer = answer ? answer : &none,
                                .has_answered = answer,
                                .is_blocked = snapshot->waited > 0,
                                .has_left = waits->job->ranks[rank].blame == BLAME_NONE,
-                               .pending = allocate(count + 1, sizeof(*view->pending)),
+                               .pending = allocate(room, sizeof(*view->pending)),
                                .first_wait = -1,
                                .needed_by = -1};
-    for (size_t i = 0; i < count; i++)
-        view->pending_count += schema_parse(operation_fields, json_array_get(snapshot->pending, i),
-                                            &view->pending[view->pending_count], &malformed) == 0;
+    view->pending_count = parse_operations(snapshot->pending, view->pending);
+    view->known_count = view->pending_count +
+                        parse_operations(snapshot->finished, view->pending + view->pending_count);
     waits->blocked += view->is_blocked;
     waits->waited = later(waits->waited, snapshot->waited);
 }
@@ -85,11 +95,15 @@ static const struct operation *find_collective(const struct rank_view *view, con
 const struct operation *waits_operation_of(const struct waits *waits, const struct wait *wait,
                                            int rank)
 {
-    const struct operation *own = wait->operation.group && !wait->operation.is_transfer
-                                      ? find_collective(&waits->ranks[rank], wait->operation.group)
-                                      : NULL;
+    const struct rank_view *view = &waits->ranks[rank];
 
-    return own ? own : &wait->operation;
+    for (const struct operation *own = view->pending;
+         wait->operation.group && own < view->pending + view->known_count; own++) {
+        if (!own->is_transfer && !wait->operation.is_transfer &&
+            own->number == wait->operation.number && strcmp(own->group, wait->operation.group) == 0)
+            return own;
+    }
+    return NULL;
 }
 
 static void place_member(struct waits *waits, struct wait *wait, int rank)
@@ -99,10 +113,12 @@ static void place_member(struct waits *waits, struct wait *wait, int rank)
     const struct operation *own = find_collective(view, wait->operation.group);
     const json_t *entered = json_object_get(snapshot->entered, wait->operation.group);
 
-    if (own) {
-        add_waiter(waits, wait, rank, own->number == wait->operation.number);
-    } else if (entered && json_integer_value(entered) >= wait->operation.number) {
-        wait->passed++;
+    if (own && own->number == wait->operation.number) {
+        add_waiter(waits, wait, rank, true);
+    } else if (own || (entered && json_integer_value(entered) >= wait->operation.number)) {
+        ranks_add(&wait->passed, rank);
+        if (own)
+            add_waiter(waits, wait, rank, false);
     } else {
         ranks_add(&wait->absent, rank);
         view->is_missed |= entered || snapshot->is_complete;
@@ -168,13 +184,19 @@ static void add_transfer(struct waits *waits, int rank, const struct operation *
 /* A GPU runs a rank's operations in turn, so one that has begun a collective may yet hold it up. */
 static void find_held_members(struct waits *waits, struct wait *wait)
 {
+    int kept = 0;
+
     if (wait->absent.count || starts_with(wait->operation.group, "gloo:"))
         return;
-    for (int i = 0; i < wait->inside.count; i++) {
-        const struct rank_view *view = &waits->ranks[wait->inside.items[i]];
-        if (view->is_blocked && view->pending != find_collective(view, wait->operation.group))
-            ranks_add(&wait->absent, wait->inside.items[i]);
+    for (int i = 0; i < wait->blocked.count; i++) {
+        int rank = wait->blocked.items[i];
+        const struct rank_view *view = &waits->ranks[rank];
+        if (view->pending == find_collective(view, wait->operation.group))
+            wait->blocked.items[kept++] = rank;
+        else
+            ranks_add(&wait->absent, rank);
     }
+    wait->blocked.count = kept;
 }
 
 static void add_recorded_waits(struct waits *waits)
@@ -234,6 +256,7 @@ static void free_wait(struct wait *wait)
     free(wait->inside.items);
     free(wait->blocked.items);
     free(wait->absent.items);
+    free(wait->passed.items);
 }
 
 static void drop_harmless(struct waits *waits)
@@ -255,7 +278,7 @@ static void link_ranks(struct waits *waits)
         const struct wait *wait = &waits->items[index];
         for (int i = 0; i < wait->blocked.count; i++) {
             struct rank_view *view = &waits->ranks[wait->blocked.items[i]];
-            /* A rank that holds up its own collective waits in another. */
+            /* Its oldest operation counts. */
             if (view->first_wait < 0 ||
                 waits_operation_of(waits, wait, wait->blocked.items[i]) == view->pending)
                 view->first_wait = index;

@@ -15,7 +15,7 @@ struct wait {
     struct ranks inside;        /* those that have it unfinished */
     struct ranks blocked;       /* those that are held up by it */
     struct ranks absent;        /* those that it needs, and that are not known to have come */
-    int passed;                 /* how many have finished it */
+    struct ranks passed;        /* those that have finished it */
     int64_t waited;             /* the longest, of the blocked ranks */
 };
 
@@ -27,6 +27,7 @@ struct rank_view {
     bool is_missed; /* its counters show that a blocked rank waits for it */
     struct operation *pending;
     int pending_count;
+    int known_count;           /* with the finished ones, which follow the pending */
     int first_wait, needed_by; /* one that holds it up, and one that it is absent from; or -1 */
 };
 
@@ -41,7 +42,7 @@ struct waits {
 
 void waits_find(const struct job_state *job, const struct liveness *const *answers,
                 struct waits *waits);
-/* The rank's own unfinished operation in that wait, of which it must be inside. */
+/* How the rank has called that collective, or NULL if that is not known. */
 const struct operation *waits_operation_of(const struct waits *waits, const struct wait *wait,
                                            int rank);
 void waits_free(struct waits *waits);

@@ -35,17 +35,22 @@ static int exec_command(void *argv, int output_fd)
 }
 
 /* Call task_cancel also after a failure. */
-static int run(char **argv, struct task *task, struct error *err)
+static int run_within(char **argv, int64_t timeout, struct task *task, struct error *err)
 {
     if (task_start(task, exec_command, (void *)argv, err) < 0)
         return fail(err, "cannot run %s: %s", argv[0], err->text);
-    if (!task_await(task, clock_now() + SCONTROL_TIMEOUT))
-        return fail(err, "%s does not answer", argv[0]);
+    if (!task_await(task, clock_now() + timeout))
+        return fail_with(err, STATUS_DEADLINE, "%s does not answer", argv[0]);
     int status = task_finish(task);
     const char *output = text_view(&task->output);
     if (WIFEXITED(status) && WEXITSTATUS(status) == STATUS_NOT_FOUND)
         return fail_with(err, STATUS_NOT_FOUND, "there is no %s here that runs", argv[0]);
     return status ? fail(err, "%s says: %.*s", argv[0], (int)strcspn(output, "\n"), output) : 0;
+}
+
+static int run(char **argv, struct task *task, struct error *err)
+{
+    return run_within(argv, SCONTROL_TIMEOUT, task, err);
 }
 
 /* What follows key, or "". */
@@ -197,7 +202,7 @@ bool slurm_ask_address(const char *node, char address[HOST_MAX])
     return known;
 }
 
-int slurm_list_steps(const char *job, struct strlist *lines, struct error *err)
+int slurm_list_steps(const char *job, int64_t timeout, struct strlist *lines, struct error *err)
 {
     struct task task = TASK_NONE;
     char user[32], jobs[JOB_NAME_MAX];
@@ -206,7 +211,7 @@ int slurm_list_steps(const char *job, struct strlist *lines, struct error *err)
 
     (void)format_into(user, sizeof(user), "--user=%ld", (long)geteuid());
     (void)format_into(jobs, sizeof(jobs), "--jobs=%s", job ? job : "");
-    int result = run(argv, &task, err);
+    int result = run_within(argv, timeout, &task, err);
     if (result == 0 && task.output.length)
         strlist_add_split(lines, task.output.data, '\n');
     if (result < 0 && strstr(err->text, "Invalid job id"))

@@ -12,7 +12,7 @@ struct slurm_answer slurm_parse_job(const char *shown, long restarts);
 /* Where the node's name does not do. Gives whether Slurm knows. */
 bool slurm_ask_address(const char *node, char address[HOST_MAX]);
 /* Adds "STEP NODES" for the user's steps, or those of one job. STATUS_NOT_FOUND without squeue. */
-int slurm_list_steps(const char *job, struct strlist *lines, struct error *err);
+int slurm_list_steps(const char *job, int64_t timeout, struct strlist *lines, struct error *err);
 /* Sends TERM to the tasks of JOB.STEP. A failure is not told: the caller is about to exit. */
 void slurm_end_step(const char *step);
 /* Slurm may kill the caller before this returns. */

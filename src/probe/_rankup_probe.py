@@ -15,7 +15,7 @@ import os
 import sys
 import time
 
-from _rankup_recorder import Recorder, default_group
+from _rankup_recorder import Recorder, default_group, switch_on_if_old
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ def start() -> None:
     name = os.environ.get("RANKUP_INTERNAL_PROBE", "").partition(" ")[0]
     if name and (_probe is None or _probe.pid != os.getpid()):
         _probe = Probe(name)
+        switch_on_if_old()
 
 
 class Observer:
@@ -140,11 +141,13 @@ class Observer:
 
     def describe(self, is_thorough: bool) -> str:
         """As JSON. Reading the records holds the engine up, so a glance spares one that moves."""
-        if "torch" not in sys.modules or "json" not in sys.modules:
-            return '{"waited": 0, "idle": 0, "operations": 0, "looks": 0, "share": 0}'
+        if not (self.recorder or self.waited):
+            zeros = '"waited": 0, "idle": 0, "operations": 0, "looks": 0, "share": 0'
+            return f'{{{zeros}, "still": {int(self._still * 1000)}}}'
         state: Json = {
             "waited": int(self.waited * 1000),
             "idle": int(self._idle * 1000),
+            "still": int(self._still * 1000),
             "operations": sum(ended for _, ended in self.counts.values()),
             "looks": self._looks,
             "share": round(self._share * 1000),
@@ -179,6 +182,12 @@ def _format_stacks(last_thread: int) -> str:
     return "\n".join(lines)
 
 
+def _choose_interval(last: float, cost: float) -> float:
+    """It is uneven, so that the looks do not all fall on one part of a training step."""
+    interval = max(min(cost / LOOK_SHARE, 1.25 * last, INTERVAL_MAX), INTERVAL_MIN)
+    return interval + time.monotonic_ns() % 997 / 997 * 0.02
+
+
 class Probe:
     def __init__(self, socket_name: str) -> None:
         self.pid = os.getpid()
@@ -196,9 +205,7 @@ class Probe:
         self._told: object = None
         self._is_waiting = False
         self._running = _thread.allocate_lock()
-        # Before PyTorch 2.11 the recorder is off. This is the name that the user's own overrides.
-        if "TORCH_NCCL_TRACE_BUFFER_SIZE" not in os.environ:
-            os.putenv("TORCH_NCCL_TRACE_BUFFER_SIZE", "2000")
+
         # The thread inherits this mask, and so never takes a signal that is meant for the engine.
         mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
         try:
@@ -286,27 +293,24 @@ class Probe:
         while True:
             self._greet()
             unread += self._receive(max(looked_at + interval - time.monotonic(), 0.001))
-            *requests, unread = unread.split(b"\n")
-            for request in requests:
-                if request.startswith(b"folder "):
-                    self._log_folder = os.fsdecode(bytes.fromhex(request[7:].decode()))
+            *lines, unread = unread.split(b"\n")
+            requests = dict(line.decode().split() for line in lines)
+            if "folder" in requests:
+                self._log_folder = os.fsdecode(bytes.fromhex(requests.pop("folder")))
+            serial = max(map(int, requests.values()), default=0)
+            if serial:
+                self._send(f"alive {serial}")
             now, began = time.monotonic(), time.thread_time()
-            is_asked = b"examine" in requests or b"glance" in requests
-            if is_asked:
-                self._send("alive")
-            if is_asked or now >= looked_at + interval:
+            if serial or now >= looked_at + interval:
                 # The time for which the process was stopped is no wait.
                 self._look(min(now - looked_at, interval + 1))
-                cost = (time.thread_time() - began) / LOOK_SHARE
-                interval = (
-                    INTERVAL_MIN
-                    if self._is_waiting
-                    else max(min(cost, 1.25 * interval, INTERVAL_MAX), INTERVAL_MIN)
-                )
-                # An uneven beat, so that the looks do not fall on one part of each step.
-                looked_at, interval = now, interval + now * 1000 % 1 / 50
-            if is_asked:
-                self._answer(is_thorough=b"examine" in requests)
+                looked_at = now
+                interval = _choose_interval(interval, time.thread_time() - began)
+            if serial:
+                self._send_snapshot("state", is_thorough="examine" in requests)
+                if "examine" in requests:
+                    self._save_records()
+                self._send(f"done {serial}")
 
     def _greet(self) -> None:
         signal = STACK_SIGNAL if _signal.getsignal(STACK_SIGNAL) == _signal.SIG_DFL else 0
@@ -332,12 +336,6 @@ class Probe:
     def _send_snapshot(self, word: str, is_thorough: bool) -> None:
         state = self._observer.describe(is_thorough)
         self._send(_format_stacks(self._observer.thread), f"{word} {state}")
-
-    def _answer(self, is_thorough: bool) -> None:
-        self._send_snapshot("state", is_thorough)
-        if is_thorough:
-            self._save_records()
-        self._send("done")
 
     def _save_records(self) -> None:
         try:

@@ -18,7 +18,21 @@ EQUAL_SIDES = {
     "input": ("all_reduce", "allreduce", "broadcast", "reduce", "_reduce_scatter"),
     "output": ("all_gather", "_all_gather"),
 }
-TRANSFERS_MAX = 16
+TRANSFERS_MAX, FINISHED_MAX = 16, 4
+
+
+def switch_on_if_old() -> None:
+    """Before PyTorch 2.11 the recorder is off by default, and a later one warns of the old name."""
+    names = ("TORCH_NCCL_TRACE_BUFFER_SIZE", "TORCH_FR_BUFFER_SIZE")
+    paths = (f"{folder}/torch/version.py" for folder in sys.path)
+    path = next(filter(os.path.isfile, paths), None)
+    if path is None or any(name in os.environ for name in names):
+        return
+    with open(path, "rb") as file:
+        major, _, rest = file.read().partition(b"__version__ = ")[2][1:].partition(b".")
+    minor = rest.partition(b".")[0]
+    if major == b"2" and minor.isdigit() and int(minor) < 11:
+        os.putenv(names[int(minor) >= 8], "2000")
 
 
 def default_group() -> Any:
@@ -82,7 +96,7 @@ class Recorder:
         entries = [entry for dump in dumps.values() for entry in dump.get("entries", [])]
         issuers = [thread for thread in map(_thread_of, entries) if thread in threads]
         thread = issuers[-1] if issuers and main_thread not in issuers else main_thread
-        entered, pending, is_complete = {}, [], True
+        entered, pending, finished, is_complete = {}, [], [], True
         for backend, dump in dumps.items():
             recorded = dump.get("entries", [])
             latest = {entry["process_group"][0]: entry for entry in recorded}
@@ -92,13 +106,21 @@ class Recorder:
             is_complete &= set(dump.get("pg_status", {})) <= {str(e["pg_id"]) for e in recorded}
             for entry in _pick_pending(backend, recorded, latest, threads - {thread}):
                 pending.append(self._describe_operation(backend, dump, entry))
+            for entry in _pick_finished(recorded):
+                finished.append(self._describe_operation(backend, {}, entry))
         is_complete &= bool(entries)
-        return thread, {"entered": entered, "pending": pending, "is_complete": is_complete}
+        return thread, {
+            "entered": entered,
+            "pending": pending,
+            "finished": finished,
+            "is_complete": is_complete,
+        }
 
     def _describe_operation(self, backend: str, dump: Json, entry: Json) -> Json:
+        """Without a dump, it leaves the members out."""
         group, purpose = entry["process_group"]
         listed = dump.get("pg_config", {}).get(group, {}).get("ranks", "[]")
-        members = self.json.loads(listed) or list(range(self._size))
+        members = self.json.loads(listed) or list(range(self._size if dump else 0))
         # Such as "gloo:all_reduce", or "gloo:recv 0<-1" with the ranks of the group.
         name, _, ends = entry["profiling_name"].partition(":")[2].partition(" ")
         peer = ends.replace(">", "").rpartition("-")[2]
@@ -129,18 +151,30 @@ class Recorder:
                 path = f"{os.path.dirname(folder)}/flight_{backend}"
                 os.makedirs(path, exist_ok=True)
                 with open(f"{path}/rank_{self.rank}", "wb") as file:
-                    file.write(getattr(self._c10d, call)(True, True, False, **how))
+                    # Without the calls' stacks, for which PyTorch would import its compiler.
+                    file.write(getattr(self._c10d, call)(True, False, False, **how))
 
 
 def _thread_of(entry: Json) -> int:
     return int(entry.get("thread_id") or 0)
 
 
+def _is_finished(entry: Json) -> bool:
+    return bool(entry["retired"] or entry["state"] == "completed")
+
+
+def _pick_finished(entries: list[Json]) -> list[Json]:
+    """A rank that calls a collective otherwise than its peers may well get through it."""
+    return [entry for entry in entries if _is_finished(entry) and not entry["is_p2p"]][
+        -FINISHED_MAX:
+    ]
+
+
 def _pick_pending(backend: str, entries: list[Json], latest: Json, ignored: set[int]) -> list[Json]:
     """The first unfinished collective of each group, and the last sends and receives."""
     unfinished: list[Json] = []
     for entry in entries:
-        is_finished = entry["retired"] or entry["state"] == "completed"
+        is_finished = _is_finished(entry)
         # That backend never marks the parts of a batch as finished, but only the batch.
         if is_finished and backend == OLD_NCCL:
             unfinished = [other for other in unfinished if other["pg_id"] != entry["pg_id"]]

@@ -25,6 +25,8 @@ enum {
     GREETING_TIMEOUT = SECOND / 10,
     /* Rank 0 is on a step's first node, unless the tasks were laid out by hand. */
     NODES_TRIED_MAX = 64,
+    /* Unless there are local jobs to show. */
+    SQUEUE_TIMEOUT = 20 * SECOND,
     THREAD_STACK = 1 << 20,
 };
 
@@ -225,7 +227,9 @@ static int start_remote(const char *wanted, struct query *queries, int count, st
 
     (void)format_into(job, sizeof(job), "%.*s", wanted ? (int)strcspn(wanted, ".") : 0,
                       wanted ? wanted : "");
-    if (slurm_list_steps(wanted ? job : NULL, &lines, err) == 0 && lines.count)
+    if (slurm_list_steps(wanted ? job : NULL, count ? QUERY_TIMEOUT : SQUEUE_TIMEOUT, &lines,
+                         err) == 0 &&
+        lines.count)
         (void)prover_open(&prover, AUTH_AUTO, err);
     for (size_t i = 0; i < lines.count; i++) {
         if (count == QUERIES_MAX)
@@ -274,8 +278,9 @@ void query_jobs(const char *wanted, json_t *reports, struct strlist *problems)
         (void)json_array_append(reports, report);
     }
     /* A machine may have Slurm's commands, and no cluster. */
+    bool may_hide_jobs = count == QUERIES_MAX || (!wanted && of_slurm.status == STATUS_DEADLINE);
     if (of_slurm.status && of_slurm.status != STATUS_NOT_FOUND &&
-        (count == QUERIES_MAX || !json_array_size(reports)))
+        (may_hide_jobs || !json_array_size(reports)))
         strlist_add(problems, "%s", of_slurm.text);
     json_decref(by_run);
 }

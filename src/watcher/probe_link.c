@@ -171,11 +171,12 @@ static void take_line(struct probe_link *link, struct probe *probe, char *line)
         probe->woke_at = clock_now();
     } else if (strcmp(line, "moved") == 0) {
         forget_view(&probe->last_wait);
-    } else if (strcmp(line, "alive") == 0) {
+    } else if (starts_with(line, "alive ")) {
         probe->is_alive = true;
+        forget_view(&probe->answer);
         text_free(&probe->dump);
-    } else if (strcmp(line, "done") == 0) {
-        probe->is_asked = false;
+    } else if (starts_with(line, "done ")) {
+        probe->answered = (int)strtol(line + strlen("done "), NULL, 10);
     } else if (starts_with(line, "warning ")) {
         strlist_add(&link->warnings, "%.500s", line + strlen("warning "));
     } else if (strcmp(line, "bye") == 0) {
@@ -273,18 +274,25 @@ const char *probe_link_ask(struct probe_link *link, bool is_glance, struct snaps
 {
     int64_t began = clock_now(), deadline = began + (is_glance ? GLANCE_TIMEOUT : EXAMINE_TIMEOUT);
     struct process process;
+    char request[32];
 
     probe_link_read(link);
     struct probe *probe = find_probe(link, true);
     *snapshot = (struct snapshot){.probe = !probe->number  ? PROBE_NONE
                                            : probe->fd < 0 ? PROBE_ENDED
                                                            : PROBE_SILENT};
-    if (!is_open(probe) || (process_find(probe->pid, &process) && strchr("Tt", process.state)))
+    if (!is_open(probe))
         return "";
     forget_view(&probe->answer);
     text_free(&probe->dump);
+    probe->silent_since = probe->is_alive || !probe->asked ? began : probe->silent_since;
+    snapshot->still = began - probe->silent_since;
     probe->is_alive = false;
-    probe->is_asked = send_line(probe, is_glance ? "glance\n" : "examine\n");
+    (void)format_into(request, sizeof(request), "%s %d\n", is_glance ? "glance" : "examine",
+                      ++probe->asked);
+    (void)send_line(probe, request);
+    if (process_find(probe->pid, &process) && strchr("Tt", process.state))
+        return "";
     while (!probe->is_alive && await_input(link, probe, began + GIL_TIMEOUT))
         continue;
     if (is_open(probe) && !probe->is_alive && signal_for_dump(probe)) {
@@ -296,7 +304,7 @@ const char *probe_link_ask(struct probe_link *link, bool is_glance, struct snaps
         if (!probe->is_alive)
             return text_view(&probe->dump);
     }
-    while (probe->is_asked && await_input(link, probe, deadline))
+    while (probe->answered < probe->asked && await_input(link, probe, deadline))
         continue;
     if (probe->answer.json)
         *snapshot = probe->answer.snapshot;

@@ -4,11 +4,11 @@
  *
  *   from a probe   hello THREAD SIGNAL STANDING, and again when one of these changes
  *                  waits SNAPSHOT, then woke, then moved once its counters have changed
- *                  alive, state SNAPSHOT and done, for a request
+ *                  alive SERIAL, state SNAPSHOT and done SERIAL, for a request
  *                  warning TEXT, bye
  *                  any other line is of the stacks that belong to the next snapshot
  *   to a probe     folder HEX, where its flight records go
- *                  glance, examine: the requests
+ *                  glance SERIAL, examine SERIAL: the requests
  */
 #ifndef RANKUP_WATCHER_PROBE_LINK_H
 #define RANKUP_WATCHER_PROBE_LINK_H
@@ -34,7 +34,9 @@ struct probe {
     int standing; /* 1 if PyTorch is imported, and 2 if it has had a process group */
     struct text unread, dump;
     struct probe_view answer, last_wait;
-    bool is_asked, is_alive;
+    int asked, answered; /* the serials of requests */
+    bool is_alive;
+    int64_t silent_since;
     int64_t waits_at, woke_at; /* of the last wait */
     int64_t stall_at;          /* or NEVER */
 };

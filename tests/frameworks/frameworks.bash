@@ -4,7 +4,8 @@
 load ../helpers
 
 HERE=$BATS_TEST_DIRNAME/programs
-SRUN=(srun --mpi=pmix -K -N2)
+# With PROBED=1 every job is watched, and a false verdict of a stall would fail its test.
+SRUN=(${PROBED:+env RANKUP_OPTIONS=--stall-timeout=30s} srun --mpi=pmix -K -N2)
 
 # use_layer NAME: activates an environment that scripts/frameworks.sh has made.
 use_layer() {

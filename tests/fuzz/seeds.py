@@ -85,9 +85,15 @@ def watchers_seeds():
         flags = {"has_words": True, "late": False, "of_command": False, "aborted": False}
         return f"{rank}0", message("exited", 0, attempt, "exit.", **end, **flags, **symptom)
 
+    def snapshot(waited):
+        operation = {"group": "gloo:0", "label": "", "members": "0 2 1", "name": "barrier"}
+        pending = [operation | {"number": 2, "peer": -1, "shape": ""}] * bool(waited)
+        numbers = {"waited": waited, "still": 1, "operations": 1, "idle": 1, "looks": 9, "share": 5}
+        return numbers | {"entered": {"gloo:0": 1 + len(pending)}, "pending": pending}
+
     def answers(pause, **odd):
         usual = {"serial": True, "silent": 99000, "timed_out": False, "raised": 0, "stack": "a"}
-        usual |= symptom | {"waited": False}
+        usual |= symptom | {"waited": False, "snapshot.probe": 1, "snapshot": snapshot(0)}
         bodies = {f"0{pause}": usual, "10": usual | odd, "20": usual}
         return [
             (to, message("liveness", member="liveness.", **body)) for to, body in bodies.items()
@@ -101,11 +107,17 @@ def watchers_seeds():
     started, cleared = from_all("started", pid=9), from_all("cleared", 1, stuck=False)
     for blame in range(10):
         yield script(*hellos, *attempt(0, blame), *attempt(1, blame), *from_all("leaving"))
-    for odd in {"condition": "is stopped"}, {"raised": 5}, {"stack": "b"}, {"waited": True}:
+    oddities = {"condition": "is stopped"}, {"raised": 5}, {"stack": "b"}, {"waited": True}
+    for odd in *oddities, {"snapshot": snapshot(99000)}:
         yield script(*hellos, *started, *answers(4), *answers(0, **odd), *cleared)
         yield script(*hellos, *started, exited(0, 5), *answers(2), *answers(3, **odd), *cleared)
     signals = [message("signalled", signal=number) for number in (10, 15)]
-    for news in *signals, message("warning", text="hot"), message("slow_to_die"):
+    for news in (
+        *signals,
+        message("warning", text="hot"),
+        message("slow_to_die"),
+        message("stalled"),
+    ):
         yield script(*hellos, *started, exited(0, 1), ("10", news), *cleared)
         yield script(*hellos, *started, ("10", news), exited(0, 1), ("15", news), *cleared)
     yield script(*hellos, *started) + b"\n10\n" + script(*cleared)

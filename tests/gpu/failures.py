@@ -88,6 +88,19 @@ def flight_recorder(bench):
     assert counts[0] == counts[1] + 1
 
 
+@tests.add("the probe reads NCCL's counters, and --stall-timeout names the rank and its line")
+def stall(bench):
+    job = fail(bench, ["sleep"], ["--stall-timeout=5s"], ["hung"])
+    diagnosis = job.read_json("report.json")["diagnosis"]
+    (wait,) = diagnosis["waits"]
+    bench.note(diagnosis["message"])
+    assert (diagnosis["kind"], diagnosis["culprit"]) == ("absent", 1), diagnosis
+    assert (wait["operation"], wait["ranks"], wait["waiting_for"]) == ("all_reduce", [0], [1]), wait
+    assert wait["group"].startswith("nccl" if bench.machine.is_real else "gloo"), wait
+    assert "in meet_fate" in diagnosis["message"]
+    assert len(list(job.folder.glob("logs/*/attempt_0/flight_*/rank_*"))) >= 2
+
+
 @tests.add("a rank that is stopped is named, and the job restarts")
 def stop(bench):
     fail(bench, ["stop"], [RESTART, "--store=rankup"], ABSENT)

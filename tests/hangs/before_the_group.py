@@ -1,4 +1,7 @@
-"""One rank waits for a lock file of an earlier build, and never joins the process group."""
+"""One rank waits for a lock file of an earlier build, and never joins the process group.
+
+Of the kind of https://github.com/pytorch/pytorch/issues/189245
+"""
 
 import os
 import time

@@ -1,9 +1,13 @@
-"""A worker of one rank's data loader waits for storage that never answers."""
+"""A worker of one rank's data loader waits for storage that never answers.
+
+Of the kind of https://github.com/pytorch/pytorch/issues/87995
+"""
 
 import threading
 
 import torch
-from common import begin, wrap
+from common import begin
+from training import wrap
 
 
 class Samples(torch.utils.data.Dataset):

@@ -1,9 +1,13 @@
-"""A rank's prefetching thread dies of an exception, and its main thread waits for the next batch."""
+"""A rank's prefetching thread dies of an exception, and its main thread waits for the next batch.
+
+Of the kind of https://github.com/RadarML/red-rover/issues/23
+"""
 
 import queue
 import threading
 
-from common import batches, begin, wrap
+from common import begin
+from training import batches, wrap
 
 
 def prefetch():

@@ -1,4 +1,7 @@
-"""A C library that does not release the GIL gets stuck in one rank."""
+"""A C library that does not release the GIL gets stuck in one rank.
+
+Of the kind of https://github.com/pytorch/pytorch/pull/40495
+"""
 
 import ctypes
 

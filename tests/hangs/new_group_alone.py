@@ -1,4 +1,7 @@
-"""Only one rank makes a new group."""
+"""Only one rank makes a new group.
+
+Of the kind of https://github.com/cornstarch-org/Cornstarch/pull/76
+"""
 
 import torch.distributed as dist
 from common import begin

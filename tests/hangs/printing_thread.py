@@ -1,4 +1,7 @@
-"""One rank waits for a lock, while a thread in each keeps a progress bar going."""
+"""One rank waits for a lock, while a thread in each keeps a progress bar going.
+
+Of the kind of https://github.com/NVIDIA/nccl/issues/2353
+"""
 
 import threading
 import time

@@ -1,4 +1,7 @@
-"""A collective stands under `if rank == 0`."""
+"""A collective stands under `if rank == 0`.
+
+Of the kind of https://github.com/tier4/Diffusion-Planner/pull/256
+"""
 
 import torch
 import torch.distributed as dist

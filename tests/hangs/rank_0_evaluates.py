@@ -1,8 +1,12 @@
-"""Rank 0 evaluates the wrapped model alone, whose forward pass broadcasts its buffers."""
+"""Rank 0 evaluates the wrapped model alone, whose forward pass broadcasts its buffers.
+
+Of the kind of https://github.com/pytorch/pytorch/issues/54059
+"""
 
 import torch
 import torch.distributed as dist
-from common import batches, begin, wrap
+from common import begin
+from training import batches, wrap
 
 rank = begin()
 model = wrap(torch.nn.BatchNorm1d(4))

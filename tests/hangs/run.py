@@ -13,11 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-NAMES = sorted({path.stem for path in HERE.glob("*.py")} - {"run", "common"})
+NAMES = sorted({path.stem for path in HERE.glob("*.py")} - {"run", "common", "training"})
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--runs", type=int, default=20)
 parser.add_argument("--jobs", type=int, default=2, help="how many run at once")
+parser.add_argument("--stall-timeout", default="4")
 parser.add_argument("--verbose", action="store_true", help="show each script's first diagnosis")
 parser.add_argument("names", nargs="*", default=NAMES)
 arguments = parser.parse_args()
@@ -41,15 +42,18 @@ def count_wrong(name):
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         job = ["srun", "--mpi=pmix", "-N2", f"-n{size[1] if size else 3}", "rankup", "--nccl=off"]
-        # Before the group is open, the ranks also wait for each other's imports.
-        job += [f"--stall-timeout={20 if name == 'before_the_group' else 3}", "--store=rankup"]
+        job += [f"--stall-timeout={arguments.stall_timeout}", "--store=rankup"]
         job += [f"--restarts={arguments.runs - 1}", f"--report={report}", "--threads=1"]
-        done = subprocess.run([*job, "python", f"{name}.py"], cwd=HERE, capture_output=True, text=True)
+        done = subprocess.run(
+            [*job, "python", f"{name}.py"], cwd=HERE, capture_output=True, text=True
+        )
         attempts = json.loads(report.read_text())["attempts"]
     wrong = [each for each in attempts if not is_right(each, int(mark[1]), f"{name}.py:{line} ")]
     first = attempts[0]["diagnosis"] or {"kind": "none", "certainty": "", "message": done.stderr}
     right = len(attempts) - len(wrong)
-    lines = [f"{name}: right in {right} of {arguments.runs} ({first['kind']}, {first['certainty']})"]
+    lines = [
+        f"{name}: right in {right} of {arguments.runs} ({first['kind']}, {first['certainty']})"
+    ]
     lines += [first["message"]] * arguments.verbose + [json.dumps(each) for each in wrong[:2]]
     print("\n".join(lines), flush=True)
     return arguments.runs - right + (done.returncode != 124)

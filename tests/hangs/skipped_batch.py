@@ -1,7 +1,11 @@
-"""One rank skips a batch whose loss is not a number, and so ends its epoch a step early."""
+"""One rank skips a batch whose loss is not a number, and so ends its epoch a step early.
+
+Of the kind of https://github.com/NVIDIA-NeMo/Automodel/pull/2468
+"""
 
 import torch.distributed as dist
-from common import batches, begin, wrap
+from common import begin
+from training import batches, wrap
 
 rank = begin()
 model = wrap()

@@ -1,7 +1,11 @@
-"""One rank's shard has a batch more than the others'."""
+"""One rank's shard has a batch more than the others'.
+
+Of the kind of https://github.com/Lightning-AI/pytorch-lightning/issues/9851
+"""
 
 import torch.distributed as dist
-from common import batches, begin, wrap
+from common import begin
+from training import batches, wrap
 
 rank = begin()
 model = wrap()

@@ -1,4 +1,7 @@
-"""The first stage of a pipeline receives from a stage that sends nothing."""
+"""The first stage of a pipeline receives from a stage that sends nothing.
+
+Of the kind of https://github.com/deepspeedai/DeepSpeed/pull/5518
+"""
 
 import torch
 import torch.distributed as dist

@@ -1,4 +1,7 @@
-"""One rank calls the collectives of two groups in the other order."""
+"""One rank calls the collectives of two groups in the other order.
+
+Of the kind of https://github.com/meta-pytorch/torchrec/pull/4149
+"""
 
 import torch
 import torch.distributed as dist

@@ -24,12 +24,20 @@ struct rank {
     int attempt;
     enum engine engine;
     int epoch; /* a change calls off the engine's planned end */
-    int64_t silent_since;
+    int64_t silent_since, waits_since;
     bool has_started, gave_0, is_stopping, has_cleared, was_signalled;
     bool is_blocked, is_dead, is_unstartable, dies_slowly, saves_slowly;
 };
 
-enum happening_type { TO_CONTROL, TO_NODE, ENGINE_STARTS, ENGINE_ENDS, SLOW_NOTICE, FAULT_STRIKES };
+enum happening_type {
+    TO_CONTROL,
+    TO_NODE,
+    ENGINE_STARTS,
+    ENGINE_ENDS,
+    SLOW_NOTICE,
+    LONG_WAIT,
+    FAULT_STRIKES
+};
 
 struct happening {
     int64_t time, order;
@@ -154,6 +162,9 @@ static void end_engine(int rank, struct engine_exit exit)
     else if (model->was_signalled && !model->is_stopping)
         exit.blame = BLAME_TOLD;
     exit.late = model->is_stopping;
+    require(exit.blame != BLAME_TIMEOUT || !world.scenario->has_probes ||
+                !world.scenario->options.stall_timeout || model->is_blocked,
+            "--stall-timeout comes before a collective's own time-out");
     model->engine = ENGINE_NONE;
     model->gave_0 = exit.blame == BLAME_NONE && !model->is_dead && !model->is_blocked;
     send_up(rank, (struct message){.type = MESSAGE_EXITED, .exit = exit});
@@ -168,6 +179,11 @@ static void await_peer(int rank, bool notices)
     world.ranks[rank].silent_since = world.now + 2L * LINK_DELAY_MAX + chance(SECOND);
     plan_end(rank, ENGINE_WAITING,
              notices ? chance(2L * SECOND) : COLLECTIVE_TIMEOUT + chance(3L * SECOND), exit);
+    world.ranks[rank].waits_since = world.now;
+    if (world.scenario->has_probes)
+        schedule(
+            world.now + watch_notice_time(&world.scenario->options),
+            (struct happening){.type = LONG_WAIT, .index = rank, .epoch = world.ranks[rank].epoch});
 }
 
 static bool needs_peers(void)
@@ -245,9 +261,14 @@ static void answer_inquiry(int rank, int serial)
     const struct rank *model = &world.ranks[rank];
     int64_t silent =
         model->engine == ENGINE_WORKING ? 0 : later(world.now - model->silent_since, 0);
+    bool waits = world.scenario->has_probes && model->engine == ENGINE_WAITING;
 
-    send_up(rank, (struct message){.type = MESSAGE_LIVENESS,
-                                   .liveness = {.serial = serial, .silent = silent}});
+    send_up(rank, (struct message){
+                      .type = MESSAGE_LIVENESS,
+                      .liveness = {.serial = serial,
+                                   .silent = silent,
+                                   .snapshot.waited =
+                                       waits ? later(world.now - model->waits_since, 1) : 0}});
 }
 
 static void obey(int rank, const struct message *order)
@@ -524,6 +545,10 @@ static void happen(struct happening *next)
     case SLOW_NOTICE:
         if (is_current)
             send_up(next->index, (struct message){.type = MESSAGE_SLOW_TO_DIE});
+        break;
+    case LONG_WAIT:
+        if (is_current)
+            send_up(next->index, (struct message){.type = MESSAGE_STALLED});
         break;
     case FAULT_STRIKES:
         strike(&world.scenario->faults[next->index]);

@@ -35,7 +35,7 @@ struct fault {
 struct scenario {
     int size, per_node;
     struct watch_options options;
-    bool reports, resumes;
+    bool reports, resumes, has_probes;
     bool peers_notice; /* a lost peer at once, as gloo does; else they wait, as NCCL does */
     struct fault faults[FAULTS_MAX];
     int fault_count;

@@ -58,6 +58,8 @@ static struct scenario draw_scenario(uint64_t *seed)
         faults[0].kind = FAULT_CRASH;
         faults[2] = (struct fault){FAULT_TERM, faults[2].rank, PHASE_STOPPING, 0};
     }
+    scenario.options.stall_timeout = random_below(seed, 2) ? 3 * MINUTE : 0;
+    scenario.has_probes = random_below(seed, 2);
     return scenario;
 }
 
