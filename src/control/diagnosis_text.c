@@ -269,24 +269,32 @@ static const struct wait *find_follower(const struct waits *waits, const struct 
     return NULL;
 }
 
-/* The cycle, or else one chain that leads to the culprit. */
+static bool is_among(const struct wait *wait, const struct wait *const *shown, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (shown[i] == wait)
+            return true;
+    }
+    return false;
+}
+
+/* First the cycle, or else a chain that leads to the culprit. */
 static void add_waits(const struct diagnosis *diagnosis, struct text *text)
 {
     const struct waits *waits = &diagnosis->waits;
-    const struct wait *wait = diagnosis->wait, *shown[WAITS_SHOWN_MAX];
+    const struct wait *wait = diagnosis->wait, *other = waits->items, *shown[WAITS_SHOWN_MAX];
     int count = 0;
 
     if (waits->count < 2)
         return;
     text_add(text, "\nWho waits for whom:");
-    for (bool is_new = true; wait && is_new && count < WAITS_SHOWN_MAX;) {
+    while (count < WAITS_SHOWN_MAX && count < waits->count) {
+        while (!wait || is_among(wait, shown, count))
+            wait = other++;
         add_wait_line(shown[count++] = wait, text);
-        wait = !diagnosis->cycle.count ? find_follower(waits, wait)
-               : count < diagnosis->cycle.count
+        wait = count < diagnosis->cycle.count
                    ? &waits->items[waits->ranks[diagnosis->cycle.items[count]].first_wait]
-                   : NULL;
-        for (int i = 0; i < count; i++)
-            is_new &= wait != shown[i];
+                   : find_follower(waits, wait);
     }
     if (waits->count > count)
         text_add(text, "; and %d more wait%s", waits->count - count, plural(waits->count - count));

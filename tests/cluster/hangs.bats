@@ -52,7 +52,7 @@ catalogue() {
     assert_report '[.status, .first_failure.rank, .diagnosis.kind, .attempts[0].diagnosis.culprit]' \
         '["failed",1,"different_collectives",1]'
     assert_has "$(cat logs/*/attempt_0/0/stacks.txt)" "in times_out"
-    launch torchfrtrace -j logs/*/attempt_0/flight_gloo
+    launch torchfrtrace logs/*/attempt_0/flight_gloo
     assert_status 0
     assert_has "$output$stderr" barrier
 }
