@@ -18,9 +18,8 @@ is_ours = os.environ.get("RANKUP_INTERNAL_PROBE", "").partition(" ")[2] == folde
 entries = os.environ.get("PYTHONPATH", "").split(":")
 entries = ["" if entry == folder + "/." else entry for entry in entries if entry != folder]
 
-# An ordinary way to ignore errors would import a module that the user may have one of their own of.
 try:
-    if is_ours and not is_runner and sys.version_info >= (3, 8):  # noqa: UP036
+    if is_ours and not is_runner and sys.version_info >= (3, 8):
         __import__("_rankup_probe").start()
 except Exception:
     pass

@@ -16,6 +16,7 @@ enum {
     PREPARE_SLICE = SECOND / 4,
     /* Beyond all that the controller may wait for. */
     VERDICT_TIMEOUT = 5 * MINUTE,
+    PROBE_TIMEOUT_MIN = 10 * SECOND,
 };
 
 /* The part of an attempt's start that waits for file systems. */
@@ -46,6 +47,7 @@ struct watcher {
     bool done;
     int own_status; /* of a failure that the controller may not have heard of */
     int64_t answer_by;
+    int64_t probe_by; /* when --stall-timeout is said to be blind without one; or NEVER */
 
     int outside; /* the last warning or request to end, or 0 */
     int interrupts;
@@ -260,6 +262,9 @@ static int start_engine(struct watcher *watcher, const struct message *restart, 
     if (output_open(&watcher->output, &prepared->plan, err) < 0)
         return -1;
     watcher->probes.log_folder = watcher->output.log_folder;
+    if (setup->options->stall_timeout && !restart)
+        watcher->probe_by =
+            clock_now() + earlier(later(setup->options->stall_timeout, PROBE_TIMEOUT_MIN), MINUTE);
     return attempt_start(&watcher->attempt, &prepared->program, setup->inherited, err);
 }
 
@@ -425,6 +430,21 @@ static void report_slow_death(struct watcher *watcher)
     send_message(watcher, (struct message){.type = MESSAGE_SLOW_TO_DIE});
 }
 
+static void attend_probes(struct watcher *watcher, bool has_input)
+{
+    if (has_input)
+        probe_link_read(&watcher->probes);
+    if (probe_link_take_stall(&watcher->probes))
+        send_message(watcher, (struct message){.type = MESSAGE_STALLED});
+    if (clock_now() < watcher->probe_by)
+        return;
+    watcher->probe_by = NEVER;
+    if (!watcher->probes.count && watcher->attempt.engine)
+        warn(watcher, "no Python with the probe has started so far, and --stall-timeout sees "
+                      "nothing without; "
+                      "see that no wrapper replaces PYTHONPATH, or use --hang-timeout");
+}
+
 static void step(struct watcher *watcher)
 {
     bool listening = !watcher->done && !watcher->end->lost.status;
@@ -436,17 +456,14 @@ static void step(struct watcher *watcher)
                            earlier(signal_relay_next_due(&watcher->signals), watcher->answer_by));
     struct error err;
 
-    wake = earlier(wake, probe_link_stall_at(&watcher->probes));
+    wake = earlier(earlier(wake, watcher->probe_by), probe_link_stall_at(&watcher->probes));
     if (poll_until(fds, COUNT_OF(fds),
                    earlier(wake, runtime_dir_next_look(watcher->setup->runtime_dir)), &err) < 0)
         lose_control(watcher, err.text);
     if (runtime_dir_restore(watcher->setup->runtime_dir, &err) < 0)
         warn(watcher, err.text);
     (void)take_signals(watcher);
-    if (fds[3].revents)
-        probe_link_read(&watcher->probes);
-    if (probe_link_take_stall(&watcher->probes))
-        send_message(watcher, (struct message){.type = MESSAGE_STALLED});
+    attend_probes(watcher, fds[3].revents);
     /* An engine that has ended by itself must be known to have before any order to end is read. */
     for (int pass = 0; pass < 2; pass++) {
         struct engine_exit exit;
@@ -476,7 +493,7 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
     *end = (struct watcher_end){0};
     watcher.setup = setup;
     watcher.end = end;
-    watcher.answer_by = watcher.pass_on_at = NEVER;
+    watcher.answer_by = watcher.pass_on_at = watcher.probe_by = NEVER;
     watcher.attempt =
         (struct attempt){.ending = {.signals = &watcher.signals, .saves = &watcher.saves},
                          .runtime_dir = setup->runtime_dir,

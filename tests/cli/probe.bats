@@ -73,6 +73,14 @@ END
     assert_refused 125 "--stall-timeout needs the probe"
 }
 
+@test "--stall-timeout says when it has no probe to go by" {
+    in_background "${TWO[@]}" --stall-timeout 1 sh -c 'PYTHONPATH=. python -c "import time; time.sleep(600)"'
+    within 60 grep -q "no Python with the probe has started" err
+    kill "$BACKGROUND"
+    finish
+    assert_said 1 "--stall-timeout sees nothing without"
+}
+
 @test "a probe that cannot start, or loses its descriptor, harms nothing" {
     launch "${ONE[@]}" sh -c 'RANKUP_INTERNAL_PROBE="nowhere ${RANKUP_INTERNAL_PROBE#* }" python -c "print(1)"'
     assert_status 0

@@ -10,7 +10,7 @@ THREE=(srun --mpi=pmix -N2 -n3 rankup -q --nccl off --threads 1 --report r.json)
 # catalogue PATTERN: the scripts of tests/hangs whose names match.
 catalogue() {
     local names
-    mapfile -t names < <(cd "$ROOT/tests/hangs" && grep -l '# culprit: [0-9]' ./$1.py | xargs basename -s .py)
+    mapfile -t names < <(cd "$ROOT/tests/hangs" && grep -rl --include="$1.py" '# culprit: [0-9]' | xargs basename -s .py)
     DEADLINE=280 launch python "$ROOT/tests/hangs/run.py" --runs 1 --jobs 4 --stall-timeout 8 "${names[@]}"
     assert_status 0
     assert_equal "$(grep -c 'right in 1 of 1' <<<"$output")" "${#names[@]}"

@@ -1,4 +1,4 @@
-"""Asks for the status of root's job on n1 as root, and as nobody. Run it in a throw-away cluster."""
+"""Asks for the status of root's job on n1 as root, and as nobody. It needs a test cluster."""
 
 import os
 import shutil

@@ -119,7 +119,7 @@ def _encodable(text: str) -> str:
 
 
 def _start_probe() -> None:
-    """It has not started by itself under `python -I`, or where a wrapper has replaced PYTHONPATH."""
+    """Python does not find it with -I, or where a wrapper has replaced PYTHONPATH."""
     folder = os.environ.get("RANKUP_INTERNAL_PROBE", "").partition(" ")[2]
     if not folder:
         return
