@@ -32,7 +32,9 @@ int watched_connect(struct watched *watched, struct start *start, const struct n
         0)
         return -1;
     diagnostics_add_row(start->diagnostics, describe_rank(info, start->host));
-    watched->is_connected = true;
+    /* The process is about to end of a signal, and the job must not start with this rank. */
+    if (atomic_exchange(&watched->is_connected, true))
+        sleep_until(clock_now() + MINUTE);
     return 0;
 }
 

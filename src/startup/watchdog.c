@@ -67,7 +67,7 @@ static int check_blocked_call(struct start *start, struct error *err)
 }
 
 int watchdog_run(struct start *start, int (*steps)(struct error *), int signals,
-                 const atomic_bool *is_watched, struct error *err)
+                 atomic_bool *is_watched, struct error *err)
 {
     static struct work work;
 
@@ -82,8 +82,10 @@ int watchdog_run(struct start *start, int (*steps)(struct error *), int signals,
             return -1;
     }
     int number = inherited_pending_end(start->inherited);
-    int64_t delay = *is_watched ? WATCHER_DELAY : number == SIGTERM ? TERM_DELAY : 0;
-    if (number && poll_one(work.thread.done, POLLIN, clock_now() + delay, err) <= 0)
+    int64_t delay = number == SIGTERM ? TERM_DELAY : 0;
+    if (number && poll_one(work.thread.done, POLLIN, clock_now() + delay, err) <= 0 &&
+        (!atomic_exchange(is_watched, true) ||
+         poll_one(work.thread.done, POLLIN, clock_now() + WATCHER_DELAY, err) <= 0))
         return number;
     thread_finish(&work.thread);
     /* The signal stays pending for the watcher. */

@@ -16,10 +16,10 @@ enum { TERM_DELAY = 400 };
  */
 int watchdog_hold_signals(const struct start *start, struct error *err);
 /*
- * Runs steps, which set *is_watched once the keeper knows this rank's watcher. Gives 0, -1, or the
- * signal that has told the process to end.
+ * Runs steps, which set *is_watched once the keeper knows this rank's watcher. If they find it
+ * set, they have been given up. Gives 0, -1, or the signal that has told the process to end.
  */
 int watchdog_run(struct start *start, int (*steps)(struct error *), int signals,
-                 const atomic_bool *is_watched, struct error *err);
+                 atomic_bool *is_watched, struct error *err);
 
 #endif
