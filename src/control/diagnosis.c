@@ -145,9 +145,9 @@ static enum certainty rate_absence(const struct diagnosis *diagnosis)
     const struct rank_view *view = &waits->ranks[diagnosis->culprit];
     bool is_stopped = view->answer->condition && strcmp(view->answer->condition, "is stopped") == 0;
 
-    /* Of two ranks, the one that waits may as well be wrong to. */
+    /* If only one rank waits for it, that one may as well be wrong to. */
     if (waits->blocked == waits->job->size - 1 &&
-        (is_stopped || (waits->blocked > 1 && (view->is_missed || view->has_left))))
+        (is_stopped || (view->waiters > 1 && (view->is_missed || view->has_left))))
         return CERTAINTY_CERTAIN;
     return diagnosis->suspects.count == 1 || view->answer->condition || are_together(diagnosis)
                ? CERTAINTY_LIKELY
@@ -177,7 +177,8 @@ static bool find_absent(struct diagnosis *diagnosis, enum standing best, enum st
     diagnosis->kind = waits->ranks[diagnosis->culprit].has_left ? DIAGNOSIS_LEFT
                       : diagnosis->wait->operation.is_transfer  ? DIAGNOSIS_UNMATCHED
                                                                 : DIAGNOSIS_ABSENT;
-    if (waits->blocked == 1 && diagnosis->suspects.count > 1 && are_together(diagnosis) &&
+    if (waits->blocked == 1 && !diagnosis->wait->operation.is_transfer &&
+        diagnosis->suspects.count > 1 && are_together(diagnosis) &&
         strcmp(diagnosis->wait->operation.name, "init_process_group") != 0) {
         diagnosis->kind = DIAGNOSIS_ALONE;
         diagnosis->counterpart = diagnosis->culprit;

@@ -347,6 +347,9 @@ static const char *reason_for(const struct diagnosis *diagnosis)
         return "only its stack tells it from the others";
     if (diagnosis->kind == DIAGNOSIS_ALONE)
         return "it should probably not be there, unless all others are stuck";
+    if (view->first_wait >= 0 && diagnosis->wait->operation.peer < 0 &&
+        diagnosis->wait->operation.is_transfer)
+        return "all that could send to it wait too";
     if (diagnosis->counterpart >= 0 || view->first_wait >= 0)
         return diagnosis->certainty == CERTAINTY_LIKELY ? "most ranks do otherwise"
                                                         : "no side has fewer ranks than all others";
@@ -358,8 +361,8 @@ static const char *reason_for(const struct diagnosis *diagnosis)
         return diagnosis->wait->operation.group
                    ? "it has given no counters to show that it has not come"
                    : "no counters show whom that call needs";
-    return diagnosis->waits.blocked == 1 ? "the rank that waits may be wrong to"
-                                         : "some other ranks do not wait either";
+    return view->waiters == 1 ? "the one rank that waits for it may be wrong to"
+                              : "some other ranks do not wait either";
 }
 
 static void add_certainty(const struct diagnosis *diagnosis, struct text *text)

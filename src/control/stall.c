@@ -55,6 +55,20 @@ static int64_t measure_stall(const struct diagnosis *diagnosis)
     return earlier(still, wait->waited);
 }
 
+/* A probe speaks up once for each wait, so one that has not answered must be asked again. */
+static bool lacks_answers(const struct diagnosis *diagnosis)
+{
+    const struct waits *waits = &diagnosis->waits;
+
+    for (int rank = 0; rank < waits->job->size; rank++) {
+        if (waits->job->ranks[rank].stage == RANK_RUNNING &&
+            (!waits->ranks[rank].has_answered ||
+             waits->ranks[rank].answer->snapshot.probe == PROBE_SILENT))
+            return true;
+    }
+    return false;
+}
+
 void stall_evaluate(struct control *control)
 {
     const struct watch_options *options = control->settings.options;
@@ -76,6 +90,9 @@ void stall_evaluate(struct control *control)
         if (timeout)
             control->timers[TIMER_STALL] = earlier(
                 control->timers[TIMER_STALL], control->now.monotonic + later(left, STALL_GATHER));
+    } else if (lacks_answers(&diagnosis)) {
+        control->timers[TIMER_STALL] =
+            earlier(control->timers[TIMER_STALL], control->now.monotonic + notice_time);
     }
     diagnosis_free(&diagnosis);
 }

@@ -7,7 +7,7 @@
 #include "util/memory.h"
 #include "util/text.h"
 
-enum { PENDING_MAX = 256 };
+enum { PENDING_MAX = 256, OPEN_RECEIVES_MAX = 64 };
 
 /* Grows the array when its count is a power of two. */
 static void *make_room(void *items, int count, size_t size)
@@ -125,7 +125,8 @@ static void place_member(struct waits *waits, struct wait *wait, int rank)
     }
 }
 
-static void place_members(struct waits *waits, struct wait *wait)
+static void for_each_member(struct waits *waits, struct wait *wait,
+                            void (*visit)(struct waits *, struct wait *, int rank))
 {
     char *at = (char *)wait->operation.members;
 
@@ -134,7 +135,7 @@ static void place_members(struct waits *waits, struct wait *wait)
         if (first <= before || last < first || step < 1 || step > waits->job->size)
             return;
         for (long rank = first; rank <= last && rank < waits->job->size; rank += step)
-            place_member(waits, wait, (int)rank);
+            visit(waits, wait, (int)rank);
         before = last;
     }
 }
@@ -165,6 +166,12 @@ static bool is_matched(const struct rank_view *peer, int rank, const struct oper
     return false;
 }
 
+static void place_sender(struct waits *waits, struct wait *wait, int rank)
+{
+    if (!waits->ranks[rank].is_blocked)
+        ranks_add(&wait->absent, rank);
+}
+
 static void add_transfer(struct waits *waits, int rank, const struct operation *transfer)
 {
     int peer = transfer->peer;
@@ -173,6 +180,8 @@ static void add_transfer(struct waits *waits, int rank, const struct operation *
         return;
     struct wait *wait = add_wait(waits, *transfer);
     add_waiter(waits, wait, rank, true);
+    if (peer < 0 && waits->count <= OPEN_RECEIVES_MAX)
+        for_each_member(waits, wait, place_sender);
     if (peer < 0 || is_matched(&waits->ranks[peer], rank, transfer))
         return;
     ranks_add(&wait->absent, peer);
@@ -214,7 +223,7 @@ static void add_recorded_waits(struct waits *waits)
     }
     for (struct wait *wait = waits->items; wait && wait < waits->items + waits->count; wait++) {
         if (!wait->operation.is_transfer) {
-            place_members(waits, wait);
+            for_each_member(waits, wait, place_member);
             find_held_members(waits, wait);
         }
     }
@@ -284,7 +293,11 @@ static void link_ranks(struct waits *waits)
                 view->first_wait = index;
         }
         for (int i = 0; i < wait->absent.count; i++) {
-            int *needed_by = &waits->ranks[wait->absent.items[i]].needed_by;
+            struct rank_view *view = &waits->ranks[wait->absent.items[i]];
+            int *needed_by = &view->needed_by;
+            bool is_another = *needed_by >= 0 &&
+                              waits->items[*needed_by].blocked.items[0] != wait->blocked.items[0];
+            view->waiters = (int)later(later(view->waiters, wait->blocked.count), 1 + is_another);
             if (*needed_by < 0 || wait->waited > waits->items[*needed_by].waited)
                 *needed_by = index;
         }

@@ -24,6 +24,7 @@ struct rank_view {
     bool has_answered;
     bool is_blocked;
     bool has_left;  /* with 0 */
+    int waiters;    /* how many blocked ranks wait for it directly, at least */
     bool is_missed; /* its counters show that a blocked rank waits for it */
     struct operation *pending;
     int pending_count;

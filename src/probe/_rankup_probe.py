@@ -15,30 +15,12 @@ import os
 import sys
 import time
 
-from _rankup_recorder import Recorder, default_group, switch_on_if_old
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from types import FrameType
-
-    from _rankup_recorder import Json
+from _rankup_observer import Observer, list_stacks
+from _rankup_recorder import switch_on_if_old
 
 STACK_SIGNAL = _signal.SIGRTMIN + 5
 # A look may take this share of the time. Those of a large job come more seldom for that.
 LOOK_SHARE, INTERVAL_MIN, INTERVAL_MAX = 0.001, 0.25, 2.0
-# Seconds of standing still, after which the records are read.
-WAIT_MIN, SETUP_WAIT_MIN = 1.0, 5.0
-# The number of looks over which the share of waiting is taken.
-SHARE_LOOKS = 2400
-# These wait for other ranks, and leave no record.
-SETUP_CALLS = (
-    "init_process_group",
-    "new_group",
-    "split_group",
-    "monitored_barrier",
-    "destroy_process_group",
-    "open_group",
-)
 
 _probe: Probe | None = None
 
@@ -52,130 +34,13 @@ def start() -> None:
         switch_on_if_old()
 
 
-class Observer:
-    """Looks at the engine now and then, and finds how long it has waited for other ranks."""
-
-    def __init__(self) -> None:
-        self.recorder: Recorder | None = None
-        self.main_thread = self.thread = _thread.get_ident()
-        self.counts: dict[tuple[str, str], tuple[int, int]] = {}
-        self.waited = 0.0
-        self._idle = self._still = self._share = 0.0
-        self._looks = self._strays = 0
-        self._position: object = None
-        self._wait: object = None
-        self._unfinished: list[tuple[str, int, bool]] | None = None
-        self._groups: Json | None = None
-        self._setup = ""
-
-    def look(self, elapsed: float) -> None:
-        if self.recorder is None and default_group() is not None:
-            self.recorder = Recorder(default_group())
-        before, self.counts = self.counts, self.recorder.count() if self.recorder else {}
-        self._idle = self._idle + elapsed if self.counts == before else 0.0
-        if not self._idle:
-            self._unfinished = None
-        busy = [group for group, (begun, ended) in self.counts.items() if begun != ended]
-        if any(begun for begun, _ in self.counts.values()):
-            self._looks = min(self._looks + 1, SHARE_LOOKS)
-            self._share += (bool(busy) - self._share) / self._looks
-        self._note_position(elapsed)
-        # Another thread may keep a group of its own going.
-        stands = self._idle > 0 or any(self.counts[group] == before.get(group) for group in busy)
-        wait = self._find_wait() if stands and self._still >= WAIT_MIN else None
-        if wait != self._wait:
-            self._wait, self._groups, self.waited = wait, None, 0.0
-        if wait is None or not self._is_blocked():
-            self.waited = 0.0
-        else:
-            self.waited = (
-                self.waited + elapsed if self.waited else min(self._still, self._idle) or elapsed
-            )
-
-    def _note_position(self, elapsed: float) -> None:
-        """One look elsewhere is no move, since a wait may be a loop that polls."""
-        frame = sys._current_frames().get(self.main_thread)
-        position = [(id(each.f_code), each.f_lineno) for each in _callers(frame)]
-        self._strays = 0 if position == self._position else self._strays + 1
-        self._still += elapsed
-        if self._strays > 1 or (self._strays and self._still < WAIT_MIN):
-            self._position, self._strays, self._still = position, 0, 0.0
-
-    def _find_wait(self) -> object:
-        """What stays the same for as long as one wait lasts, or None."""
-        self._setup = ""
-        if self.recorder and self._unfinished is None:
-            self._unfinished = self.recorder.list_unfinished()
-        if self._unfinished:
-            only_transfers = all(is_transfer for _, _, is_transfer in self._unfinished)
-            return self._unfinished, only_transfers and self.counts
-        for frame in _callers(sys._current_frames().get(self.main_thread)):
-            path, name = frame.f_code.co_filename, frame.f_code.co_name
-            if name in SETUP_CALLS and ("/torch/distributed/" in path or "/rankup/" in path):
-                self._setup = name
-        return (self._setup, self.counts) if self._setup and self._idle else None
-
-    def _is_blocked(self) -> bool:
-        """An operation may be left unfinished while the rank does something else."""
-        if self._setup:
-            return min(self._still, self._idle) >= SETUP_WAIT_MIN
-        pending = self._read_groups()["pending"]
-        # On a GPU, any line may wait for it.
-        if any(not operation["group"].startswith("gloo:") for operation in pending):
-            return True
-        frame = sys._current_frames().get(self.thread)
-        if not pending or frame is None:
-            return False
-        path = frame.f_code.co_filename
-        if "/torch/" in path or "is_completed" in frame.f_code.co_names:
-            return True
-        line = sys.modules["linecache"].getline(path, frame.f_lineno)
-        return "wait(" in line or "wait_" in line or (not line and "wait" in frame.f_code.co_names)
-
-    def _read_groups(self) -> Json:
-        if self._groups is None and self.recorder:
-            self.thread, self._groups = self.recorder.describe(
-                self.main_thread, set(sys._current_frames())
-            )
-        return self._groups or {}
-
-    def describe(self, is_thorough: bool) -> str:
-        """As JSON. Reading the records holds the engine up, so a glance spares one that moves."""
-        if not (self.recorder or self.waited):
-            zeros = '"waited": 0, "idle": 0, "operations": 0, "looks": 0, "share": 0'
-            return f'{{{zeros}, "still": {int(self._still * 1000)}}}'
-        state: Json = {
-            "waited": int(self.waited * 1000),
-            "idle": int(self._idle * 1000),
-            "still": int(self._still * 1000),
-            "operations": sum(ended for _, ended in self.counts.values()),
-            "looks": self._looks,
-            "share": round(self._share * 1000),
-            "setup": self._setup if self.waited else "",
-        }
-        if self.recorder and (is_thorough or self._idle >= WAIT_MIN or self.waited):
-            if not (self.waited and self._idle):
-                self._groups = None
-            state.update(self._read_groups(), is_renumbered=self.recorder.is_renumbered)
-        return str(sys.modules["json"].dumps(state))
-
-
-def _callers(frame: FrameType | None) -> list[FrameType]:
-    frames = []
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames
-
-
 def _format_stacks(last_thread: int) -> str:
     """As faulthandler does, but with no limit on threads or frames."""
     lines = []
-    threads = sys._current_frames()
-    del threads[_thread.get_ident()]
+    threads = list_stacks()
     for thread in sorted(threads, key=lambda thread: thread == last_thread):
         lines.append(f"Thread {thread:#018x} (most recent call first):")
-        for frame in _callers(threads[thread]):
+        for frame in threads[thread]:
             code = frame.f_code
             line = f'  File "{code.co_filename}", line {frame.f_lineno} in {code.co_name}'
             lines.append(line.replace("\n", " "))

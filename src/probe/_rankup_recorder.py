@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,6 +39,13 @@ def switch_on_if_old() -> None:
 def default_group() -> Any:
     c10d = sys.modules.get("torch.distributed.distributed_c10d")
     return getattr(getattr(c10d, "GroupMember", None), "WORLD", None)
+
+
+class Unfinished:
+    def __init__(self, backend: str, entry: Json) -> None:
+        self.backend, self.key = backend, (backend, entry["record_id"])
+        self.is_transfer: bool = entry["is_p2p"]
+        self.thread = _thread_of(entry)
 
 
 class Recorder:
@@ -81,21 +89,24 @@ class Recorder:
                 )
         return counts
 
-    def list_unfinished(self) -> list[tuple[str, int, bool]]:
-        """Much quicker than describe. Each is a backend, a number, and whether it is a transfer."""
+    def list_unfinished(self) -> list[Unfinished]:
+        """Much quicker than describe."""
         return [
-            (backend, entry["record_id"], entry["is_p2p"])
+            Unfinished(backend, entry)
             for backend, dump in self._dump(entries=True, only_active=True).items()
-            for entry in dump.get("entries", [])
-            if not entry["retired"]
+            for entry in self._confirm(backend, dump.get("entries", []))
         ]
 
-    def describe(self, main_thread: int, threads: set[int]) -> tuple[int, Json]:
-        """Gives the thread that trains, and the rank's part in its groups; see proto/snapshot.h."""
+    def _confirm(self, backend: str, active: list[Json]) -> list[Json]:
+        """Whether the old backend's transfers are through shows only in the finished records."""
+        if backend == OLD_NCCL and any(entry["is_p2p"] for entry in active):
+            active = self._dump(entries=True)[backend].get("entries", [])
+        return _list_unfinished(backend, active)
+
+    def describe(self, bystanders: set[int]) -> tuple[list[int], Json]:
+        """Gives each record's thread, and the rank's part in its groups; see proto/snapshot.h."""
         dumps = self._dump(entries=True)
         entries = [entry for dump in dumps.values() for entry in dump.get("entries", [])]
-        issuers = [thread for thread in map(_thread_of, entries) if thread in threads]
-        thread = issuers[-1] if issuers and main_thread not in issuers else main_thread
         entered, pending, finished, is_complete = {}, [], [], True
         for backend, dump in dumps.items():
             recorded = dump.get("entries", [])
@@ -104,12 +115,12 @@ class Recorder:
                 {f"{backend}:{name}": latest[name]["collective_seq_id"] for name in latest}
             )
             is_complete &= set(dump.get("pg_status", {})) <= {str(e["pg_id"]) for e in recorded}
-            for entry in _pick_pending(backend, recorded, latest, threads - {thread}):
+            for entry in _pick_pending(backend, recorded, latest, bystanders):
                 pending.append(self._describe_operation(backend, dump, entry))
             for entry in _pick_finished(recorded):
                 finished.append(self._describe_operation(backend, {}, entry))
         is_complete &= bool(entries)
-        return thread, {
+        return list(map(_thread_of, entries)), {
             "entered": entered,
             "pending": pending,
             "finished": finished,
@@ -170,18 +181,32 @@ def _pick_finished(entries: list[Json]) -> list[Json]:
     ]
 
 
-def _pick_pending(backend: str, entries: list[Json], latest: Json, ignored: set[int]) -> list[Json]:
-    """The first unfinished collective of each group, and the last sends and receives."""
+def _list_unfinished(backend: str, entries: list[Json]) -> list[Json]:
     unfinished: list[Json] = []
     for entry in entries:
-        is_finished = _is_finished(entry)
-        # That backend never marks the parts of a batch as finished, but only the batch.
-        if is_finished and backend == OLD_NCCL:
-            unfinished = [other for other in unfinished if other["pg_id"] != entry["pg_id"]]
-        # A group that was destroyed leaves its name to the next.
-        is_current = entry["pg_id"] == latest[entry["process_group"][0]]["pg_id"]
-        if is_current and not is_finished and _thread_of(entry) not in ignored:
+        if not _is_finished(entry):
             unfinished.append(entry)
+        # That backend never marks the parts of a batch as finished, but only the batch.
+        elif backend == OLD_NCCL:
+            unfinished = [other for other in unfinished if other["pg_id"] != entry["pg_id"]]
+    return unfinished
+
+
+def _pick_pending(
+    backend: str, entries: list[Json], latest: Json, bystanders: set[int]
+) -> list[Json]:
+    """The first unfinished collective of each group, and the last sends and receives."""
+    a_second_ago = time.time_ns() - 10**9
+    unfinished = [
+        entry
+        for entry in _list_unfinished(backend, entries)
+        # A group that was destroyed leaves its name to the next.
+        if entry["pg_id"] == latest[entry["process_group"][0]]["pg_id"]
+        and (
+            _thread_of(entry) not in bystanders
+            or (not entry["is_p2p"] and entry["time_created_ns"] < a_second_ago)
+        )
+    ]
     transfers = [entry for entry in unfinished if entry["is_p2p"]][-TRANSFERS_MAX:]
     if transfers:
         unfinished = [e for e in unfinished if not e["profiling_name"].endswith(":coalesced")]

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
+#include "util/memory.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -206,6 +207,36 @@ static bool names_a_file(const char *path)
 {
     return path[0] == '/' && !ends_with(path, " (deleted)") && !starts_with(path, "/proc/") &&
            (!starts_with(path, "/dev/") || starts_with(path, "/dev/shm/"));
+}
+
+struct thread_use *process_list_threads(pid_t pid, int *count)
+{
+    static const char sleeps_key[] = "\nvoluntary_ctxt_switches:";
+    char path[PATH_MAX];
+    DIR *tasks = format_into(path, sizeof(path), "/proc/%d/task", (int)pid) ? opendir(path) : NULL;
+    struct thread_use *threads = NULL;
+
+    *count = 0;
+    for (const struct dirent *entry; tasks && (entry = readdir(tasks));) {
+        struct text times = {0}, status = {0};
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0 && format_into(path, sizeof(path), "task/%d/schedstat", (int)id))
+            (void)read_proc_file(pid, path, &times);
+        if (times.length && format_into(path, sizeof(path), "task/%d/status", (int)id))
+            (void)read_proc_file(pid, path, &status);
+        const char *sleeps = strstr(text_view(&status), sleeps_key);
+        if (sleeps) {
+            threads = must_have(reallocarray(threads, (size_t)*count + 1, sizeof(*threads)));
+            threads[(*count)++] =
+                (struct thread_use){id, strtoll(text_view(&times), NULL, 10),
+                                    strtol(sleeps + strlen(sleeps_key), NULL, 10)};
+        }
+        text_free(&times);
+        text_free(&status);
+    }
+    if (tasks)
+        (void)closedir(tasks);
+    return threads;
 }
 
 void process_list_written_files(pid_t pid, struct strlist *paths)

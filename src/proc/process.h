@@ -32,6 +32,14 @@ bool process_handles_signal(pid_t pid, int number);
 void process_read_command(pid_t pid, struct strlist *command);
 /* Adds the real paths of the files that it has open for writing. No file system is asked. */
 void process_list_written_files(pid_t pid, struct strlist *paths);
+struct thread_use {
+    pid_t id;
+    long long cpu; /* in nanoseconds */
+    long sleeps;
+};
+
+/* Its threads, in an array that the caller frees. None if the kernel does not count their CPU. */
+struct thread_use *process_list_threads(pid_t pid, int *count);
 /* Whether its stdin is a terminal. */
 bool process_reads_terminal(pid_t pid);
 /* Adds the environment that the process started with, if it can be read. */

@@ -22,8 +22,11 @@ enum {
     EXAMINE_TIMEOUT = 3 * SECOND,
     /* faulthandler's dump has no end mark, so it is over after this pause. */
     DUMP_PAUSE = SECOND / 10,
-    SLEEP_LOOKS = 50,
-    SLEEP_LOOK_PAUSE = 3,
+    GIL_WATCH_TIME = SECOND / 2,
+    /* A thread that wants the GIL wakes every 5 ms, and one that gets it may keep it as long. */
+    GIL_REQUESTS_MIN = 5,
+    TURN_CPU_MIN = 1000000, /* these two in nanoseconds */
+    WAKE_CPU_MAX = 40000,
 };
 
 void probe_link_open(struct probe_link *link, bool is_wanted, int64_t notice_time)
@@ -252,21 +255,45 @@ static bool await_input(struct probe_link *link, struct probe *probe, int64_t de
     return true;
 }
 
-/*
- * For the probe's own thread, so that no call of the engine's is interrupted. The dump is safe only
- * while no thread runs Python, so a probe that merely lacks a CPU is not sent it.
- */
-static bool signal_for_dump(const struct probe *probe)
+/* Whether the probe has asked for the GIL again and again, and no thread has had a turn with it. */
+static bool is_gil_kept(pid_t probe_thread, const struct thread_use *before, int before_count,
+                        const struct thread_use *after, int after_count)
 {
-    struct process thread;
-    bool sleeps = false;
+    bool has_asked = false;
 
-    /* A thread that waits for the GIL wakes every few milliseconds. */
-    for (int look = 0; !sleeps && look < SLEEP_LOOKS; look++) {
-        sleeps = process_find(probe->thread, &thread) && thread.state == 'S';
-        sleep_until(clock_now() + (sleeps ? 0 : SLEEP_LOOK_PAUSE));
+    for (int i = 0; i < after_count && after_count == before_count; i++) {
+        long sleeps = after[i].sleeps - before[i].sleeps;
+        if (after[i].id != before[i].id ||
+            (sleeps > 0 && after[i].cpu - before[i].cpu > TURN_CPU_MIN + sleeps * WAKE_CPU_MAX))
+            return false;
+        has_asked |= after[i].id == probe_thread && sleeps >= GIL_REQUESTS_MIN;
     }
-    return sleeps && probe->signal > 0 && process_handles_signal(probe->pid, probe->signal) &&
+    return has_asked;
+}
+
+/*
+ * Waits for the probe to get the GIL. If one thread keeps that, has faulthandler dump the stacks,
+ * which would crash an engine whose frames change meanwhile. The signal goes to the probe's own
+ * thread, so that no call of the engine's is interrupted. Gives whether it was sent.
+ */
+static bool await_gil(struct probe_link *link, struct probe *probe, int64_t deadline)
+{
+    struct thread_use *before = NULL, *after = NULL;
+    int before_count = 0, after_count = 0;
+
+    while (!probe->is_alive && await_input(link, probe, deadline - GIL_WATCH_TIME))
+        continue;
+    if (is_open(probe) && !probe->is_alive)
+        before = process_list_threads(probe->pid, &before_count);
+    while (!probe->is_alive && await_input(link, probe, deadline))
+        continue;
+    if (is_open(probe) && !probe->is_alive)
+        after = process_list_threads(probe->pid, &after_count);
+    bool is_kept =
+        before && after && is_gil_kept(probe->thread, before, before_count, after, after_count);
+    free(before);
+    free(after);
+    return is_kept && probe->signal > 0 && process_handles_signal(probe->pid, probe->signal) &&
            syscall(SYS_tgkill, probe->pid, probe->thread, probe->signal) == 0;
 }
 
@@ -293,9 +320,7 @@ const char *probe_link_ask(struct probe_link *link, bool is_glance, struct snaps
     (void)send_line(probe, request);
     if (process_find(probe->pid, &process) && strchr("Tt", process.state))
         return "";
-    while (!probe->is_alive && await_input(link, probe, began + GIL_TIMEOUT))
-        continue;
-    if (is_open(probe) && !probe->is_alive && signal_for_dump(probe)) {
+    if (await_gil(link, probe, began + GIL_TIMEOUT)) {
         while (!probe->is_alive &&
                await_input(link, probe,
                            probe->dump.length ? earlier(deadline, clock_now() + DUMP_PAUSE)
@@ -329,7 +354,9 @@ const char *probe_link_last_wait(struct probe_link *link, struct snapshot *snaps
 
 pid_t probe_link_pid(struct probe_link *link)
 {
-    return find_probe(link, true)->pid;
+    const struct probe *probe = find_probe(link, true);
+
+    return is_open(probe) ? probe->pid : 0;
 }
 
 void probe_link_close(struct probe_link *link)

@@ -439,8 +439,8 @@ static void attend_probes(struct watcher *watcher, bool has_input)
     if (clock_now() < watcher->probe_by)
         return;
     watcher->probe_by = NEVER;
-    if (!watcher->probes.count && watcher->attempt.engine)
-        warn(watcher, "no Python with the probe has started so far, and --stall-timeout sees "
+    if (watcher->attempt.engine && !probe_link_pid(&watcher->probes))
+        warn(watcher, "no Python with the probe runs here, and --stall-timeout sees "
                       "nothing without; "
                       "see that no wrapper replaces PYTHONPATH, or use --hang-timeout");
 }

@@ -75,7 +75,7 @@ END
 
 @test "--stall-timeout says when it has no probe to go by" {
     in_background "${TWO[@]}" --stall-timeout 1 sh -c 'PYTHONPATH=. python -c "import time; time.sleep(600)"'
-    within 60 grep -q "no Python with the probe has started" err
+    within 60 grep -q "no Python with the probe runs here" err
     kill "$BACKGROUND"
     finish
     assert_said 1 "--stall-timeout sees nothing without"
@@ -149,6 +149,33 @@ END
     kill "$BACKGROUND"
     finish
     assert_equal "$output" ""
+}
+
+@test "an engine whose threads fight for the GIL and make garbage outlives many questions" {
+    cat >busy.py <<'END'
+import os, threading
+class Cycle:
+    def __init__(self):
+        self.own, self.local = self, threading.local()
+def recurse(depth):
+    return sum(recurse(depth - 1) for _ in range(2)) if depth else bool(Cycle())
+def work():
+    while not done:
+        recurse(8)
+done = False
+threads = [threading.Thread(target=work) for _ in range(64)]
+[thread.start() for thread in threads]
+print("up")
+while not os.path.exists("enough"):
+    threads[0].join(0.1)
+done = True
+END
+    in_background "${ONE[@]}" --report r.json python busy.py
+    within 100 test -s out
+    for _ in {1..8}; do launch "${STATUS[@]}" --stacks "$(jq -r .job r.json)"; done
+    touch enough
+    finish
+    assert_status 0
 }
 
 @test "rankup-status refuses what is no job, and rankup status runs a program of that name" {

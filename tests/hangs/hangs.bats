@@ -40,9 +40,9 @@ catalogue() {
 }
 
 @test "operations that stay unfinished beside other work are no stall" {
-    DEADLINE=200 launch "${THREE[@]}" --stall-timeout 5 python "$PROGRAMS/waits.py" overlaps
+    DEADLINE=200 launch "${THREE[@]}" --stall-timeout 10 python "$PROGRAMS/waits.py" overlaps
     assert_status 0
-    assert_said 0 "in a recv"
+    assert_said 0 "has waited"
 }
 
 @test "PyTorch's own time-out gets the diagnosis, and torchfrtrace reads the records" {

@@ -28,7 +28,10 @@ def overlaps():
     """A receive and a collective stay unfinished while their ranks do other things."""
     if rank == 1:
         work = [dist.irecv(torch.ones(1), 0), dist.all_reduce(torch.ones(1), async_op=True)]
-    time.sleep(8)
+    time.sleep(6)
+    layer, until = torch.nn.Linear(1500, 1500), time.monotonic() + 6
+    while time.monotonic() < until:
+        layer(torch.ones(1500, 1500)).sum().backward()
     if rank == 0:
         work = [dist.isend(torch.ones(1), 1)]
     if rank != 1:

@@ -82,6 +82,10 @@ TEST(without_counters_or_a_majority_no_rank_is_certain)
     open_job(2, 1, all_reduce);
     assert_found(DIAGNOSIS_ABSENT, 1, CERTAINTY_LIKELY);
     assert_contains(said.data, "probably for rank 1");
+    job = standstill_open(3);
+    standstill_wait(&job, 0, (struct operation){"gloo:1", "1", "0 2 2", "all_reduce", .number = 1});
+    standstill_wait(&job, 1, (struct operation){"gloo:2", "2", "0 1 1", "all_reduce", .number = 1});
+    assert_found(DIAGNOSIS_ABSENT, 2, CERTAINTY_LIKELY);
     open_job(4, 2, all_reduce);
     job.livenesses[2].snapshot.is_complete = false;
     assert_found(DIAGNOSIS_ABSENT, 2, CERTAINTY_LIKELY);
@@ -145,6 +149,10 @@ TEST(transfers_that_nobody_matches_are_told_from_those_that_are_matched)
     standstill_wait(&job, 1, transfer("send", 0));
     assert_found(DIAGNOSIS_UNMATCHED, 0, CERTAINTY_GUESS);
     assert_contains(said.data, "rank 1 waits in a send for rank 0");
+    job = standstill_open(3);
+    standstill_wait(&job, 0, transfer("recv", -1));
+    assert_found(DIAGNOSIS_UNMATCHED, 1, CERTAINTY_LIKELY);
+    assert_contains(said.data, "It is one of 2 ranks (1-2).");
     open_job(3, 1, barrier);
     standstill_wait(&job, 1, transfer("recv", -1));
     assert_found(DIAGNOSIS_UNMATCHED, 1, CERTAINTY_GUESS);
@@ -211,7 +219,10 @@ TEST(a_chain_of_groups_leads_to_a_stuck_rank_and_no_innocent_one_is_certain)
         bool is_guilty = found.culprit >= 0 && stuck_after[found.culprit] >= 0;
         assert_true(is_guilty || found.certainty != CERTAINTY_CERTAIN);
         assert_true(mute || is_guilty || found.kind == DIAGNOSIS_ALONE || !found.waits.blocked);
-        assert_true(mute || stuck > 1 || size == 2 || found.certainty == CERTAINTY_CERTAIN);
+        assert_true(
+            mute || stuck > 1 ||
+            found.certainty >=
+                (size > 2 * tensor_size && tensor_size > 2 ? CERTAINTY_CERTAIN : CERTAINTY_LIKELY));
     }
 }
 
