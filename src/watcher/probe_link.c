@@ -25,8 +25,7 @@ enum {
     GIL_WATCH_TIME = SECOND / 2,
     /* A thread that wants the GIL wakes every 5 ms, and one that gets it may keep it as long. */
     GIL_REQUESTS_MIN = 5,
-    TURN_CPU_MIN = 1000000, /* these two in nanoseconds */
-    WAKE_CPU_MAX = 40000,
+    TURN_NANOSECONDS_MIN = 1000000,
 };
 
 void probe_link_open(struct probe_link *link, bool is_wanted, int64_t notice_time)
@@ -259,16 +258,23 @@ static bool await_input(struct probe_link *link, struct probe *probe, int64_t de
 static bool is_gil_kept(pid_t probe_thread, const struct thread_use *before, int before_count,
                         const struct thread_use *after, int after_count)
 {
-    bool has_asked = false;
+    long long wake_cpu = -1;
 
     for (int i = 0; i < after_count && after_count == before_count; i++) {
         long sleeps = after[i].sleeps - before[i].sleeps;
-        if (after[i].id != before[i].id ||
-            (sleeps > 0 && after[i].cpu - before[i].cpu > TURN_CPU_MIN + sleeps * WAKE_CPU_MAX))
+        if (after[i].id != before[i].id)
             return false;
-        has_asked |= after[i].id == probe_thread && sleeps >= GIL_REQUESTS_MIN;
+        if (after[i].id == probe_thread && sleeps >= GIL_REQUESTS_MIN)
+            wake_cpu = (after[i].cpu - before[i].cpu) / sleeps;
     }
-    return has_asked;
+    /* The probe's own thread shows what it costs only to ask. The one that keeps it never asks. */
+    for (int i = 0; i < after_count && wake_cpu >= 0; i++) {
+        long sleeps = after[i].sleeps - before[i].sleeps;
+        if (sleeps > 0 &&
+            after[i].cpu - before[i].cpu > TURN_NANOSECONDS_MIN + 2 * sleeps * wake_cpu)
+            return false;
+    }
+    return wake_cpu >= 0;
 }
 
 /*
@@ -320,7 +326,10 @@ const char *probe_link_ask(struct probe_link *link, bool is_glance, struct snaps
     (void)send_line(probe, request);
     if (process_find(probe->pid, &process) && strchr("Tt", process.state))
         return "";
-    if (await_gil(link, probe, began + GIL_TIMEOUT)) {
+    bool is_dumped = false;
+    while (!is_dumped && !probe->is_alive && is_open(probe) && clock_now() + GIL_TIMEOUT < deadline)
+        is_dumped = await_gil(link, probe, clock_now() + GIL_TIMEOUT);
+    if (is_dumped) {
         while (!probe->is_alive &&
                await_input(link, probe,
                            probe->dump.length ? earlier(deadline, clock_now() + DUMP_PAUSE)

@@ -160,12 +160,14 @@ class Cycle:
 def recurse(depth):
     return sum(recurse(depth - 1) for _ in range(2)) if depth else bool(Cycle())
 def work():
+    go.wait()
     while not done:
         recurse(8)
-done = False
+done, go = False, threading.Event()
 threads = [threading.Thread(target=work) for _ in range(64)]
 [thread.start() for thread in threads]
 print("up")
+go.set()
 while not os.path.exists("enough"):
     threads[0].join(0.1)
 done = True

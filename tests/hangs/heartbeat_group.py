@@ -15,6 +15,7 @@ def beat(group):
 
 
 rank = begin()
+dist.barrier()
 threading.Thread(target=beat, args=[dist.new_group()], daemon=True).start()
 if rank == 1:
     threading.Event().wait()  # culprit: 1
