@@ -3,9 +3,9 @@
 #define RANKUP_AGENT_ROOT_H
 
 #include "agent/config.h"
-#include "keeper/proof.h"
 #include "agent/roster.h"
 #include "keeper/conns.h"
+#include "keeper/proof.h"
 
 struct root {
     /* The owner sets these, and leaves the rest zero. */

@@ -232,7 +232,7 @@ static void add_headline(const struct diagnosis *diagnosis, struct text *text)
         add_rank(diagnosis, diagnosis->culprit, text);
         text_add(text, " ");
         add_whereabouts(diagnosis, diagnosis->culprit, text);
-    } else if (diagnosis->kind == DIAGNOSIS_NONE) {
+    } else if (!diagnosis->wait) {
         text_add(text, "no collective is known to be waited in, and no stack stands out.");
     } else if (diagnosis->kind == DIAGNOSIS_ALL_INSIDE) {
         describe_complete_wait(diagnosis, text);
@@ -343,7 +343,7 @@ static const char *reason_for(const struct diagnosis *diagnosis)
 
     if (diagnosis->certainty == CERTAINTY_CERTAIN)
         return "every other rank waits, and it waits for nobody";
-    if (diagnosis->kind == DIAGNOSIS_ODD_STACK)
+    if (!diagnosis->wait)
         return "only its stack tells it from the others";
     if (diagnosis->kind == DIAGNOSIS_ALONE)
         return "it should probably not be there, unless all others are stuck";

@@ -24,8 +24,8 @@ static void send_inquiry(struct control *control, bool examine, int64_t timeout)
     inquiry->sent_at = control->now.monotonic;
     inquiry->examines = examine;
     phase_set_timer(control, TIMER_LIVENESS, timeout);
-    action_send(control,
-                (struct message){.type = MESSAGE_INQUIRY, .inquiry = {++inquiry->serial, examine}});
+    action_send(control, (struct message){.type = MESSAGE_INQUIRY,
+                                          .inquiry = {++inquiry->serial, .examine = examine}});
 }
 
 void inquiry_note_start(struct control *control)
