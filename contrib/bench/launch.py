@@ -210,43 +210,54 @@ def tagging(rounds: int) -> dict[str, float]:
         return show("passing on 1 GB of 80-byte lines", interleave(rounds, peers))
 
 
-# Prints the seconds of its loop, and the CPU seconds that the probe's thread has used meanwhile.
+# Whole runs differ by more than the probe costs. So this also compares the steps on which one of
+# the probe's looks fell with the others, and prints that loss and the thread's CPU as percentages.
 LOOP = """
-import os, time, torch, torch.distributed as dist
-def probe_cpu():
-    threads = sorted(map(int, os.listdir("/proc/self/task")))
-    return int(open(f"/proc/self/task/{threads[1]}/schedstat").read().split()[0]) / 1e9
+import bisect, os, statistics, sys, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(256, 256))
-optimizer, batch = torch.optim.SGD(model.parameters(), 0.0), torch.ones(512, 256)
-for step in range(1600):
-    if step == 100:
-        began, used = time.monotonic(), probe_cpu()
+optimizer, batch = torch.optim.SGD(model.parameters(), 0.0), torch.ones(256, 256)
+probe, looks, times = sys.modules.get("_rankup_probe"), [], []
+if probe:
+    look = probe.Probe._look
+    def noted(*arguments):
+        look(*arguments)
+        looks.append((time.monotonic(), time.thread_time()))
+    probe.Probe._look = noted
+for step in range(6100):
+    times.append(time.monotonic())
     model(batch).sum().backward()
     optimizer.step()
-if dist.get_rank() == 0:
-    print(time.monotonic() - began, probe_cpu() - used, flush=True)
-dist.barrier()
+times = times[100:]
+total, looks = times[-1] - times[0], [each for each in looks if times[1] < each[0] < times[-2]]
+print(total)
+if probe:
+    # Three steps each, since the probe wakes before its look and sleeps after it.
+    spans = [late - early for early, late in zip(times, times[3:])]
+    hit = [spans[bisect.bisect(times, at) - 2] for at, _ in looks]
+    print(100 * (statistics.median(hit) - statistics.median(spans)) * len(hit) / total)
+    print(100 * (looks[-1][1] - looks[0][1]) / total)
+sys.stdout.flush()
 os._exit(0)
 """
 
 
 def probe(rounds: int) -> dict[str, float]:
     ways = ("--no-probe", "--probe")
-    one = ["rankup", "--nccl=off", "-n1"]
+    one = ["taskset", "-c", "0", "rankup", "--nccl=off", "--watch"]
     starts = {way: timed([*one, way, sys.executable, "-c", "pass"]) for way in ways}
     medians = show("a watched start of `python -c pass`", interleave(20 * rounds, starts))
-    shares = []
+    shares: dict[str, list[float]] = {"the steps' loss": [], "the probe's CPU": []}
 
     def loop(way: str) -> float:
-        job = [*step(1, 2), "rankup", "--watch", "--threads=1", way]
-        seconds, cpu = map(float, run([*job, sys.executable, "-c", LOOP]).split())
-        if way == "--probe":
-            shares.append(100 * cpu / seconds)
+        job = [*step(1, 1), *one, way, sys.executable, "-c", LOOP]
+        seconds, *percentages = map(float, run(job).split())
+        for values, percentage in zip(shares.values(), percentages, strict=False):
+            values.append(percentage)
         return seconds
 
-    show("1,500 steps of DDP, 2 ranks", interleave(rounds, {w: partial(loop, w) for w in ways}))
-    show("the CPU of the probe's thread, as a share of that time", {"--probe": shares}, "%")
+    show("6,000 steps of DDP on one core", interleave(rounds, {w: partial(loop, w) for w in ways}))
+    show("within those with the probe, as shares of the time", shares, "%")
     return medians
 
 
