@@ -57,7 +57,7 @@ assert_all_in() {
 @test "each message that troubleshooting.md quotes is in the source" {
     local message messages
     # Joins the pieces of each string.
-    cat "$ROOT"/src/*/*.c "$ROOT"/plugin/*.c | sed -zE 's/"[[:space:]]+"//g; s/%%/%/g' >source
+    cat "$ROOT"/src/*/*.c "$ROOT"/src/probe/*.py "$ROOT"/plugin/*.c | sed -zE 's/"[[:space:]]+"//g; s/%%/%/g' >source
     mapfile -t messages < <(grep '^| `' "$ROOT/docs/troubleshooting.md" | cut -d '|' -f 2 |
         grep -oE '`[^`]+`' | tr -d '`' | grep -vE '^(srun|rankup) ')
     ((${#messages[@]} > 40))
