@@ -6,7 +6,7 @@ load frameworks
 
 @test "the environment is torchrun's, but for the listed differences" {
     local task='env -0 >"$0.task.$SLURM_PROCID"; exec "$@"' rank='env -0 >"$0.rank.$RANK"'
-    local srun=(env -i LC_ALL=C.UTF-8 "PATH=$PATH" "SLURM_CONF=$SLURM_CONF" "${SRUN[@]}" --gpus-per-node=2)
+    local srun=(env -i LC_ALL=C.UTF-8 "PATH=$PATH" "SLURM_CONF=$SLURM_CONF" srun --mpi=pmix -K -N2 --gpus-per-node=2)
     fixture a100
     "${srun[@]}" sh -c 'PET_NODE_RANK=$SLURM_NODEID exec "$@"' - sh -c "$task" torchrun \
         torchrun --nnodes 2 --nproc-per-node 2 --master-addr n1 --no-python sh -c "$rank" torchrun
