@@ -6,11 +6,11 @@ load frameworks
 
 @test "the environment is torchrun's, but for the listed differences" {
     local task='env -0 >"$0.task.$SLURM_PROCID"; exec "$@"' rank='env -0 >"$0.rank.$RANK"'
-    local srun=(env -i LC_ALL=C.UTF-8 "PATH=$PATH" "SLURM_CONF=$SLURM_CONF" srun --mpi=pmix -K -N2 --gpus-per-node=2)
+    local clean=(env -i LC_ALL=C.UTF-8 "PATH=$PATH" "SLURM_CONF=$SLURM_CONF" srun --mpi=pmix -K -N2 --gpus-per-node=2)
     fixture a100
-    "${srun[@]}" sh -c 'PET_NODE_RANK=$SLURM_NODEID exec "$@"' - sh -c "$task" torchrun \
+    "${clean[@]}" sh -c 'PET_NODE_RANK=$SLURM_NODEID exec "$@"' - sh -c "$task" torchrun \
         torchrun --nnodes 2 --nproc-per-node 2 --master-addr n1 --no-python sh -c "$rank" torchrun
-    "${srun[@]}" --ntasks-per-node=2 sh -c "$task" rankup rankup --topology a100.xml sh -c "$rank" rankup
+    "${clean[@]}" --ntasks-per-node=2 sh -c "$task" rankup rankup --topology a100.xml sh -c "$rank" rankup
     launch python "$BATS_TEST_DIRNAME/compare_environments.py"
     assert_status 0
     assert_equal "$(uniq -c <<<"$output" | xargs)" "$(echo 4 GROUP_{RANK,WORLD_SIZE} LOCAL_{RANK,WORLD_SIZE} \
