@@ -5,7 +5,6 @@
 
 #include "control/diagnosis_text.h"
 #include "control/verdict.h"
-#include "util/memory.h"
 #include "util/number.h"
 
 enum { RANGES_SHOWN_MAX = 200 };
@@ -109,30 +108,17 @@ static int find_suspect(const struct standstill *standstill)
     return suspect;
 }
 
-static void add_ranges(const json_t *ranks, struct text *text)
+/* Adds a clause like "; ranks 1-2 had ended with 0", and frees the ranks. */
+static void add_clause(struct ranks ranks, const char *predicate, struct text *text)
 {
-    int count = (int)json_array_size(ranks);
-    int *numbers = allocate((size_t)count, sizeof(*numbers));
     struct text ranges = {0};
 
-    for (int i = 0; i < count; i++)
-        numbers[i] = (int)json_integer_value(json_array_get(ranks, (size_t)i));
-    text_add_ranges(&ranges, numbers, count);
-    text_add(text, "%.*s%s", RANGES_SHOWN_MAX, text_view(&ranges),
-             ranges.length > RANGES_SHOWN_MAX ? "..." : "");
+    text_add_ranges(&ranges, ranks.items, ranks.count);
+    if (ranks.count)
+        text_add(text, "; rank%s %.*s%s %s", plural(ranks.count), RANGES_SHOWN_MAX,
+                 text_view(&ranges), ranges.length > RANGES_SHOWN_MAX ? "..." : "", predicate);
     text_free(&ranges);
-    free(numbers);
-}
-
-/* Adds a clause like "; ranks 1-2 had ended with 0", and takes the reference to ranks. */
-static void add_clause(json_t *ranks, const char *predicate, struct text *text)
-{
-    if (json_array_size(ranks)) {
-        text_add(text, "; rank%s ", plural((long)json_array_size(ranks)));
-        add_ranges(ranks, text);
-        text_add(text, " %s", predicate);
-    }
-    json_decref(ranks);
+    free(ranks.items);
 }
 
 static void describe_evidence(const struct standstill *standstill, int suspect, struct text *text)
@@ -167,7 +153,7 @@ static void accuse(const struct standstill *standstill, int suspect, struct text
                    struct failure *failure)
 {
     const struct rank_record *ranks = standstill->job->ranks;
-    json_t *left = json_array(), *others = json_array();
+    struct ranks left = {0}, others = {0};
 
     if (standstill->diagnosis->wait && standstill->diagnosis->certainty == CERTAINTY_GUESS)
         text_add(text, "at a guess, ");
@@ -175,10 +161,10 @@ static void accuse(const struct standstill *standstill, int suspect, struct text
     describe_evidence(standstill, suspect, text);
     for (int rank = 0; rank < standstill->job->size; rank++) {
         if (rank != suspect && ranks[rank].blame == BLAME_NONE)
-            (void)json_array_append_new(left, json_integer(rank));
+            ranks_add(&left, rank);
         else if (rank != suspect && standstill->timed_out &&
                  evidence_against(standstill, rank) != NO_EVIDENCE)
-            (void)json_array_append_new(others, json_integer(rank));
+            ranks_add(&others, rank);
     }
     add_clause(others, "did not time out either", text);
     add_clause(left, "had ended with 0", text);

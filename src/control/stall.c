@@ -10,13 +10,18 @@ enum {
     NOTICES_MAX = 100,
 };
 
+static void examine_within(struct control *control, int64_t time)
+{
+    control->timers[TIMER_STALL] =
+        earlier(control->timers[TIMER_STALL], control->now.monotonic + time);
+}
+
 void stall_note_wait(struct control *control)
 {
     /* Ranks that join a wait one by one must not have all examined for each. */
-    int64_t due = later(control->now.monotonic + STALL_GATHER, control->stall.not_before);
-
     if (control->phase == PHASE_RUNNING)
-        control->timers[TIMER_STALL] = earlier(control->timers[TIMER_STALL], due);
+        examine_within(control,
+                       later(STALL_GATHER, control->stall.not_before - control->now.monotonic));
 }
 
 /* Once for each place, and once for each wait, wherever the culprit goes meanwhile. */
@@ -88,11 +93,9 @@ void stall_evaluate(struct control *control)
         if (is_notable)
             give_notice(control, &diagnosis);
         if (timeout)
-            control->timers[TIMER_STALL] = earlier(
-                control->timers[TIMER_STALL], control->now.monotonic + later(left, STALL_GATHER));
+            examine_within(control, later(left, STALL_GATHER));
     } else if (lacks_answers(&diagnosis)) {
-        control->timers[TIMER_STALL] =
-            earlier(control->timers[TIMER_STALL], control->now.monotonic + notice_time);
+        examine_within(control, notice_time);
     }
     diagnosis_free(&diagnosis);
 }
