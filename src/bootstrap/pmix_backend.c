@@ -16,7 +16,7 @@
     "above, and then in slurmd's log"
 #define FENCE_ADVICE "look for errors above, and in slurmd's log on the job's nodes"
 
-enum { HEAD_START_MIN = SECOND / 5, HEAD_START_MAX = 3 * SECOND, HEAD_START_FENCES = 8 };
+enum { TURN = 3 * SECOND / 10 };
 
 static bool applies(const struct launch *launch, bool node_only)
 {
@@ -95,12 +95,10 @@ static int put(struct exchange *exchange, enum record record, const json_t *json
     return result;
 }
 
-static int run_fence(struct exchange *exchange, bool collect, const struct wait *wait,
-                     struct error *err)
+static int run_fence(struct exchange *exchange, const struct wait *wait, struct error *err)
 {
     /* Every rank puts something: Slurm picks its algorithm by whether a node has data. */
-    if ((collect && put(exchange, RECORD_FENCED, exchange->job_info, err) < 0) ||
-        client_start_fence(collect, err) < 0)
+    if (put(exchange, RECORD_FENCED, exchange->job_info, err) < 0 || client_start_fence(err) < 0)
         return -1;
     return await(exchange, wait, err);
 }
@@ -123,28 +121,21 @@ static void name_nodes(const struct layout *layout, int node, bool all_but, stru
  * On two nodes of a larger allocation, if both enter the step's first collecting fence at the same
  * moment, Slurm loses the messages of the next one, and the engine's MPI_Init hangs (in a third of
  * the runs on 22.05). Its servers each wait for the other to connect, as they compare a job's node
- * number with a step's. So one empty fence lines the nodes up, and a second shows how slow the
- * servers are just now, and by how much node 1 must stay behind.
+ * number with a step's. The nodes cannot agree on an order: they share nothing yet, and with fewer
+ * nodes than TreeWidth, a fence without data waits for no other node. So they take turns by the
+ * time of day, which keeps them apart however late either comes.
  */
-static int let_node_0_go_first(struct exchange *exchange, const struct wait *wait,
-                               struct error *err)
+static void await_turn(int node)
 {
-    if (run_fence(exchange, false, wait, err) < 0)
-        return -1;
-    int64_t began = clock_now();
-    if (run_fence(exchange, false, wait, err) < 0)
-        return -1;
-    int64_t head_start = HEAD_START_MIN + HEAD_START_FENCES * (clock_now() - began);
-    if (exchange->node)
-        sleep_until(clock_now() + earlier(head_start, HEAD_START_MAX));
-    return 0;
+    int64_t round = 2L * TURN;
+
+    sleep_until(clock_now() + round - (clock_wall() + (int64_t)node * TURN) % round);
 }
 
 /* Nobody knows who is missing from this fence, so two nodes speak in case one of them is. */
 static int fence_first(struct exchange *exchange, struct error *err)
 {
     struct text awaited = {0};
-    int result = 0;
 
     if (exchange->layout)
         name_nodes(exchange->layout, exchange->node, true, &awaited);
@@ -153,9 +144,8 @@ static int fence_first(struct exchange *exchange, struct error *err)
     const struct wait wait = {text_view(&awaited), LATE_ADVICE,
                               exchange->layout && exchange->node < 2};
     if (exchange->nodes == 2 && exchange->launch->launcher == LAUNCHER_SRUN)
-        result = let_node_0_go_first(exchange, &wait, err);
-    if (result == 0)
-        result = run_fence(exchange, true, &wait, err);
+        await_turn(exchange->node);
+    int result = run_fence(exchange, &wait, err);
     text_free(&awaited);
     return result;
 }
@@ -203,7 +193,7 @@ static int fence(struct exchange *exchange, struct error *err)
     const struct wait wait = {"the PMIx fence", FENCE_ADVICE,
                               exchange->layout && exchange->node == 0};
 
-    return fence_comes_first(exchange) ? 0 : run_fence(exchange, true, &wait, err);
+    return fence_comes_first(exchange) ? 0 : run_fence(exchange, &wait, err);
 }
 
 static int fetch(struct exchange *exchange, struct error *err)

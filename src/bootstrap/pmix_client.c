@@ -436,15 +436,14 @@ static void on_fence_end(pmix_status_t status, void *unused)
     end_operation(status);
 }
 
-int client_start_fence(bool collect, struct error *err)
+int client_start_fence(struct error *err)
 {
     /* Static, since PMIx may read it until the fence ends. */
     static pmix_info_t collecting;
 
     collecting = flag_info(PMIX_COLLECT_DATA);
     begin_operation("the PMIx fence");
-    pmix_status_t status =
-        PMIx_Fence_nb(NULL, 0, collect ? &collecting : NULL, collect, on_fence_end, NULL);
+    pmix_status_t status = PMIx_Fence_nb(NULL, 0, &collecting, 1, on_fence_end, NULL);
     if (status != PMIX_OPERATION_SUCCEEDED)
         return check_operation(status, err);
     on_fence_end(PMIX_SUCCESS, NULL);

@@ -21,7 +21,7 @@ char *client_get_fenced(int rank, int run, struct error *err);
 /* Only a fence can have brought the records of remote_rank to this node. */
 int client_count_earlier_runs(int remote_rank);
 
-int client_start_fence(bool collect, struct error *err);
+int client_start_fence(struct error *err);
 /* Asks rank 0's server, which answers once rank 0 has committed. */
 int client_start_contact(int run, struct error *err);
 /* Of what was started last: 1 when it has ended, 0 while it runs, or -1. */
