@@ -6,6 +6,7 @@
 #include "cmd/failure.h"
 #include "cmd/run_check.h"
 #include "engine/placeholders.h"
+#include "engine/python.h"
 #include "engine/resume.h"
 #include "proto/diagnostics.h"
 #include "util/log.h"
@@ -144,6 +145,7 @@ int watched_run(struct watched *watched, int *ended_by)
         .size = info->world_size,
         /* A launcher's workers have other ranks than this one. */
         .probes = start->options->probe && !info->per_node,
+        .runs_python = python_is_command(&watched->setup->engine.command),
         .shares_console = info->hosted,
         .has_slow_console = !info->hosted || info->nodes > 1,
         .keeper = &watched->keeper,

@@ -72,6 +72,7 @@ struct control *control_open(const struct control_settings *settings,
     control->first_on_node = allocate((size_t)size, sizeof(int));
     job->ids = settings->ids;
     job->size = size;
+    job->attempt = settings->options->first_attempt;
     job->ranks = allocate((size_t)size, sizeof(*job->ranks));
     job->aside.failure.rank = -1;
     job->earlier_attempts = json_array();
@@ -381,8 +382,8 @@ static void advance(struct control *control)
         stop_send(control);
     if (control->phase > PHASE_PREPARING)
         return;
-    job->will_restart =
-        !job->outside_signal && verdict_allows_restart(job, control->settings.options->restarts);
+    job->will_restart = !job->outside_signal &&
+                        verdict_allows_restart(job, watch_last_attempt(control->settings.options));
     if (control->phase < PHASE_STOPPING || job->at_stage[RANK_CLEAR] < job->size)
         return;
     if (!job->will_restart)

@@ -39,15 +39,15 @@ void finalize_log_failure(struct control *control)
 {
     const struct job_state *job = &control->job;
     const char *verb = verdict_status(job) == JOB_HUNG ? "hung" : "failed";
-    int restarts = control->settings.options->restarts;
+    int last = watch_last_attempt(control->settings.options);
     struct text summary = {0};
 
     interruption_log_unheeded(control);
-    if (restarts && verdict_is_hopeless(job))
+    if (last && verdict_is_hopeless(job))
         text_add(&summary, "the job failed, and is not restarted, since its command is wrong: ");
-    else if (job->attempt < restarts && !job->beyond_restart)
+    else if (job->attempt < last && !job->beyond_restart)
         text_add(&summary, "attempt %d %s: ", job->attempt, verb);
-    else if (job->attempt < restarts)
+    else if (job->attempt < last)
         text_add(&summary, "the job %s, and cannot be restarted in place: ", verb);
     else
         text_add(&summary, "the job %s: ", verb);
@@ -165,7 +165,7 @@ static void report(struct control *control)
 static bool would_restart(const struct control *control)
 {
     return control->job.outside_signal &&
-           verdict_allows_restart(&control->job, control->settings.options->restarts);
+           verdict_allows_restart(&control->job, watch_last_attempt(control->settings.options));
 }
 
 /* From 26.05, Slurm ends the step of a failed MPI program with a TERM, while its job runs on. */

@@ -45,7 +45,8 @@ void resuming_log_restart(struct control *control)
     const struct job_state *job = &control->job;
     bool is_offered = job->resume && settings->resume_use == RESUME_OFFERED;
 
-    action_log(control, "restarting (%d of %d)%s%s%s", job->attempt, settings->options->restarts,
+    action_log(control, "restarting (%d of %d)%s%s%s",
+               job->attempt - settings->options->first_attempt, settings->options->restarts,
                is_offered    ? ", and offering "
                : job->resume ? " from "
                              : "",

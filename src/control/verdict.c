@@ -76,10 +76,10 @@ bool verdict_is_hopeless(const struct job_state *job)
     return job->first.rank >= 0 && job->first.of_command && job->attempt == 0;
 }
 
-bool verdict_allows_restart(const struct job_state *job, int restarts)
+bool verdict_allows_restart(const struct job_state *job, int last_attempt)
 {
     return job->first.rank >= 0 && !job->beyond_restart && !verdict_is_hopeless(job) &&
-           job->attempt < restarts;
+           job->attempt < last_attempt;
 }
 
 void verdict_quote(const struct last_words *words, struct quote *quote)

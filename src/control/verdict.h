@@ -17,7 +17,7 @@ bool verdict_failed_by_itself(const struct job_state *job, int rank);
 int verdict_count_failed(const struct job_state *job);
 /* Whether the attempt's failure is one that a restart would only repeat. */
 bool verdict_is_hopeless(const struct job_state *job);
-bool verdict_allows_restart(const struct job_state *job, int restarts);
+bool verdict_allows_restart(const struct job_state *job, int last_attempt);
 void verdict_quote(const struct last_words *words, struct quote *quote);
 /* The summary of a failed attempt, with the first failure's last words. */
 void verdict_describe(const struct job_state *job, struct text *text);

@@ -94,7 +94,7 @@ static void set_worker_identity(struct editor *editor, const struct rank_info *i
         {"ROLE_WORLD_SIZE", info->world_size},
         {"RANKUP_LOCAL_RANK", info->local_rank},
         {"TORCHELASTIC_RESTART_COUNT", info->attempt},
-        {"TORCHELASTIC_MAX_RESTARTS", options->watch.restarts},
+        {"TORCHELASTIC_MAX_RESTARTS", watch_last_attempt(&options->watch)},
     };
     bool worker = !info->per_node;
 

@@ -33,6 +33,11 @@ static bool is_python(const char *path)
     return path && starts_with(base_name(path), "python");
 }
 
+bool python_is_command(const struct command *command)
+{
+    return is_python(command->interpreter ? command->interpreter : command->path);
+}
+
 /* PREFIX of PREFIX/bin/python. */
 static bool prefix_of(const char *program, char prefix[PATH_MAX])
 {

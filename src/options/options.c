@@ -85,6 +85,8 @@ static const struct option table[] = {
     {"grace", 0, KIND_DURATION, AT(grace), "DURATION", 0, "from TERM to KILL (30s)"},
     {"restarts", 0, KIND_NUMBER, AT(watch.restarts), "N", RESTARTS_MAX,
      "start a failed job again, N times at most"},
+    {"standby", 0, KIND_FLAG, AT(watch.standby), NULL, 0,
+     "keep Python's imports ready for a restart"},
     {"hang-timeout", 0, KIND_DURATION, AT(watch.hang_timeout), "DURATION", 0,
      "fail when all ranks are silent this long"},
     {"stall-timeout", 0, KIND_DURATION, AT(watch.stall_timeout), "DURATION", 0,
@@ -408,6 +410,10 @@ int options_check(const struct options *options, struct error *err)
     if (options->watch.stall_timeout && !options->probe)
         return fail(err, "--stall-timeout needs the probe; leave out --no-probe, or give "
                          "--stall-timeout 0");
+    if (options->watch.standby && !options->probe)
+        return fail(err, "--standby needs the probe; leave out --no-probe, or give --no-standby");
+    if (options->watch.standby && !options->watch.restarts && !options->torchrun)
+        return fail(err, "--standby only goes with --restarts; add --restarts N");
     if (!first && !options->explain && !options->check)
         return fail(err, "no command given; the usage is: rankup [OPTION]... COMMAND [ARG]...");
     return 0;

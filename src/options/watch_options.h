@@ -38,6 +38,8 @@ struct torchrun_logs {
 struct watch_options {
     bool on;
     int restarts;
+    int first_attempt; /* the number of this step's first; 0 but under rankup-failover */
+    bool standby;
     int64_t hang_timeout;
     int64_t stall_timeout;
     unsigned requeue_signals; /* see SIGNAL_BIT */
@@ -49,6 +51,11 @@ struct watch_options {
     char *show_ranks;
     const struct torchrun_logs *torchrun_logs; /* in place of the three above; or NULL */
 };
+
+static inline int watch_last_attempt(const struct watch_options *options)
+{
+    return options->first_attempt + options->restarts;
+}
 
 static inline int64_t watch_link_timeout(const struct watch_options *options)
 {

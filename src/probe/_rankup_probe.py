@@ -18,6 +18,10 @@ import time
 from _rankup_observer import Observer, list_stacks
 from _rankup_recorder import switch_on_if_old
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from _rankup_imports import ImportList
+
 STACK_SIGNAL = _signal.SIGRTMIN + 5
 # A look may take this share of the time. Those of a large job come more seldom for that.
 LOOK_SHARE, INTERVAL_MIN, INTERVAL_MAX = 0.001, 0.25, 2.0
@@ -25,13 +29,18 @@ LOOK_SHARE, INTERVAL_MIN, INTERVAL_MAX = 0.001, 0.25, 2.0
 _probe: Probe | None = None
 
 
-def start() -> None:
+def start(imports: ImportList | None = None) -> None:
     """Once in each process. It does nothing outside a watched job."""
     global _probe
     name = os.environ.get("RANKUP_INTERNAL_PROBE", "").partition(" ")[0]
     if name and (_probe is None or _probe.pid != os.getpid()):
-        _probe = Probe(name)
+        _probe = Probe(name, imports)
         switch_on_if_old()
+
+
+def warn(text: str) -> None:
+    if _probe:
+        _probe.complain(text)
 
 
 def _format_stacks(last_thread: int) -> str:
@@ -54,8 +63,9 @@ def _choose_interval(last: float, cost: float) -> float:
 
 
 class Probe:
-    def __init__(self, socket_name: str) -> None:
+    def __init__(self, socket_name: str, imports: ImportList | None) -> None:
         self.pid = os.getpid()
+        self._imports = imports
         self._socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         try:
             # It blocks, or faulthandler would lose what does not fit at once.
@@ -132,12 +142,12 @@ class Probe:
             _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [STACK_SIGNAL])
             self._serve_to_the_end()
         except BaseException as error:
-            self._complain(f"the probe has ended, and a hang will show less: {error!a}")
+            self.complain(f"the probe has ended, and a hang will show less: {error!a}")
         finally:
-            self._complain("")
+            self.complain("")
             self._running.release()
 
-    def _complain(self, text: str) -> None:
+    def complain(self, text: str) -> None:
         """Without a text, it says that the probe is gone."""
         try:
             self._send(f"warning {text}" if text else "bye")
@@ -171,6 +181,7 @@ class Probe:
                 self._look(min(now - looked_at, interval + 1))
                 looked_at = now
                 interval = _choose_interval(interval, time.thread_time() - began)
+                self._save_imports()
             if serial:
                 self._send_snapshot("state", is_thorough="examine" in requests)
                 if "examine" in requests:
@@ -202,9 +213,17 @@ class Probe:
         state = self._observer.describe(is_thorough)
         self._send(_format_stacks(self._observer.thread), f"{word} {state}")
 
+    def _save_imports(self) -> None:
+        try:
+            if self._imports and self._imports.save_if_new():
+                self._send("imported")
+        except Exception as error:
+            self._imports = None
+            self.complain(f"cannot list the imports for --standby: {error!a}")
+
     def _save_records(self) -> None:
         try:
             if self._log_folder and self._observer.recorder:
                 self._observer.recorder.save(self._log_folder)
         except Exception as error:
-            self._complain(f"cannot keep the flight records in --log-dir: {error!a}")
+            self.complain(f"cannot keep the flight records in --log-dir: {error!a}")

@@ -1,6 +1,7 @@
 # The probe is built into rankup, so that it is wherever rankup is.
 probe_sources = src/probe/sitecustomize.py src/probe/_rankup_probe.py \
-	src/probe/_rankup_observer.py src/probe/_rankup_recorder.py
+	src/probe/_rankup_observer.py src/probe/_rankup_recorder.py src/probe/_rankup_imports.py \
+	src/probe/_rankup_preload.py src/probe/_rankup_replay.py src/probe/_rankup_standby.py
 EXTRA_DIST += $(probe_sources)
 BUILT_SOURCES = probe_sources.inc
 CLEANFILES += probe_sources.inc

@@ -18,9 +18,16 @@ is_ours = os.environ.get("RANKUP_INTERNAL_PROBE", "").partition(" ")[2] == folde
 entries = os.environ.get("PYTHONPATH", "").split(":")
 entries = ["" if entry == folder + "/." else entry for entry in entries if entry != folder]
 
+# With --standby, this process lists its imports, or is the next attempt's and waits.
+variables = dict(getattr(os, "environb", {})) if "RANKUP_INTERNAL_STANDBY" in os.environ else {}
+role = os.environ.pop("RANKUP_INTERNAL_STANDBY", "")
+probe = imports = standby = None
 try:
     if is_ours and not is_runner and sys.version_info >= (3, 8):
-        __import__("_rankup_probe").start()
+        probe = __import__("_rankup_probe")
+        imports = __import__("_rankup_imports") if role else None
+        if role.startswith("wait"):
+            standby = __import__("_rankup_standby").Standby(folder, role, variables)
 except Exception:
     pass
 
@@ -34,6 +41,24 @@ if not is_runner:
     os.environ["PYTHONPATH"] = ":".join(entries)
     if not os.environ["PYTHONPATH"]:
         del os.environ["PYTHONPATH"]
+
+preloaded = []
+try:
+    if standby:
+        preloaded = standby.wait()
+        role = "list"
+finally:
+    # A standby must never run the script unasked.
+    if role.startswith("wait"):
+        os._exit(1)
+
+try:
+    if probe:
+        probe.start(imports and imports.ImportList(folder, preloaded))
+except Exception:
+    pass
+if standby and probe:
+    standby.replay(probe.warn)
 
 # The user's own takes this one's place. If there is none, the site module ignores the error.
 this_module = sys.modules.pop("sitecustomize")

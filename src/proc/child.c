@@ -2,13 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proc/process.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/signals.h"
@@ -78,10 +76,8 @@ void child_describe_end(int wait_status, struct text *text)
                  signal_name(WTERMSIG(wait_status)).text);
 }
 
-void child_describe_condition(pid_t engine, struct text *text)
+void child_describe_condition(pid_t engine, const struct process *all, int count, struct text *text)
 {
-    int count = 0;
-    struct process *all = process_list_descendants(&count);
     const struct process *worst = NULL;
 
     for (int i = 0; i < count; i++) {
@@ -95,5 +91,4 @@ void child_describe_condition(pid_t engine, struct text *text)
         text_add(text, "%s",
                  worst->state == 'D' ? "is in disk sleep, as on a hung file system or GPU driver"
                                      : "is stopped");
-    free(all);
 }

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "proc/inherited.h"
+#include "proc/process.h"
 #include "util/error.h"
 #include "util/text.h"
 
@@ -28,7 +29,8 @@ int child_explain_exec(const char *path, int cause, struct error *err);
 int child_exit_code(int wait_status);
 /* Adds "exited with status 3" or "was killed by signal 9 (SIGKILL)". */
 void child_describe_end(int wait_status, struct text *text);
-/* Adds "is stopped" or "is in disk sleep", if the engine or a descendant is. */
-void child_describe_condition(pid_t engine, struct text *text);
+/* Adds "is stopped" or "is in disk sleep", if one of the engine's processes is. */
+void child_describe_condition(pid_t engine, const struct process *all, int count,
+                              struct text *text);
 
 #endif

@@ -209,6 +209,20 @@ static bool names_a_file(const char *path)
            (!starts_with(path, "/dev/") || starts_with(path, "/dev/shm/"));
 }
 
+struct cpu_times process_cpu_times(pid_t pid)
+{
+    struct text numbers = {0};
+    struct cpu_times times = {0};
+    char *rest;
+
+    if (read_proc_file(pid, "schedstat", &numbers)) {
+        times.ran = strtoll(text_view(&numbers), &rest, 10);
+        times.waited = strtoll(rest, NULL, 10);
+    }
+    text_free(&numbers);
+    return times;
+}
+
 struct thread_use *process_list_threads(pid_t pid, int *count)
 {
     static const char sleeps_key[] = "\nvoluntary_ctxt_switches:";

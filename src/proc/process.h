@@ -3,6 +3,7 @@
 #define RANKUP_PROC_PROCESS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "util/strlist.h"
@@ -32,6 +33,15 @@ bool process_handles_signal(pid_t pid, int number);
 void process_read_command(pid_t pid, struct strlist *command);
 /* Adds the real paths of the files that it has open for writing. No file system is asked. */
 void process_list_written_files(pid_t pid, struct strlist *paths);
+
+/* In nanoseconds. */
+struct cpu_times {
+    int64_t ran, waited; /* on a CPU, and for one */
+};
+
+/* Of its main thread; both 0 if the kernel does not count them. */
+struct cpu_times process_cpu_times(pid_t pid);
+
 struct thread_use {
     pid_t id;
     long long cpu; /* in nanoseconds */

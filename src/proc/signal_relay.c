@@ -11,6 +11,7 @@
 
 #include "util/clock.h"
 #include "util/file.h"
+#include "util/memory.h"
 
 enum {
     SENDER_TIMEOUT = SECOND / 4,
@@ -184,16 +185,32 @@ void signal_relay_pass_on(pid_t child, int number)
 
 struct process *signal_relay_list_descendants(const struct signal_relay *relay, int *count)
 {
-    int total = 0;
+    int total = 0, left_out_count = 1;
     struct process *all = process_list_descendants(&total);
+    pid_t *left_out = allocate((size_t)total + 1, sizeof(*left_out));
 
+    left_out[0] = relay->left_out;
     *count = 0;
     for (int i = 0; i < total; i++) {
-        if (all[i].pid != relay->probes[SIGNAL_PROBE_IN_GROUP].pid &&
-            all[i].pid != relay->probes[SIGNAL_PROBE_OUTSIDE].pid)
+        bool is_left_out = false;
+        for (int k = 0; k < left_out_count; k++)
+            is_left_out |= all[i].pid == left_out[k] || all[i].parent == left_out[k];
+        if (is_left_out)
+            left_out[left_out_count++] = all[i].pid;
+        else if (all[i].pid != relay->probes[SIGNAL_PROBE_IN_GROUP].pid &&
+                 all[i].pid != relay->probes[SIGNAL_PROBE_OUTSIDE].pid)
             all[(*count)++] = all[i];
     }
+    free(left_out);
     return all;
+}
+
+bool signal_relay_has_descendants(const struct signal_relay *relay)
+{
+    int count = 0;
+
+    free(signal_relay_list_descendants(relay, &count));
+    return count || process_count_children(getpid()) > SIGNAL_PROBES + (relay->left_out > 0);
 }
 
 void signal_relay_signal_descendants(const struct signal_relay *relay, int number)

@@ -29,6 +29,7 @@ struct signal_relay {
     } probes[SIGNAL_PROBES];
     int64_t due[NSIG]; /* when a signal's sender has had the time to reach the children */
     sigset_t early;    /* came before the newest child, which the probes cannot know */
+    pid_t left_out;    /* a child that does not count, with its descendants; the owner sets it */
 };
 
 #define SIGNAL_RELAY_CLOSED                                                                        \
@@ -62,8 +63,10 @@ bool signal_reach_includes(struct signal_reach reach, pid_t pid);
 int signal_relay_take_due(struct signal_relay *relay, struct signal_reach *reach);
 /* Signals a child that has a relay of its own, which then need not ask its probes. */
 void signal_relay_pass_on(pid_t child, int number);
-/* All descendants but the probes, in an array that the caller frees. */
+/* All descendants but the probes and left_out, in an array that the caller frees. */
 struct process *signal_relay_list_descendants(const struct signal_relay *relay, int *count);
+/* Whether there is one of those, or a child that is still dying. */
+bool signal_relay_has_descendants(const struct signal_relay *relay);
 void signal_relay_signal_descendants(const struct signal_relay *relay, int number);
 void signal_relay_close(struct signal_relay *relay);
 

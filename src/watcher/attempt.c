@@ -1,5 +1,6 @@
 #include "watcher/attempt.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -18,6 +19,7 @@ void attempt_reset(struct attempt *attempt)
                                 .runtime_dir = attempt->runtime_dir,
                                 .output = attempt->output,
                                 .probes = attempt->probes,
+                                .standby = attempt->standby,
                                 .texts = attempt->texts,
                                 .alive_at = clock_now(),
                                 .earlier_ooms = oom_count_kills()};
@@ -26,18 +28,32 @@ void attempt_reset(struct attempt *attempt)
     probe_link_reset(attempt->probes);
 }
 
-int attempt_start(struct attempt *attempt, const struct program *program,
-                  const struct inherited *inherited, struct error *err)
+static int adopt_engine(struct attempt *attempt, pid_t pid)
 {
-    const int *ends = attempt->output->engine_fds;
-    pid_t pid =
-        child_start(program, (int[]){-1, ends[OUTPUT_STDOUT], ends[OUTPUT_STDERR]}, inherited, err);
-
     (void)signal_relay_note_child(attempt->ending.signals);
     output_release_engine_ends(attempt->output);
     attempt->engine = pid < 0 ? 0 : pid;
     attempt->has_children = pid > 0;
     return pid < 0 ? -1 : 0;
+}
+
+int attempt_start(struct attempt *attempt, const struct program *program,
+                  const struct inherited *inherited, struct error *err)
+{
+    const int *ends = attempt->output->engine_fds;
+    const int fds[] = {-1, ends[OUTPUT_STDOUT], ends[OUTPUT_STDERR]};
+
+    return adopt_engine(attempt, child_start(program, fds, inherited, err));
+}
+
+int attempt_start_from_standby(struct attempt *attempt, const struct program *program, int number,
+                               struct error *err)
+{
+    const int *ends = attempt->output->engine_fds;
+    const int fds[] = {-1, ends[OUTPUT_STDOUT], ends[OUTPUT_STDERR]};
+    pid_t pid = standby_take_over(attempt->standby, program, fds, number, err);
+
+    return pid < 0 ? -1 : adopt_engine(attempt, pid);
 }
 
 static void read_tails(struct attempt *attempt, struct tail tails[OUTPUT_STREAMS], int64_t timeout)
@@ -202,9 +218,13 @@ static bool reap(struct attempt *attempt, struct engine_exit *exit)
         int wait_status;
         pid_t pid = wait4(-1, &wait_status, WNOHANG, &usage);
         if (pid <= 0) {
-            attempt->has_children = pid == 0;
+            attempt->has_children =
+                pid == 0 && (attempt->engine || !attempt->standby->pid ||
+                             signal_relay_has_descendants(attempt->ending.signals));
             return has_exited;
         }
+        if (standby_note_exit(attempt->standby, pid, wait_status))
+            continue;
         ending_note_exit(&attempt->ending, pid, pid == attempt->engine, wait_status);
         if (pid == attempt->engine) {
             attempt->engine = 0;
@@ -304,7 +324,10 @@ struct liveness attempt_liveness(struct attempt *attempt, bool examines, bool is
         .detail = symptom->detail};
     if (examines && attempt->engine) {
         text_free(&texts->what);
-        child_describe_condition(attempt->engine, &texts->what);
+        int count = 0;
+        struct process *all = signal_relay_list_descendants(attempt->ending.signals, &count);
+        child_describe_condition(attempt->engine, all, count, &texts->what);
+        free(all);
         look_inside(attempt, is_glance, &liveness);
         liveness.condition = texts->what.data;
         liveness.words = pick_words(attempt, tails);

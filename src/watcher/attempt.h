@@ -7,6 +7,7 @@
 #include "watcher/output.h"
 #include "watcher/probe_link.h"
 #include "watcher/runtime_dir.h"
+#include "watcher/standby.h"
 #include "watcher/symptom.h"
 
 /* Holds the strings of a message about an attempt. */
@@ -21,6 +22,7 @@ struct attempt {
     struct runtime_dir *runtime_dir;
     struct output *output;
     struct probe_link *probes;
+    struct standby *standby;
     struct attempt_texts *texts; /* of the last exit or liveness */
 
     pid_t engine; /* 0 once it has ended */
@@ -38,6 +40,9 @@ struct attempt {
 void attempt_reset(struct attempt *attempt);
 int attempt_start(struct attempt *attempt, const struct program *program,
                   const struct inherited *inherited, struct error *err);
+/* In place of that. See standby_take_over. */
+int attempt_start_from_standby(struct attempt *attempt, const struct program *program, int number,
+                               struct error *err);
 /* See ending_begin. Only the first call counts. */
 void attempt_end(struct attempt *attempt, int64_t grace, int64_t save_time);
 /* Reaps, and takes the steps that are due. Gives true once, when it sets the engine's exit. */

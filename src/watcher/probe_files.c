@@ -14,10 +14,13 @@ static const struct {
 #include "probe_sources.inc"
 };
 
-static int write_sources(const char *folder, struct error *err)
+int probe_files_write(const char *runtime_folder, struct error *err)
 {
-    char path[PATH_MAX];
+    char folder[PATH_MAX], path[PATH_MAX];
 
+    if (!runtime_folder[0] || strchr(runtime_folder, ':') ||
+        !format_into(folder, sizeof(folder), "%s" RUNTIME_DIR_PROBE, runtime_folder))
+        return fail(err, "there is no folder for the probe");
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         if (!format_into(path, sizeof(path), "%s/%s", folder, sources[i].name))
             return fail(err, "the path of the probe is too long");
@@ -38,11 +41,9 @@ int probe_files_install(const char *runtime_folder, const char *socket_name, str
     struct strlist edits = {0};
     char folder[PATH_MAX];
 
-    if (!runtime_folder[0] || strchr(runtime_folder, ':') ||
-        !format_into(folder, sizeof(folder), "%s" RUNTIME_DIR_PROBE, runtime_folder))
-        return fail(err, "there is no folder for the probe");
-    if (write_sources(folder, err) < 0)
+    if (probe_files_write(runtime_folder, err) < 0)
         return -1;
+    (void)format_into(folder, sizeof(folder), "%s" RUNTIME_DIR_PROBE, runtime_folder);
     /* sitecustomize.py tells the two forms apart, and undoes them. */
     if (users && *users)
         strlist_add(&edits, "PYTHONPATH=%s:%s", folder, users);

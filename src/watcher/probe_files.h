@@ -4,7 +4,9 @@
 
 #include "util/strlist.h"
 
-/* Writes it into the rank's runtime folder, unless it is there, and edits env. */
+/* Writes it into the rank's runtime folder, unless it is there. */
+int probe_files_write(const char *runtime_folder, struct error *err);
+/* Also edits env. */
 int probe_files_install(const char *runtime_folder, const char *socket_name, struct strlist *env,
                         struct error *err);
 

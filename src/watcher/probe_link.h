@@ -5,6 +5,7 @@
  *   from a probe   hello THREAD SIGNAL STANDING, and again when one of these changes
  *                  waits SNAPSHOT, then woke, then moved once its counters have changed
  *                  alive SERIAL, state SNAPSHOT and done SERIAL, for a request
+ *                  imported, when the list of imports for a standby is new
  *                  warning TEXT, bye
  *                  any other line is of the stacks that belong to the next snapshot
  *   to a probe     folder HEX, where its flight records go
@@ -47,6 +48,7 @@ struct probe_link {
     int64_t notice_time;
     const char *log_folder;  /* the owner's; or NULL */
     struct strlist warnings; /* for the owner to take */
+    bool has_imported;       /* for the owner to clear */
     struct probe probes[PROBES_MAX];
     int count;
 };

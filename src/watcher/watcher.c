@@ -26,7 +26,8 @@ struct preparation {
     struct message *restart; /* NULL for the first attempt */
     struct program program;
     const char *probe_socket; /* or NULL */
-    struct strlist env;       /* the program's, with the probe */
+    bool lists_imports;
+    struct strlist env; /* the program's, with the probe */
     struct output_plan plan;
     int result;
     struct error err;
@@ -39,6 +40,8 @@ struct watcher {
     struct output output;
     struct saves saves;
     struct probe_link probes;
+    struct standby standby;
+    bool has_standbys;
     struct attempt attempt;
     int attempt_number;
     bool cleared;
@@ -200,6 +203,8 @@ static void add_probe(struct preparation *work)
 
     strlist_free(&work->env);
     strlist_add_all(&work->env, work->program.env);
+    if (work->lists_imports)
+        standby_ask_for_imports(&work->env);
     if (probe_files_install(work->setup->runtime_dir->folder, work->probe_socket, &work->env,
                             &ignored) == 0)
         work->program.env = work->env.items;
@@ -227,6 +232,7 @@ static int prepare(struct watcher *watcher, const struct message *restart, struc
 
     work->setup = watcher->setup;
     work->probe_socket = watcher->probes.listener < 0 ? NULL : watcher->probes.name.text;
+    work->lists_imports = watcher->has_standbys;
     message_release(work->restart);
     work->restart = restart ? message_keep(restart) : NULL;
     if (thread_start(&work->thread, prepare_on_thread, work, err) < 0)
@@ -244,6 +250,20 @@ static int prepare(struct watcher *watcher, const struct message *restart, struc
     if (work->result < 0)
         *err = work->err;
     return work->result;
+}
+
+/* Gives whether the standby has become the engine. */
+static bool start_warm(struct watcher *watcher)
+{
+    struct error why;
+
+    if (attempt_start_from_standby(&watcher->attempt, &watcher->preparation.program,
+                                   watcher->attempt_number, &why) == 0)
+        return true;
+    error_set(&why, why.status, "attempt %d starts cold, since the standby %s",
+              watcher->attempt_number, why.text);
+    warn(watcher, why.text);
+    return false;
 }
 
 static int start_engine(struct watcher *watcher, const struct message *restart, struct error *err)
@@ -265,6 +285,11 @@ static int start_engine(struct watcher *watcher, const struct message *restart, 
     if (setup->options->stall_timeout && !restart)
         watcher->probe_by =
             clock_now() + earlier(later(setup->options->stall_timeout, PROBE_TIMEOUT_MIN), MINUTE);
+    if (setup->options->standby && !watcher->has_standbys && !restart)
+        warn(watcher, "restarts are cold, since --standby needs a command that is Python itself, "
+                      "with the probe; put wrappers before rankup");
+    if (restart && watcher->has_standbys && start_warm(watcher))
+        return 0;
     return attempt_start(&watcher->attempt, &prepared->program, setup->inherited, err);
 }
 
@@ -283,7 +308,7 @@ static void begin(struct watcher *watcher, const struct message *restart)
     attempt_reset(&watcher->attempt);
     watcher->cleared = watcher->was_saving = watcher->was_slow_to_die = watcher->gave_0 = false;
     watcher->own_status = 0;
-    watcher->attempt_number = restart ? restart->attempt : 0;
+    watcher->attempt_number = restart ? restart->attempt : watcher->setup->options->first_attempt;
     /* The order to restart may have crossed the news of a signal. */
     bool failed = !watcher->outside && start_engine(watcher, restart, &err) < 0;
     if (failed)
@@ -445,18 +470,32 @@ static void attend_probes(struct watcher *watcher, bool has_input)
                       "see that no wrapper replaces PYTHONPATH, or use --hang-timeout");
 }
 
+static void attend_standby(struct watcher *watcher)
+{
+    bool may_restart = watcher->attempt_number < watch_last_attempt(watcher->setup->options);
+
+    if (watcher->probes.has_imported && may_restart && watcher->attempt.engine &&
+        !watcher->attempt.told)
+        standby_update(&watcher->standby, &watcher->preparation.program,
+                       watcher->attempt_number + 1);
+    watcher->probes.has_imported = false;
+    standby_advance(&watcher->standby);
+}
+
 static void step(struct watcher *watcher)
 {
     bool listening = !watcher->done && !watcher->end->lost.status;
     struct pollfd fds[] = {{.fd = watcher->signals.fd, .events = POLLIN},
                            {.fd = listening ? watcher->setup->keeper->fd : -1, .events = POLLIN},
                            {.fd = watcher->output.news, .events = POLLIN},
-                           {.fd = watcher->probes.events, .events = POLLIN}};
+                           {.fd = watcher->probes.events, .events = POLLIN},
+                           {.fd = watcher->standby.link, .events = POLLIN}};
     int64_t wake = earlier(earlier(attempt_next_step(&watcher->attempt), watcher->pass_on_at),
                            earlier(signal_relay_next_due(&watcher->signals), watcher->answer_by));
     struct error err;
 
     wake = earlier(earlier(wake, watcher->probe_by), probe_link_stall_at(&watcher->probes));
+    wake = earlier(wake, pacer_next_step(&watcher->standby.pacer));
     if (poll_until(fds, COUNT_OF(fds),
                    earlier(wake, runtime_dir_next_look(watcher->setup->runtime_dir)), &err) < 0)
         lose_control(watcher, err.text);
@@ -478,6 +517,7 @@ static void step(struct watcher *watcher)
     }
     if (fds[2].revents || watcher->probes.warnings.count)
         pass_on_warnings(watcher);
+    attend_standby(watcher);
     report_save(watcher);
     report_slow_death(watcher);
     if (!watcher->cleared && attempt_is_over(&watcher->attempt))
@@ -499,11 +539,15 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
                          .runtime_dir = setup->runtime_dir,
                          .output = &watcher.output,
                          .probes = &watcher.probes,
+                         .standby = &watcher.standby,
                          .texts = &watcher.texts};
     watcher.saves.pattern = setup->resume_pattern;
     watcher.saves.marker = setup->resume_marker;
     output_init(&watcher.output);
     probe_link_open(&watcher.probes, setup->probes, watch_notice_time(setup->options));
+    watcher.standby = (struct standby){&watcher.signals, setup->runtime_dir->folder,
+                                       setup->inherited, .link = -1};
+    watcher.has_standbys = setup->options->standby && setup->runs_python && setup->probes;
     if (signal_relay_open(&watcher.signals, setup->inherited, &err) == 0) {
         begin(&watcher, NULL);
     } else {
@@ -514,6 +558,7 @@ void watcher_run(const struct watcher_setup *setup, struct watcher_end *end)
         clear(&watcher);
     while (!watcher.cleared || (!watcher.done && !end->lost.status))
         step(&watcher);
+    standby_close(&watcher.standby);
     probe_link_close(&watcher.probes);
     runtime_dir_close(setup->runtime_dir);
     (void)channel_send(setup->keeper, message_pack(&(struct message){.type = MESSAGE_LEAVING}), 0,

@@ -17,6 +17,7 @@ struct watcher_setup {
     int rank;
     int size;
     bool probes;
+    bool runs_python; /* the command is Python itself, or a script for it */
     bool shares_console;
     bool has_slow_console;  /* a launcher may be carrying its output */
     struct channel *keeper; /* see watcher_greet */
