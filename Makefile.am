@@ -96,6 +96,7 @@ include src/bootstrap/local.mk
 include src/cmd/local.mk
 include src/control/local.mk
 include src/engine/local.mk
+include src/failover/local.mk
 include src/gpu/local.mk
 include src/keeper/local.mk
 include src/net/local.mk

@@ -5,12 +5,13 @@ COMMANDS+=("bench [PART]...        time rankup beside its peers; see docs/speed.
     "bench-against COMMIT   time rankup beside a build of that commit")
 
 readonly BENCH=$ROOT/contrib/bench
-readonly BENCH_PARTS=(plan added step-4 step-32 step-256 reduce footprint restart ending detour
-    tagging probe diagnosis traffic keeper plot)
+readonly BENCH_PARTS=(plan added step-4 step-32 step-256 reduce footprint restart standby swap ending
+    detour tagging probe diagnosis traffic keeper plot)
 
 # on_nodes COUNT COMMAND...: in an allocation of a whole cluster, so that no step waits in the queue.
 on_nodes() {
-    PYTHONPATH=$ROOT/contrib/python/src "$ROOT/tests/throwaway-cluster" --nodes "$1" --cpus 8 \
+    FT_LAUNCHER=$VENV/layers/resiliency/bin/ft_launcher PYTHONPATH=$ROOT/contrib/python/src \
+        "$ROOT/tests/throwaway-cluster" --nodes "$1" --cpus 8 \
         --networks 2 "${user[@]}" salloc --quiet --nodes "$1" --exclusive "${@:2}"
 }
 
@@ -30,6 +31,12 @@ bench_part() {
         ;;
     step-32 | ending | detour) nodes=4 ;;
     step-256) nodes=32 ;;
+    restart) need_python_layer resiliency nvidia-resiliency-ext ;;
+    swap)
+        "$ROOT/tests/throwaway-cluster" --nodes 4 --cpus 8 --as-root \
+            python "$BENCH/launch.py" --rounds "${ROUNDS:-5}" --save "$medians" "$1"
+        return
+        ;;
     esac
     on_nodes "$nodes" python "$BENCH/launch.py" --rounds "${ROUNDS:-5}" --save "$medians" "$1"
 }

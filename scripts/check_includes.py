@@ -13,7 +13,7 @@ MAY_INCLUDE = {
     "startup": "keeper bootstrap engine report place gpu proto options proc net",
     "keeper": "control report store engine gpu proto options proc net",
     "watcher": "engine proto options proc net",
-    "report": "control",
+    "report": "control proto",
     "control": "proto options",
     "engine": "proto options proc net",
     "agent": "keeper options proto net",
@@ -29,11 +29,12 @@ MAY_INCLUDE = {
     "lib": "gpu proto net",
     "check": "lib engine gpu proto net",
     "status": "bootstrap keeper control proto proc net",
+    "failover": "bootstrap keeper report control engine proto proc net",
     "plugin": "options proto",
 }
 ONLY_IN = {"pmix": ["bootstrap"], "hwloc": ["place"], "event2/": ["keeper"]}
 # A file without a header could be called through another's, in a circle that includes do not show.
-ENTRY_POINTS = {"cmd/main", "check/main", "status/main", "lib/api", "plugin/spank"}
+ENTRY_POINTS = {"cmd/main", "check/main", "status/main", "failover/main", "lib/api", "plugin/spank"}
 
 
 def module_of(path: Path) -> str:

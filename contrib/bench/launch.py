@@ -22,6 +22,7 @@ from measure import (
     timed,
     wait_for,
 )
+from recovery import restart, standby_cost, swap
 
 BARE = f"{os.environ['RANKUP_BUILD']}/contrib/bench/bare_client"
 PORTS = iter(range(random.randrange(21000, 25000), 32000))
@@ -155,28 +156,6 @@ def footprint(idle_seconds: float) -> dict[str, float]:
     return show("memory beside 8 ranks (PSS)", {k: [v[0]] for k, v in used.items()}, "MiB")
 
 
-# Rank 3 fails once all are up. Each line of the file is the time of an event.
-FAIL_ONCE = """cd "$0"; if [ -e failed ]; then date +%s.%N >>again; exit; fi; touch up.$RANK
-[ $RANK = 3 ] || exec sleep 600
-until [ $(ls up.* | wc -l) = $WORLD_SIZE ]; do sleep 0.05; done; sleep 0.5
-date +%s.%N >failed; exit 1"""
-
-
-def restart_time(launch: list[str]) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        run([*launch, "sh", "-c", FAIL_ONCE, folder])
-        again = [float(word) for word in Path(folder, "again").read_text().split()]
-        return max(again) - float(Path(folder, "failed").read_text())
-
-
-def restart(rounds: int) -> dict[str, float]:
-    peers = {
-        "torchrun --max-restarts": lambda: restart_time(torchrun("c10d", 2, 2, "--max-restarts=2")),
-        "rankup --restarts": lambda: restart_time([*step(2, 2), "rankup", "--restarts=1"]),
-    }
-    return show("from a failure to all engines running again, 2 x 2", interleave(rounds, peers))
-
-
 NOTE_TERM = """cd "$0"; trap 'echo $EPOCHREALTIME >>told; exit' TERM; sleep 600 & : >up.$RANK
 [[ $RANK = 21 ]] || wait
 until set -- up.*; (($# == WORLD_SIZE)); do sleep 0.05; done; sleep 0.5
@@ -291,7 +270,9 @@ def main() -> None:
         "step-256": lambda: whole_step(rounds, 32, 8),
         "reduce": lambda: first_reduce(rounds),
         "footprint": lambda: footprint(10),
-        "restart": lambda: restart(rounds),
+        "restart": lambda: restart(rounds, torchrun),
+        "standby": lambda: standby_cost(rounds),
+        "swap": lambda: swap(rounds),
         "ending": lambda: ending(rounds),
         "detour": lambda: detour(rounds),
         "probe": lambda: probe(rounds),

@@ -9,7 +9,7 @@ PANELS = {
     "added": "A step of `true`, 2 nodes x 2 ranks",
     "step-256": "A step of `true`, 256 ranks on 32 nodes",
     "reduce": "From srun to the first all-reduce, 2 x 2",
-    "restart": "From a failure to running again, 2 x 2",
+    "restart": "From a rank's death to the next training step, 2 nodes",
 }
 WIDTH, LABELS, BARS, ROW = 640, 190, 370, 20
 

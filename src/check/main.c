@@ -9,7 +9,9 @@
 
 #include "check/hosts.h"
 #include "check/stages.h"
+#include "check/suspect.h"
 #include "net/local.h"
+#include "proto/failover.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -84,6 +86,25 @@ static int parse_options(char *const *at, const char **answer, struct error *err
     return 0;
 }
 
+/* A rank that has lost the keeper knows of no other that could be at fault. */
+static void tell_supervisor(const struct error *reason)
+{
+    int rank = run.identity.job.rank;
+    struct failover_contact supervisor;
+    struct error ignored;
+
+    if (!failover_read_contact(&run.env, &supervisor))
+        return;
+    int suspect = rank == 0 ? suspect_find(reason->text, run.collective.hosts)
+                  : starts_with(reason->text, "rank 0 ") ? 0
+                                                         : rank;
+    if (suspect >= 0)
+        (void)failover_tell(
+            &supervisor,
+            (struct failover_message){FAILOVER_SUSPECT, .number = suspect, .text = reason->text},
+            &ignored);
+}
+
 static void announce(const struct error *reason)
 {
     const struct kvs_client *kvs = &run.collective.kvs;
@@ -96,6 +117,7 @@ static void announce(const struct error *reason)
         sleep_until(clock_now() + SECOND);
     else
         log_message("the check failed:\n%s", reason->text);
+    tell_supervisor(reason);
 }
 
 static bool uses_gpus(void)

@@ -5,6 +5,8 @@
 #include "engine/torchrun_worker.h"
 #include "options/sources.h"
 #include "options/torchrun_values.h"
+#include "proto/failover.h"
+#include "util/memory.h"
 
 static int read_torchrun(char *const *argv, const struct launch *launch, const struct strlist *env,
                          struct options *options, struct error *err)
@@ -38,10 +40,26 @@ static int read_torchrun(char *const *argv, const struct launch *launch, const s
     return -1;
 }
 
+/* The supervisor goes by the report of a watched job. */
+static void apply_failover(const struct strlist *env, struct watch_options *watch)
+{
+    struct failover_contact supervisor;
+
+    if (!failover_read_contact(env, &supervisor))
+        return;
+    watch->on = true;
+    watch->first_attempt = supervisor.first_attempt;
+    if (!watch->report)
+        replace_string(&watch->report, FAILOVER_NO_REPORT);
+}
+
 int arguments_read(char *const *argv, const struct launch *launch, const struct strlist *env,
                    struct options *options, struct error *err)
 {
     options_init(options);
-    return torchrun_is_name(argv[0]) ? read_torchrun(argv, launch, env, options, err)
-                                     : sources_read_all(options, CONF_PATH, env, argv + 1, err);
+    int result = torchrun_is_name(argv[0])
+                     ? read_torchrun(argv, launch, env, options, err)
+                     : sources_read_all(options, CONF_PATH, env, argv + 1, err);
+    apply_failover(env, &options->watch);
+    return result;
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "proc/child.h"
+#include "proto/failover.h"
 #include "util/number.h"
 #include "util/signals.h"
 
@@ -50,6 +51,7 @@ static int prepare(const struct start *start, const struct rank_setup *setup,
     if (find_program(path, err) < 0 ||
         engine_prepare(checker, &rank_info, &options, &start->inherited->env, err) < 0)
         return -1;
+    env_set(&checker->env, FAILOVER_VARIABLE, env_get(&start->inherited->env, FAILOVER_VARIABLE));
     strlist_add(argv, "--timeout=%s", format_duration(options.start_timeout).text);
     if (options.nccl)
         strlist_add(argv, "--nccl=%s", options.nccl);

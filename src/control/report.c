@@ -19,8 +19,7 @@ static const char *const cause_words[CAUSES] = {
     [CAUSE_REQUEUE] = "requeue",
 };
 
-/* RFC 3339, or null for 0. */
-static json_t *time_of(int64_t wall)
+json_t *report_of_time(int64_t wall)
 {
     time_t seconds = (time_t)(wall / SECOND);
     char date[32];
@@ -46,7 +45,7 @@ json_t *report_of_failure(const struct failure *failure, const char *host)
 {
     return json_pack("{sisssisosososososs?}", "rank", failure->rank, "host", host, "exit_code",
                      failure->exit_code, "signal", number_if(failure->signal, failure->signal),
-                     "time", time_of(failure->onset.wall), "message",
+                     "time", report_of_time(failure->onset.wall), "message",
                      string_of_any_bytes(failure->text), "stderr_tail",
                      string_of_any_bytes(failure->words.of_stderr), "stdout_tail",
                      string_of_any_bytes(failure->words.of_stdout), "log_folder",
@@ -85,12 +84,13 @@ static json_t *list_ranks(const struct job_state *job)
     for (int rank = 0; rank < job->size; rank++) {
         const struct rank_record *record = &job->ranks[rank];
         json_t *entry = json_copy((json_t *)record->place->row);
-        json_t *news = json_pack("{sssosososososo}", "status", status_of_rank(job, rank), "pid",
-                                 number_if(record->pid, record->pid), "started",
-                                 time_of(record->started), "ended", time_of(record->ended),
-                                 "exit_code", number_if(record->ended, record->exit_code), "signal",
-                                 number_if(record->signal, record->signal), "peak_memory_bytes",
-                                 number_if(record->peak_memory, record->peak_memory));
+        json_t *news =
+            json_pack("{sssosososososo}", "status", status_of_rank(job, rank), "pid",
+                      number_if(record->pid, record->pid), "started",
+                      report_of_time(record->started), "ended", report_of_time(record->ended),
+                      "exit_code", number_if(record->ended, record->exit_code), "signal",
+                      number_if(record->signal, record->signal), "peak_memory_bytes",
+                      number_if(record->peak_memory, record->peak_memory));
         (void)json_object_update(entry, news);
         (void)json_array_append_new(ranks, entry);
         json_decref(news);
@@ -101,10 +101,10 @@ static json_t *list_ranks(const struct job_state *job)
 json_t *report_of_attempt(const struct job_state *job)
 {
     return json_pack("{sisssososososO?}", "attempt", job->attempt, "status",
-                     status_words[verdict_status(job)], "started", time_of(job->attempt_started),
-                     "ended", time_of(job->attempt_ended), "resume",
-                     string_of_any_bytes(job->resume), "first_failure", first_failure_of(job),
-                     "diagnosis", job->diagnosis);
+                     status_words[verdict_status(job)], "started",
+                     report_of_time(job->attempt_started), "ended",
+                     report_of_time(job->attempt_ended), "resume", string_of_any_bytes(job->resume),
+                     "first_failure", first_failure_of(job), "diagnosis", job->diagnosis);
 }
 
 json_t *report_of_job(const struct job_state *job)
@@ -119,7 +119,7 @@ json_t *report_of_job(const struct job_state *job)
     if (job->size)
         (void)json_array_append_new(attempts, report_of_attempt(job));
     return json_pack(
-        "{sissss?ss?sososbssssss?ss?ss?sisosO?soso}", "version", REPORT_VERSION, "status",
+        "{sissss?ss?sososbssssss?ss?ss?sisoss?sO?soso}", "version", REPORT_VERSION, "status",
         status_words[status], "reason", reason, "ended_by",
         is_interrupted ? cause_words[job->cause] : NULL, "warned_by",
         number_if(job->warned_by, job->warned_by), "exit_code",
@@ -127,6 +127,7 @@ json_t *report_of_job(const struct job_state *job)
         job->attempt_ended && !job->will_restart, "job", job->ids.job, "step", job->ids.step,
         "run_id", job->ids.run_id, "array_job", unless_empty(job->ids.array_job), "array_task",
         unless_empty(job->ids.array_task), "failed_ranks", failed ? verdict_count_failed(job) : 0,
-        "first_failure", failed ? first_failure_of(job) : json_null(), "diagnosis",
-        failed ? job->diagnosis : NULL, "attempts", attempts, "ranks", list_ranks(job));
+        "first_failure", failed ? first_failure_of(job) : json_null(), "suspect_node",
+        failed ? verdict_suspect_node(job) : NULL, "diagnosis", failed ? job->diagnosis : NULL,
+        "attempts", attempts, "ranks", list_ranks(job));
 }

@@ -4,6 +4,8 @@
 
 #include "control/job_state.h"
 
+/* RFC 3339, or null for 0. */
+json_t *report_of_time(int64_t wall);
 json_t *report_of_failure(const struct failure *failure, const char *host);
 /* The current attempt's entry in "attempts". */
 json_t *report_of_attempt(const struct job_state *job);

@@ -76,6 +76,18 @@ bool verdict_is_hopeless(const struct job_state *job)
     return job->first.rank >= 0 && job->first.of_command && job->attempt == 0;
 }
 
+const char *verdict_suspect_node(const struct job_state *job)
+{
+    if (job->first.rank < 0 || job->first.blame >= BLAME_TIMEOUT || verdict_is_hopeless(job))
+        return NULL;
+    const struct rank_place *place = job->ranks[job->first.rank].place;
+    for (int rank = 0; rank < job->size; rank++) {
+        if (job->ranks[rank].place->node != place->node && verdict_failed_by_itself(job, rank))
+            return NULL;
+    }
+    return place->host;
+}
+
 bool verdict_allows_restart(const struct job_state *job, int last_attempt)
 {
     return job->first.rank >= 0 && !job->beyond_restart && !verdict_is_hopeless(job) &&

@@ -17,6 +17,8 @@ bool verdict_failed_by_itself(const struct job_state *job, int rank);
 int verdict_count_failed(const struct job_state *job);
 /* Whether the attempt's failure is one that a restart would only repeat. */
 bool verdict_is_hopeless(const struct job_state *job);
+/* The host of the one node that the failure points at, or NULL. */
+const char *verdict_suspect_node(const struct job_state *job);
 bool verdict_allows_restart(const struct job_state *job, int last_attempt);
 void verdict_quote(const struct last_words *words, struct quote *quote);
 /* The summary of a failed attempt, with the first failure's last words. */

@@ -6,6 +6,7 @@
 #include "engine/proxy.h"
 #include "net/address.h"
 #include "net/port.h"
+#include "proto/failover.h"
 #include "proto/job.h"
 #include "proto/watch.h"
 #include "util/json.h"
@@ -130,6 +131,7 @@ static void set_contact(struct editor *editor, const struct rank_info *info)
         set_text(editor, KEEPER_VARIABLE, NULL);
     set_number(editor, WATCHED_VARIABLE, info->runtime_dir ? info->rank : -1);
     set_text(editor, PROBE_VARIABLE, NULL);
+    set_text(editor, FAILOVER_VARIABLE, NULL);
     set_runtime_dir_file(editor, "RANKUP_HEARTBEAT_FILE", info->runtime_dir, RUNTIME_DIR_HEARTBEAT);
     set_runtime_dir_file(editor, "RANKUP_STACK_FILE", info->runtime_dir, RUNTIME_DIR_STACK);
     set_runtime_dir_file(editor, "TORCHELASTIC_ERROR_FILE", info->runtime_dir, RUNTIME_DIR_ERROR);

@@ -6,6 +6,7 @@
 #include "keeper/auth.h"
 #include "keeper/executor.h"
 #include "keeper/kvs.h"
+#include "keeper/lease.h"
 #include "keeper/log_queue.h"
 #include "keeper/nccl_root.h"
 #include "keeper/rendezvous.h"
@@ -189,6 +190,25 @@ static void lose_link(void *context, struct conn *link, const char *why)
                     &(struct event){.type = EVENT_NODE_LOST, .problem = why, .node = link->number});
 }
 
+static void lose_host(void *context, const char *host)
+{
+    struct head *head = context;
+    const struct job_state *job = head->executor ? control_job(head->executor->control) : NULL;
+    int node = -1;
+
+    for (int rank = 0; job && rank < job->size; rank++) {
+        if (strcmp(job->ranks[rank].place->host, host) == 0)
+            node = job->ranks[rank].place->node;
+    }
+    for (struct conn *link = head->links.first; node > 0 && link; link = link->next) {
+        if (link->number == node) {
+            lose_link(head, link, LEASE_LOST);
+            conn_abort(link);
+            return;
+        }
+    }
+}
+
 static int settle_route(struct head *head, struct error *err)
 {
     const struct round_summary round = head->rendezvous.round;
@@ -333,6 +353,7 @@ int head_serve(struct keeper_config *config, struct error *err)
     };
     int result = open_all(&head, err);
 
+    lease_attach(config->lease, &head.watchers, lose_host, &head);
     while (result == 0 && (result = advance(&head, err)) == 0 && has_work(&head))
         result = loop_turn(log_queue_retry(), err);
     status_server_close(head.status);

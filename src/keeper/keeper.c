@@ -12,6 +12,7 @@
 
 #include "keeper/conns.h"
 #include "keeper/head.h"
+#include "keeper/lease.h"
 #include "keeper/log_queue.h"
 #include "keeper/loop.h"
 #include "keeper/relay.h"
@@ -27,12 +28,13 @@
 static int detach(const struct keeper_config *config, const struct reservation *ports,
                   struct error *err)
 {
-    int kept[3 + COUNT_OF(ports->fds)] = {config->to_rank.fd, config->watchers_listener,
-                                          config->control_listener};
+    const int *lease = config->settings->lease;
+    int kept[4 + COUNT_OF(ports->fds)] = {config->to_rank.fd, config->watchers_listener,
+                                          config->control_listener, lease ? *lease : -1};
     int null = open("/dev/null", O_RDWR);
     sigset_t all;
 
-    memcpy(kept + 3, ports->fds, sizeof(ports->fds));
+    memcpy(kept + 4, ports->fds, sizeof(ports->fds));
     sigfillset(&all);
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
         fd_close_others(kept, COUNT_OF(kept)) < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
@@ -55,19 +57,43 @@ static void replace_pipe_with_null(int fd, void *unused)
         (void)dup3(STDIN_FILENO, fd, O_CLOEXEC);
 }
 
+static void note_input(void *has_input)
+{
+    *(bool *)has_input = true;
+}
+
+/* With a lease, which must be kept up from the start, it runs the loop until the job comes. */
+static int open_loop(struct keeper_config *config, struct error *err)
+{
+    const struct keeper_settings *settings = config->settings;
+    bool has_input = false;
+    struct trigger input = {.call = note_input, .context = &has_input};
+    int result = loop_open(err);
+
+    (void)fd_for_each(replace_pipe_with_null, NULL);
+    if (result < 0 || !settings->lease)
+        return result;
+    lease_open(config->lease, *settings->lease, watch_link_timeout(settings->watch));
+    trigger_on_input(&input, config->to_rank.fd);
+    while (result == 0 && !has_input)
+        result = loop_turn(NEVER, err);
+    trigger_cancel(&input);
+    return result;
+}
+
 static int serve(struct keeper_config *config, struct error *err)
 {
     json_t *message;
 
+    log_as_host();
+    if (open_loop(config, err) < 0)
+        return -1;
     /* Without a job the rank has ended, which its own deadline sees to, or needs no keeper. */
     if (channel_await(&config->to_rank, &message, NEVER, err) <= 0)
         return 0;
-    log_as_host();
-    int result = -1;
-    if (schema_parse(keeper_job_fields, message, &config->job, err) == 0 && loop_open(err) == 0) {
-        (void)fd_for_each(replace_pipe_with_null, NULL);
+    int result = schema_parse(keeper_job_fields, message, &config->job, err);
+    if (result == 0)
         result = config->settings->head ? head_serve(config, err) : relay_serve(config, err);
-    }
     strlist_free(&config->job.nccl_libraries);
     strlist_free(&config->job.nccl_env);
     json_decref(message);
@@ -77,12 +103,14 @@ static int serve(struct keeper_config *config, struct error *err)
 /* Forks once more, so that the keeper is not the engine's child. Gives the exit status. */
 static int keeper_main(struct keeper_config *config, const struct reservation *ports)
 {
+    static struct lease lease;
     struct error err;
     pid_t pid = fork();
     int result = -1;
 
     if (pid > 0)
         return 0;
+    config->lease = &lease;
     if (pid < 0)
         error_set(&err, STATUS_FAILED, "cannot fork: %s; check ulimit -u", strerror(errno));
     else if (detach(config, ports, &err) == 0)
@@ -90,6 +118,7 @@ static int keeper_main(struct keeper_config *config, const struct reservation *p
     if (result < 0)
         log_message("the keeper failed: %s", err.text);
     /* Nobody must be left to wait for a keeper that only sends its last messages. */
+    lease_close(&lease);
     channel_close(&config->to_rank);
     fd_close(&config->watchers_listener);
     fd_close(&config->control_listener);

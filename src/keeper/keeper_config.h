@@ -17,6 +17,7 @@ struct keeper_settings {
     int64_t grace;
     int64_t start_timeout;
     const char *resume_marker;
+    const int *lease; /* the socket of lease_connect; NULL without rankup-failover */
 };
 
 struct keeper_config {
@@ -24,6 +25,7 @@ struct keeper_config {
     struct keeper_job job;
     struct channel to_rank;
     int watchers_listener; /* -1 unless the job is watched */
+    struct lease *lease;
 
     /* The head's only. */
     int control_listener;

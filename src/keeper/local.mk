@@ -8,6 +8,7 @@ libprograms_a_SOURCES += \
 	src/keeper/keeper.c src/keeper/keeper.h \
 	src/keeper/keeper_config.h \
 	src/keeper/kvs.c src/keeper/kvs.h \
+	src/keeper/lease.c src/keeper/lease.h \
 	src/keeper/log_queue.c src/keeper/log_queue.h \
 	src/keeper/loop.c src/keeper/loop.h \
 	src/keeper/nccl_root.c src/keeper/nccl_root.h \

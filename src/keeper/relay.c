@@ -1,6 +1,9 @@
 #include "keeper/relay.h"
 
+#include <string.h>
+
 #include "keeper/forwarder.h"
+#include "keeper/lease.h"
 #include "keeper/task_monitor.h"
 #include "keeper/watchers.h"
 #include "net/port.h"
@@ -75,6 +78,16 @@ static void lose_link(void *context, struct conn *link, const char *why)
                                     .text = relay->malformed.status ? relay->malformed.text : why});
 }
 
+static void lose_host(void *context, const char *host)
+{
+    struct relay *relay = context;
+
+    if (!relay->link.first || strcmp(host, relay->info->master_host) != 0)
+        return;
+    lose_link(relay, relay->link.first, LEASE_LOST);
+    conn_abort(relay->link.first);
+}
+
 int relay_serve(struct keeper_config *config, struct error *err)
 {
     struct relay relay = {
@@ -88,6 +101,7 @@ int relay_serve(struct keeper_config *config, struct error *err)
     };
     int result = 0;
 
+    lease_attach(config->lease, &relay.watchers, lose_host, &relay);
     task_monitor_open(&relay.task_monitor, config->job.processes);
     if (relay.settings->watch)
         watchers_open(&relay.watchers);

@@ -13,7 +13,7 @@
 enum { SCONTROL_TIMEOUT = 20 * SECOND };
 
 /* An array's own id is also that of its last element, and would stand for all of them. */
-static int name_job(char *name, size_t size, struct error *err)
+int slurm_name_job(char *name, size_t size, struct error *err)
 {
     const char *array = getenv("SLURM_ARRAY_JOB_ID"), *element = getenv("SLURM_ARRAY_TASK_ID");
     const char *job = getenv("SLURM_JOB_ID");
@@ -51,6 +51,17 @@ static int run_within(char **argv, int64_t timeout, struct task *task, struct er
 static int run(char **argv, struct task *task, struct error *err)
 {
     return run_within(argv, SCONTROL_TIMEOUT, task, err);
+}
+
+int slurm_run(char **argv, struct text *output, struct error *err)
+{
+    struct task task = TASK_NONE;
+    int result = run(argv, &task, err);
+
+    if (result == 0)
+        text_add(output, "%s", text_view(&task.output));
+    task_cancel(&task);
+    return result;
 }
 
 /* What follows key, or "". */
@@ -167,7 +178,7 @@ struct slurm_answer slurm_ask(void)
     long restarts = 0;
     char job[64], step[128];
 
-    if (name_job(job, sizeof(job), &unknown) < 0)
+    if (slurm_name_job(job, sizeof(job), &unknown) < 0)
         return (struct slurm_answer){SLURM_ABSENT, SLURM_ABSENT, .time_left = NEVER};
     (void)parse_number(getenv("SLURM_RESTART_COUNT"), 0, LONG_MAX, &restarts);
     bool known = run((char *[]){"scontrol", "show", "job", job, NULL}, &task, &unknown) == 0;
@@ -233,7 +244,7 @@ int slurm_requeue_job(struct error *err)
 {
     struct task task = TASK_NONE;
     char job[64];
-    int result = name_job(job, sizeof(job), err);
+    int result = slurm_name_job(job, sizeof(job), err);
 
     if (result == 0)
         result = run((char *[]){"scontrol", "requeue", job, NULL}, &task, err);

@@ -87,21 +87,27 @@ static bool handle_message(void *context, struct conn *conn, json_t *json)
     return true;
 }
 
+static void note_dead(struct watchers *watchers, const struct conn *conn)
+{
+    char rank[16];
+
+    if (!conn->note)
+        return;
+    (void)format_into(rank, sizeof(rank), "%d", conn->number);
+    (void)json_object_set(watchers->dead, rank, conn->note);
+    trigger_at(&watchers->clean_up, 0);
+}
+
 static void lose(void *context, struct conn *conn, const char *why)
 {
     struct watchers *watchers = context;
-    char rank[16];
 
     (void)why;
     if (conn->number < 0)
         return;
     watchers->pass(watchers->context,
                    &(struct message){.type = MESSAGE_RANK_LOST, .rank = conn->number});
-    if (conn->note) {
-        (void)format_into(rank, sizeof(rank), "%d", conn->number);
-        (void)json_object_set(watchers->dead, rank, conn->note);
-        trigger_at(&watchers->clean_up, 0);
-    }
+    note_dead(watchers, conn);
 }
 
 static void signal_all(const struct watchers *watchers, int signal_number)
@@ -157,6 +163,14 @@ bool watchers_are_stopped(const struct watchers *watchers)
             return false;
     }
     return watchers->conns.count > 0;
+}
+
+void watchers_kill(struct watchers *watchers)
+{
+    signal_all(watchers, SIGKILL);
+    for (const struct conn *conn = watchers->conns.first; conn; conn = conn->next)
+        note_dead(watchers, conn);
+    clean_up_after_dead(watchers);
 }
 
 void watchers_close(struct watchers *watchers)

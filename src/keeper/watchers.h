@@ -23,6 +23,8 @@ void watchers_open(struct watchers *watchers);
 void watchers_send(struct watchers *watchers, const struct message *message);
 /* Whether there are some, and all are stopped, as in a suspended job. */
 bool watchers_are_stopped(const struct watchers *watchers);
+/* Kills them, and all that their engines have started. */
+void watchers_kill(struct watchers *watchers);
 /* Also for one that was not opened. */
 void watchers_close(struct watchers *watchers);
 

@@ -48,7 +48,8 @@ rankup_check_SOURCES = src/check/main.c src/check/gpu.c src/check/gpu.h src/chec
 	src/check/hosts.h src/check/stages.c src/check/stages.h \
 	src/check/check_run.c src/check/check_run.h
 rankup_check_LDADD = libprograms.a $(JANSSON_LIBS)
-libprograms_a_SOURCES += $(engine_sources) src/check/evaluate.c src/check/evaluate.h
+libprograms_a_SOURCES += $(engine_sources) src/check/evaluate.c src/check/evaluate.h \
+	src/check/suspect.c src/check/suspect.h
 
 dist_man_MANS += man/rankup.3 man/rankup-check.1 man/rankup-torchrun.1
 CLEANFILES += $(library_links)

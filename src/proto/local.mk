@@ -4,6 +4,7 @@ libprograms_a_SOURCES += \
 	src/proto/consistency.c src/proto/consistency.h \
 	src/proto/contact.c src/proto/contact.h \
 	src/proto/diagnostics.c src/proto/diagnostics.h \
+	src/proto/failover.c src/proto/failover.h \
 	src/proto/handshake.c src/proto/handshake.h \
 	src/proto/job.h \
 	src/proto/job_info.c src/proto/job_info.h \

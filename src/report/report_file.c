@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "control/report.h"
+#include "proto/failover.h"
 #include "util/file.h"
 #include "util/json.h"
 #include "util/number.h"
@@ -73,7 +74,7 @@ static int put_report(const char *path, json_t *report, bool may_replace, struct
     return result;
 }
 
-int report_write(const char *path, json_t *report, struct error *err)
+int report_write_file(const char *path, json_t *report, struct error *err)
 {
     return put_report(path, report, true, err);
 }
@@ -91,35 +92,82 @@ static json_t *load_report(const char *path)
     return report;
 }
 
-static bool has_string(const json_t *object, const char *key, const char *wanted)
+static json_t *load_report_of_run(const char *path, const char *run_id)
 {
-    return wanted && string_in(object, key) && strcmp(string_in(object, key), wanted) == 0;
+    json_t *report = load_report(path);
+
+    if (is_string_in(report, "run_id", run_id))
+        return report;
+    json_decref(report);
+    return NULL;
+}
+
+static bool find_supervisor(struct failover_contact *contact)
+{
+    struct strlist env = {0};
+
+    strlist_add_all(&env, environ);
+    bool found = failover_read_contact(&env, contact);
+    strlist_free(&env);
+    return found;
+}
+
+/* Adds what the file has of the job's earlier steps. */
+static void add_history(const char *path, int first_attempt, json_t *report)
+{
+    json_t *old = load_report_of_run(path, string_in(report, "run_id"));
+    const json_t *earlier_attempts = json_object_get(old, "attempts");
+
+    for (size_t i = 0; i < (size_t)first_attempt; i++)
+        (void)json_array_insert(json_object_get(report, "attempts"), i,
+                                json_array_get(earlier_attempts, i));
+    (void)json_object_set(report, "dropped_nodes", json_object_get(old, "dropped_nodes"));
+    json_decref(old);
+}
+
+/* Takes the reference to report. A job that Slurm is ending may have lost its batch script. */
+static int hand_in(const struct failover_contact *contact, const char *path, json_t *report,
+                   bool is_early, struct error *err)
+{
+    const struct failover_message message = {FAILOVER_REPORT, .path = path, .report = report,
+                                             .is_early = is_early};
+    int result = failover_tell(contact, message, err);
+
+    if (result < 0 && (is_string_in(report, "status", "cancelled") ||
+                       is_string_in(report, "status", "requeued"))) {
+        add_history(path, contact->first_attempt, report);
+        return report_write_file(path, report, err);
+    }
+    json_decref(report);
+    return result;
+}
+
+int report_write(const char *path, json_t *report, struct error *err)
+{
+    struct failover_contact supervisor;
+
+    return find_supervisor(&supervisor) ? hand_in(&supervisor, path, report, false, err)
+                                        : report_write_file(path, report, err);
 }
 
 int report_begin(const char *path, const struct run_ids *ids, struct error *err)
 {
     const struct job_state job = {.ids = *ids, .first.rank = -1};
+    struct failover_contact supervisor;
     struct stat status;
+
+    if (find_supervisor(&supervisor))
+        return hand_in(&supervisor, path, report_of_job(&job), false, err);
     bool exists = stat(path, &status) == 0;
     json_t *old = exists && llabs(clock_wall() / SECOND - status.st_mtime) <= RECENT_SECONDS
                       ? load_report(path)
                       : NULL;
     /* A rank of this step that has already failed did not know the run's id. */
-    bool has_failed = has_string(old, "job", ids->job) && has_string(old, "step", ids->step) &&
+    bool has_failed = is_string_in(old, "job", ids->job) && is_string_in(old, "step", ids->step) &&
                       !string_in(old, "run_id");
 
     json_decref(old);
     return has_failed ? 0 : put_report(path, report_of_job(&job), exists, err);
-}
-
-static json_t *load_report_of_run(const char *path, const char *run_id)
-{
-    json_t *report = load_report(path);
-
-    if (has_string(report, "run_id", run_id))
-        return report;
-    json_decref(report);
-    return NULL;
 }
 
 int report_early_failure(const char *path, const struct early_failure *early_failure,
@@ -129,7 +177,9 @@ int report_early_failure(const char *path, const struct early_failure *early_fai
     struct failure failure = {.rank = early_failure->rank,
                               .onset.wall = clock_wall(),
                               .exit_code = early_failure->error->status};
-    json_t *report = load_report_of_run(path, early_failure->ids.run_id);
+    struct failover_contact supervisor;
+    bool is_supervised = find_supervisor(&supervisor);
+    json_t *report = is_supervised ? NULL : load_report_of_run(path, early_failure->ids.run_id);
 
     if (flag_in(report, "final")) {
         json_decref(report);
@@ -148,5 +198,6 @@ int report_early_failure(const char *path, const struct early_failure *early_fai
                         "first_failure", report_of_failure(&failure, early_failure->host));
     (void)json_object_update(report, news);
     json_decref(news);
-    return report_write(path, report, err);
+    return is_supervised ? hand_in(&supervisor, path, report, true, err)
+                         : report_write_file(path, report, err);
 }

@@ -1,4 +1,7 @@
-/* The file of --report, which the head writes, or a rank if the job fails without one. */
+/*
+ * The file of --report, which the head writes, or a rank if the job fails without one.
+ * Under rankup-failover they hand it in to the supervisor, which writes one for all steps.
+ */
 #ifndef RANKUP_REPORT_REPORT_FILE_H
 #define RANKUP_REPORT_REPORT_FILE_H
 
@@ -7,6 +10,8 @@
 
 /* Takes the reference to report. A reader sees the old file or the new one, never a part. */
 int report_write(const char *path, json_t *report, struct error *err);
+/* The same, for the supervisor itself. */
+int report_write_file(const char *path, json_t *report, struct error *err);
 
 /* A run's first report. It replaces that of an earlier run, but not this one's early failure. */
 int report_begin(const char *path, const struct run_ids *ids, struct error *err);

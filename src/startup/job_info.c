@@ -10,6 +10,7 @@
 #include "engine/placeholders.h"
 #include "engine/resume.h"
 #include "proto/contact.h"
+#include "proto/failover.h"
 #include "report/report_file.h"
 #include "startup/rank_setup.h"
 #include "util/number.h"
@@ -18,15 +19,22 @@ static int name_run(const struct start *start, struct job_info *info, struct err
 {
     /* Static, since info borrows them. */
     static struct job_ids ids;
-    static char run_id[sizeof(ids) + 16], seed[24];
+    static char run_id[sizeof(ids) + JOB_NAME_MAX], seed[24];
     int64_t wanted = start->options->seed;
+    struct failover_contact supervisor;
     char token[9], entropy[9];
 
     /* A requeued job has the same job and step ids again. */
     if (random_hex(token, sizeof(token), err) < 0 || random_hex(entropy, sizeof(entropy), err) < 0)
         return -1;
     ids = launch_job_ids(&start->inherited->env);
-    if (ids.array_job[0])
+    /* All steps under rankup-failover are one run. */
+    bool is_supervised = failover_read_contact(&start->inherited->env, &supervisor);
+    if (is_supervised && wanted == SEED_RANDOM)
+        wanted = supervisor.seed;
+    if (is_supervised && supervisor.run_id[0])
+        (void)format_into(run_id, sizeof(run_id), "%s", supervisor.run_id);
+    else if (ids.array_job[0])
         (void)format_into(run_id, sizeof(run_id), "%s-%s-%s_%s", ids.both, token, ids.array_job,
                           ids.array_task);
     else

@@ -1,11 +1,12 @@
 #include "startup/peers.h"
 
+#include "keeper/lease.h"
 #include "proto/watch.h"
 
 int peers_start_keeper(struct peers *peers, const struct start *start, struct error *err)
 {
     const struct options *options = start->options;
-    const struct keeper_settings settings = {
+    struct keeper_settings settings = {
         .head = start->launch->rank == 0,
         .port = options->port,
         .port_is_lent = options->torchrun && env_get(&start->inherited->env, KEEPER_VARIABLE) &&
@@ -20,8 +21,18 @@ int peers_start_keeper(struct peers *peers, const struct start *start, struct er
         .resume_marker = options->resume_marker,
     };
     bool relays = start->launch->local_rank == 0 && (settings.loopback || settings.watch);
+    const char *node = env_get(&start->inherited->env, "SLURMD_NODENAME");
+    struct failover_contact supervisor;
+    int lease = -1;
 
-    if ((!settings.head && !relays) || keeper_start(&peers->keeper, &settings, err) == 0)
+    if (!settings.head && !relays)
+        return 0;
+    if (settings.watch && node && failover_read_contact(&start->inherited->env, &supervisor)) {
+        if ((lease = lease_connect(&supervisor, node, settings.watch, options->grace, err)) < 0)
+            return -1;
+        settings.lease = &lease;
+    }
+    if (keeper_start(&peers->keeper, &settings, err) == 0)
         return 0;
     if (options->torchrun && options->torchrun->meeting.is_static &&
         starts_with(err->text, "cannot reserve port"))

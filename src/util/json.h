@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "util/error.h"
 
@@ -30,6 +31,14 @@ static inline bool flag_in(const json_t *object, const char *key)
 static inline const char *string_in(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
+}
+
+/* False also where wanted is NULL. */
+static inline bool is_string_in(const json_t *object, const char *key, const char *wanted)
+{
+    const char *string = string_in(object, key);
+
+    return string && wanted && strcmp(string, wanted) == 0;
 }
 
 /* The object under key, which is added if it is absent. */

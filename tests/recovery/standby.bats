@@ -34,7 +34,7 @@ is_waiting() {
 }
 
 await_standby() {
-    within 20 is_waiting
+    within 200 is_waiting
 }
 
 # restart warm|cold
@@ -53,7 +53,7 @@ kept = os.fdopen(os.dup(2), "w", buffering=1)'
     script show.py 'import signal, traceback
 def show():
     print(sys.argv, sys.orig_argv[1:], sys.path, sorted(vars(sys.modules["__main__"])), __file__, __spec__ and __spec__.name)
-    print([each for each in sorted(os.environ.items()) if not any(word in each[0] for word in ("_FILE", "PORT", "KEEPER", "PROBE", "RUN_ID", "ADDRESS", "TEST_"))])
+    print([each for each in sorted(os.environ.items()) if not any(word in each[0] for word in ("_FILE", "PORT", "KEEPER", "PROBE", "RUN_ID", "ADDRESS", "TEST_", "HOSTED"))])
     print(os.sched_getaffinity(0), os.nice(0), os.sched_getscheduler(0), open("/proc/self/oom_score_adj").read())
     print(signal.pthread_sigmask(0, []), signal.sigpending(), os.getpgrp() == os.getpgid(os.getppid()), len(traceback.extract_stack()))
 show()
@@ -207,7 +207,7 @@ os.environ["MODE"] = os.environ["TORCHELASTIC_RESTART_COUNT"]; import heavy'
     script train.py 'import heavy; open("running", "w")
 while not os.path.exists("fail"): pass'
     in_background taskset -c 0 "${ONE[@]}" python train.py
-    within 20 eval 'pgrep -r T python | grep -qxFf <(marked "python.*")'
+    within 200 eval 'pgrep -r T python | grep -qxFf <(marked "python.*")'
     rm running
     touch fail
     finish

@@ -1,0 +1,23 @@
+/* What follows from a step's end: which nodes are at fault, or that the program is. Pure. */
+#ifndef RANKUP_FAILOVER_DECISION_H
+#define RANKUP_FAILOVER_DECISION_H
+
+#include "failover/step.h"
+
+enum fault { FAULT_NONE, FAULT_LOST, FAULT_CHECK, FAULT_RANKS };
+
+struct decision {
+    enum fault fault;
+    struct strlist hosts, messages; /* the nodes to drop, and why */
+    int place;                      /* FAULT_RANKS: the node's number in the step */
+    bool is_programs; /* FAULT_NONE: the failure has followed its ranks from the last such node */
+};
+
+/* Whether only a test of the nodes can tell why the step has ended. report may be NULL. */
+bool decision_needs_tests(const struct step *step, const json_t *report);
+/* last_place: that of the last FAULT_RANKS, or -1. */
+void decision_make(const struct step *step, const struct pool *pool, const json_t *report,
+                   int last_place, struct decision *decision);
+void decision_free(struct decision *decision);
+
+#endif
