@@ -49,7 +49,7 @@ TESTS += tests/unit/test_text tests/unit/test_options tests/unit/test_launch \
 	tests/unit/test_place_property tests/unit/test_keeper tests/unit/test_watch
 TESTS += tests/unit/test_symptom tests/unit/test_task tests/unit/test_control_sim
 TESTS += tests/unit/test_keeper_process tests/unit/test_resume tests/unit/test_agent
-TESTS += tests/unit/test_diagnosis
+TESTS += tests/unit/test_diagnosis tests/unit/test_failover
 endif
 unit_libraries = $(LDADD) $(CMOCKA_LIBS)
 tests_unit_test_text_LDADD = $(unit_libraries)
@@ -69,6 +69,7 @@ tests_unit_test_control_sim_SOURCES = tests/unit/test_control_sim.c tests/sim/wo
 	tests/sim/world.h
 tests_unit_test_diagnosis_LDADD = $(unit_libraries)
 tests_unit_test_diagnosis_SOURCES = tests/unit/test_diagnosis.c $(standstill)
+tests_unit_test_failover_LDADD = $(unit_libraries)
 tests_unit_test_task_LDADD = $(unit_libraries)
 tests_unit_test_task_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=fork -Wl,--wrap=kill
 tests_unit_test_place_LDADD = $(unit_libraries)
@@ -85,7 +86,8 @@ test-programs: all
 .PHONY: test-programs
 
 EXTRA_DIST = LICENSE dev scripts pyproject.toml .clang-format .clang-tidy tests/throwaway-cluster \
-	tests/helpers.bash tests/alone tests/cli tests/cluster tests/hangs tests/install tests/unit/unit.h \
+	tests/helpers.bash tests/alone tests/cli tests/cluster tests/hangs tests/install \
+	tests/lose-node tests/recovery tests/unit/unit.h \
 	$(srcdir)/tests/programs/*.py $(srcdir)/tests/programs/*.c $(srcdir)/contrib/bench/*.py
 
 CLEANFILES = rankup-torchrun

@@ -28,6 +28,8 @@ void finalize_log_provisional(struct control *control)
         first->words.stderr_is_stale ? first->words.of_stdout : first->words.of_stderr;
     const char *last_line = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
 
+    if (!first->words.stderr_is_stale && first->words.stderr_age >= OLD_WORDS)
+        last_line = "";
     if (first->blame == BLAME_PEER)
         action_log(control, "ending the ranks, since one has lost a connection");
     else

@@ -5,7 +5,7 @@
 
 #include "util/number.h"
 
-enum { HOSTS_SHOWN_MAX = 4, AGE_SHOWN_MIN = 5 * SECOND };
+enum { HOSTS_SHOWN_MAX = 4 };
 
 bool verdict_outranks(const struct failure *a, const struct failure *b)
 {
@@ -233,7 +233,7 @@ void verdict_describe(const struct job_state *job, struct text *text)
     count_others(job, text);
     if (words->log_folder[0])
         text_add(text, " Its logs are in %s.", words->log_folder);
-    if (shows_stderr && words->stderr_age >= AGE_SHOWN_MIN)
+    if (shows_stderr && words->stderr_age >= OLD_WORDS)
         text_add(text, " Its last words, %s earlier:",
                  format_duration(words->stderr_age / SECOND * SECOND).text);
     else if (shows_stderr)

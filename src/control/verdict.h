@@ -5,6 +5,9 @@
 #include "control/job_state.h"
 #include "util/text.h"
 
+/* Last words of this age may have nothing to do with the failure. */
+enum { OLD_WORDS = 5 * SECOND };
+
 /* Whether a is likelier than b to be the cause. */
 bool verdict_outranks(const struct failure *a, const struct failure *b);
 /* Whether the failure may well be the effect of something that has not shown yet. */

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# rankup-failover on five nodes, as root, with a shell as the engine. n1 runs the batch script.
+# rankup-failover on five nodes or more, as root, with a shell as the engine. n1 runs the batch script.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154 # engines expand their own variables; run sets stderr
 
 load ../helpers
@@ -163,6 +163,12 @@ has_guard_on() {
     within 60 has_guard_on n2
     lose kill n1
     within 90 eval '[[ $(squeue -h -t all -j $JOB -o %T) != RUNNING ]]'
+}
+
+@test "each of four kinds of fault in the campaign is got over" {
+    DEADLINE=380 launch python3 "$PROGRAMS/failover_campaign.py" --faults 4
+    assert_status 0
+    assert_has "$output" "4 faults, 0 wrong"
 }
 
 @test "too few nodes, a missing --no-kill and a step without rankup are said" {

@@ -53,7 +53,7 @@ kept = os.fdopen(os.dup(2), "w", buffering=1)'
     script show.py 'import signal, traceback
 def show():
     print(sys.argv, sys.orig_argv[1:], sys.path, sorted(vars(sys.modules["__main__"])), __file__, __spec__ and __spec__.name)
-    print([each for each in sorted(os.environ.items()) if not any(word in each[0] for word in ("_FILE", "PORT", "KEEPER", "PROBE", "RUN_ID", "ADDRESS", "TEST_", "HOSTED"))])
+    print([each for each in sorted(os.environ.items()) if not any(word in each[0] for word in ("_FILE", "PORT", "KEEPER", "PROBE", "RUN_ID", "ADDRESS", "TEST_", "DEFAULTS"))])
     print(os.sched_getaffinity(0), os.nice(0), os.sched_getscheduler(0), open("/proc/self/oom_score_adj").read())
     print(signal.pthread_sigmask(0, []), signal.sigpending(), os.getpgrp() == os.getpgid(os.getppid()), len(traceback.extract_stack()))
 show()
