@@ -38,23 +38,28 @@ torch.testing.assert_close(two, one, rtol=0, atol=1e-5)
 assert (two["lm.decoder.weight"] - first["lm.decoder.weight"]).abs().max() > 1e-3'
 }
 
-SEPARATE=(python "$STAND_INS/source_separation.py" --worker-id '%{rank}' --num-workers '%{world_size}'
-    '--device-id=%{device}')
+SEPARATE=(--resume 'out/epoch_*.pt' python "$STAND_INS/source_separation.py"
+    --worker-id '%{rank}' --num-workers '%{world_size}' '--device-id=%{device}')
+MODEL=(-- --dataset-dir data --num-speakers 2 --sample-rate 8000 --save-dir out --batch-size 4 '--resume=%{resume}')
 
 @test "a stand-in for torchaudio's source separation: env://, on GPUs" {
     fixture a100
-    launch "${SRUN[@]}" --ntasks-per-node=2 --gpus-per-task=1 "${ON_GPUS[@]}" "${SEPARATE[@]}" -- --save-dir out
-    assert_results "n1 rank "{"0/4 sum 10 gpu 0","1/4 sum 10 gpu 1"} "n2 rank "{"2/4 sum 10 gpu 0","3/4 sum 10 gpu 1"}
+    launch "${SRUN[@]}" --ntasks-per-node=2 --gpus-per-task=1 "${ON_GPUS[@]}" "${SEPARATE[@]}" "${MODEL[@]}"
+    assert_results "n1 rank "{"0/4 sum 10 gpu 0","1/4 sum 10 gpu 1"}" epoch 1" \
+        "n2 rank "{"2/4 sum 10 gpu 0","3/4 sum 10 gpu 1"}" epoch 1"
 }
 
-@test "a stand-in for torchaudio's source separation: file://, on CPUs" {
-    launch "${SRUN[@]}" rankup "${SEPARATE[@]}" --sync-protocol "file://$PWD/sync-%{run_id}" -- --save-dir out
-    assert_results {"n1 rank 0/2","n2 rank 1/2"}" sum 3 gpu none"
+@test "a stand-in for torchaudio's source separation: file://, on CPUs, from a checkpoint" {
+    mkdir out
+    echo 9 >out/epoch_9.pt
+    echo 10 >out/epoch_10.pt
+    launch "${SRUN[@]}" rankup "${SEPARATE[@]}" --sync-protocol "file://$PWD/sync-%{run_id}" "${MODEL[@]}"
+    assert_results {"n1 rank 0/2","n2 rank 1/2"}" sum 3 gpu none epoch 10"
 }
 
 write_pick_configs() {
     local node
-    echo '{"run_id": "test", "trainer": {"save_dir": "saved"}}' >config.json
+    echo '{"run_id": "test", "trainer": {"save_dir": "saved", "sync_batch_norm": false}}' >config.json
     for node in 0 1; do
         jq ".run_id += \"-$node\"" config.json >"config-$node.json"
     done
@@ -78,14 +83,17 @@ write_pick_configs() {
 }
 
 @test "a stand-in for DFormer: 127.0.0.1 on two nodes, and one line for the first run and the next" {
-    local line=("${SRUN[@]}" --gpus-per-node=1 "${ON_GPUS[@]}" --loopback --resume 'checkpoints/*/epoch-*.pth'
-        python "$STAND_INS/dformer.py" --config=small '--gpus=%{world_size}' '--local_rank=%{local_rank}'
-        '--continue=%{resume}')
+    local line=("${SRUN[@]}" --gpus-per-node=1 "${ON_GPUS[@]}" --loopback --env "PYTHONPATH=$(pwd -P)"
+        --resume 'checkpoints/NYUDepthv2_DFormerv2_S_*/epoch-*.pth'
+        python "$STAND_INS/dformer.py" --config=local_configs.NYUDepthv2.DFormerv2_S
+        '--gpus=%{world_size}' '--local_rank=%{local_rank}' '--continue=%{resume}')
+    local later=checkpoints/NYUDepthv2_DFormerv2_S_29990101-000000
     fixture a100
     launch "${line[@]}"
     assert_results {"n1 rank 0/2","n2 rank 1/2"}" sum 3 gpu 0 epoch 1"
-    echo 9 >checkpoints/small/epoch-9_miou_50.0.pth
-    echo 10 >checkpoints/small/epoch-10_miou_40.0.pth
+    mkdir "$later"
+    echo 9 >"$later/epoch-9_miou_50.0.pth"
+    echo 10 >"$later/epoch-10_miou_60.0.pth"
     launch "${line[@]}"
     assert_results {"n1 rank 0/2","n2 rank 1/2"}" sum 3 gpu 0 epoch 11"
 }

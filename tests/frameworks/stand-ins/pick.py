@@ -1,4 +1,7 @@
-"""A stand-in for the train.py of PICK and of MASTER; see common.py."""
+"""A stand-in for the train.py of PICK and of MASTER; see common.py.
+
+Without distribution it ends as MASTER does. PICK fails there, after its training.
+"""
 
 import argparse
 import json
@@ -24,6 +27,8 @@ if local_rank == 0:
 if arguments.distributed == "true":
     require(len(visible_gpus()) >= workers, "there are fewer GPUs than processes on the node")
     block = len(visible_gpus()) // workers
+    synced = config["trainer"]["sync_batch_norm"]
+    require(block == 1 or not synced, "sync_batch_norm allows a process only one GPU")
     gpus = select(range(local_rank * block, (local_rank + 1) * block))
     dist.init_process_group("gloo", "env://")
 else:

@@ -17,7 +17,10 @@ worker = parser.parse_args()
 require(worker.worker_id is not None, "without --worker-id, every task starts workers of its own")
 
 parser = argparse.ArgumentParser()
+for option in "--dataset-dir", "--num-speakers", "--sample-rate":
+    parser.add_argument(option, required=True)
 parser.add_argument("--save-dir", type=Path, required=True)
+parser.add_argument("--resume", type=Path)
 parser.add_argument("--batch-size", type=int, default=16 // worker.num_workers)
 model = parser.parse_args(worker.rest[1:] if worker.rest[:1] == ["--"] else worker.rest)
 require(model.batch_size > 0, "the batch is empty")
@@ -41,4 +44,7 @@ if worker.worker_id == 0:
     initial_weights.touch()
 dist.barrier()
 require(initial_weights.exists(), "--save-dir is not shared")
-finish(f"gpu {gpu}")
+
+# A resumed run begins with the checkpoint's own epoch, not the next.
+epoch = int(model.resume.read_text()) if model.resume else 1
+finish(f"gpu {gpu} epoch {epoch}")
