@@ -6,7 +6,7 @@ SUITES+=(recovery)
 
 readonly RECOVERY=$ROOT/tests/recovery
 readonly LOSING_CLUSTER=("$ROOT/tests/throwaway-cluster" --nodes 7 --cpus 8 --as-root
-    env BATS_TEST_TIMEOUT=400 bats --tap --timing)
+    env BATS_TEST_TIMEOUT=600 bats --tap --timing)
 
 suite_recovery() {
     record standby run_bats "$RECOVERY/standby.bats"

@@ -47,7 +47,7 @@ static void apply_failover(const struct strlist *env, struct watch_options *watc
 
     if (!failover_read_contact(env, &supervisor))
         return;
-    watch->on = true;
+    watch->on = watch->is_supervised = true;
     watch->first_attempt = supervisor.first_attempt;
     if (!watch->report)
         replace_string(&watch->report, FAILOVER_NO_REPORT);

@@ -118,10 +118,9 @@ static void report_lost_head(const struct start *start, const struct rank_info *
 
     if (info->local_rank != 0 || !(speaks || (end->cut_off && info->node_rank == info->nodes - 1)))
         return;
-    error_set(
-        &end->lost, end->lost.status,
-        "the job failed: lost the keeper on %s (%s); check that node's network and kernel log",
-        host, end->lost.text);
+    error_set(&end->lost, end->lost.status,
+              "the %s failed: lost the keeper on %s (%s); check that node's network and kernel log",
+              watch_name_whole(&start->options->watch), host, end->lost.text);
     if (speaks)
         log_message("%s", end->lost.text);
     failure_report(start, &info->job,

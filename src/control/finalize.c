@@ -41,6 +41,7 @@ void finalize_log_failure(struct control *control)
 {
     const struct job_state *job = &control->job;
     const char *verb = verdict_status(job) == JOB_HUNG ? "hung" : "failed";
+    const char *whole = watch_name_whole(control->settings.options);
     int last = watch_last_attempt(control->settings.options);
     struct text summary = {0};
 
@@ -50,9 +51,9 @@ void finalize_log_failure(struct control *control)
     else if (job->attempt < last && !job->beyond_restart)
         text_add(&summary, "attempt %d %s: ", job->attempt, verb);
     else if (job->attempt < last)
-        text_add(&summary, "the job %s, and cannot be restarted in place: ", verb);
+        text_add(&summary, "the %s %s, and cannot be restarted in place: ", whole, verb);
     else
-        text_add(&summary, "the job %s: ", verb);
+        text_add(&summary, "the %s %s: ", whole, verb);
     verdict_describe(job, &summary);
     action_log(control, "%s", text_view(&summary));
     text_free(&summary);

@@ -222,8 +222,9 @@ static int apply_decision(struct supervisor *supervisor, const struct decision *
     if (supervisor->warnings & supervisor->step.requeue_signals)
         return requeue(supervisor, err);
     supervisor_write_report(supervisor, false);
-    log_message("starting the next step, on %d node%s with %d spare", pool_count(pool, NODE_ACTIVE),
-                plural(pool_count(pool, NODE_ACTIVE)), pool_count(pool, NODE_SPARE));
+    int nodes = pool_count(pool, NODE_ACTIVE), spares = pool_count(pool, NODE_SPARE);
+    log_message("starting the next step on %d node%s, with %d spare%s left", nodes, plural(nodes),
+                spares, plural(spares));
     return GO_ON;
 }
 

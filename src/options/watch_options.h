@@ -38,7 +38,8 @@ struct torchrun_logs {
 struct watch_options {
     bool on;
     int restarts;
-    int first_attempt; /* the number of this step's first; 0 but under rankup-failover */
+    bool is_supervised; /* by rankup-failover, so that a failed step need not be the job's end */
+    int first_attempt;  /* the number of this step's first */
     bool standby;
     int64_t hang_timeout;
     int64_t stall_timeout;
@@ -51,6 +52,12 @@ struct watch_options {
     char *show_ranks;
     const struct torchrun_logs *torchrun_logs; /* in place of the three above; or NULL */
 };
+
+/* What a failure ends, for messages. */
+static inline const char *watch_name_whole(const struct watch_options *options)
+{
+    return options->is_supervised ? "step" : "job";
+}
 
 static inline int watch_last_attempt(const struct watch_options *options)
 {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Real training ends with the weights of an undisturbed run. It needs seven nodes, and root.
+# Real training gets over lost nodes and ranks. It needs seven nodes, and root.
 # shellcheck disable=SC2016,SC2154 # eval expands the variables; launch sets stderr
 
 load ../helpers
@@ -35,6 +35,13 @@ count_ready_standbys() {
     assert_equal "$output" "$WEIGHTS"
     assert_report '[.attempts[].resume]' '[null,"step-2","step-5","step-8","step-11","step-14"]'
     assert_report '[.dropped_nodes[].host]' "$(jq -cR . lost | jq -cs .)"
+}
+
+@test "the tutorial's commands give the output that it shows" {
+    echo n3 >lost
+    DEADLINE=580 launch python "$PROGRAMS/follow_tutorial.py"
+    assert_status 0
+    assert_report .status '"ok"'
 }
 
 # A standby gets no CPU that others want, so nothing else may run.
