@@ -13,7 +13,7 @@ void diagnosis_describe(const struct diagnosis *diagnosis, struct text *text);
 const char *diagnosis_predicate(const struct diagnosis *diagnosis);
 /* Adds what is the same when a job comes to stand at the same place again. */
 void diagnosis_name_place(const struct diagnosis *diagnosis, struct text *place);
-/* docs/hangs.md describes its fields. */
+/* docs/diagnosis.md describes its fields. */
 json_t *diagnosis_pack(const struct diagnosis *diagnosis);
 
 /* Adds ascending ranks as "rank 2", or "7 ranks (0-4,6-7)", cut short where they are many. */
