@@ -4,9 +4,23 @@ import argparse
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 
-from launch import WATCHED, ending_times, memory_and_cpu, restart_time
+from launch import WATCHED, ending_times, memory_and_cpu
 from measure import run, show, step, timed
+
+# Rank 3 fails once all are up. Each line of the file is the time of an event.
+FAIL_ONCE = """cd "$0"; if [ -e failed ]; then date +%s.%N >>again; exit; fi; touch up.$RANK
+[ $RANK = 3 ] || exec sleep 600
+until [ $(ls up.* | wc -l) = $WORLD_SIZE ]; do sleep 0.05; done; sleep 0.5
+date +%s.%N >failed; exit 1"""
+
+
+def restart_time(launch: list[str]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        run([*launch, "sh", "-c", FAIL_ONCE, folder])
+        again = [float(word) for word in Path(folder, "again").read_text().split()]
+        return max(again) - float(Path(folder, "failed").read_text())
 
 
 def compare(

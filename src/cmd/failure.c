@@ -72,6 +72,7 @@ static void announce(const struct start *start, const struct job_info *info,
     const struct early_failure failure = {.reason = start->misused ? "usage" : "startup",
                                           .rank = start->launch->rank,
                                           .host = start->launch->host,
+                                          .suspect_node = start->faulty_host,
                                           .error = reason};
 
     log_message("%s", reason->text);

@@ -144,7 +144,8 @@ int watched_run(struct watched *watched, int *ended_by)
         .size = info->world_size,
         /* A launcher's workers have other ranks than this one. */
         .probes = start->options->probe && !info->per_node,
-        .runs_python = python_is_command(&watched->setup->engine.command),
+        .runs_python =
+            python_loads_probe(&watched->setup->engine.command, watched->setup->engine.argv.items),
         .shares_console = info->hosted,
         .has_slow_console = !info->hosted || info->nodes > 1,
         .keeper = &watched->keeper,

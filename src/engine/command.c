@@ -97,6 +97,7 @@ static int read_interpreter(struct command *command, char *line, const struct st
             command->path, program ? program : "", strerror(cause));
     if (strcmp(base_name(program), "env") != 0) {
         command->interpreter = must_have(strdup(program));
+        replace_string(&command->interpreter_options, rest);
         return 0;
     }
     do
@@ -104,6 +105,7 @@ static int read_interpreter(struct command *command, char *line, const struct st
     while (program && (program[0] == '-' || strchr(program, '=')));
     /* env has ways of its own, and reports its own failure. */
     command->interpreter = program ? search(program, env, &unknown) : NULL;
+    replace_string(&command->interpreter_options, program ? rest : NULL);
     return 0;
 }
 
@@ -133,5 +135,6 @@ void command_free(struct command *command)
 {
     free(command->path);
     free(command->interpreter);
+    free(command->interpreter_options);
     *command = (struct command){0};
 }

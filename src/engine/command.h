@@ -7,7 +7,8 @@
 
 struct command {
     char *path;
-    char *interpreter; /* the program that its #! line leads to, through env too; or NULL */
+    char *interpreter;         /* the program that its #! line leads to, through env too; or NULL */
+    char *interpreter_options; /* the rest of that line; or NULL */
 };
 
 /* Searches the PATH of env. Fails with the shell's statuses, 126 and 127. */

@@ -33,9 +33,29 @@ static bool is_python(const char *path)
     return path && starts_with(base_name(path), "python");
 }
 
-bool python_is_command(const struct command *command)
+/* Python's options end with -c, -m or the script. */
+static bool skips_sitecustomize(char *const *words)
 {
-    return is_python(command->interpreter ? command->interpreter : command->path);
+    for (; words && *words && (**words == '-' || !**words); words++) {
+        const char *letters = *words + (**words == '-'),
+                   *last = letters + strcspn(letters, "EIScmWX-");
+        if (*last && strchr("EIScm", *last))
+            return strchr("EIS", *last);
+        words += *last && *last != '-' && !last[1] && words[1];
+    }
+    return false;
+}
+
+bool python_loads_probe(const struct command *command, char *const *argv)
+{
+    struct strlist options = {0};
+
+    if (!command->interpreter)
+        return is_python(command->path) && !skips_sitecustomize(argv + 1);
+    strlist_add_split(&options, command->interpreter_options, ' ');
+    bool loads = is_python(command->interpreter) && !skips_sitecustomize(options.items);
+    strlist_free(&options);
+    return loads;
 }
 
 /* PREFIX of PREFIX/bin/python. */

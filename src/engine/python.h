@@ -12,8 +12,8 @@ struct python {
     struct strlist folders; /* where packages are imported from, first one first */
 };
 
-/* Whether it is Python itself, or a script that Python runs. */
-bool python_is_command(const struct command *command);
+/* Whether it is Python itself, or a script for it, without -E, -I or -S. */
+bool python_loads_probe(const struct command *command, char *const *argv);
 /* For a command that is not Python, such as a wrapper script, the active environment counts. */
 void python_find(const struct command *command, const struct strlist *env, struct python *python);
 bool python_has_package(const struct python *python, const char *name);

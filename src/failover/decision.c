@@ -55,38 +55,43 @@ static void blame_unlinked(const struct step *step, const json_t *report, struct
     }
 }
 
-/* Whether the last two attempts have failed alike on different nodes, from one checkpoint. */
-static bool wanders(const json_t *report)
+/* The number in its step of the node of the first failure, or NULL. */
+static const json_t *find_place(const json_t *report)
 {
-    const json_t *attempts = json_object_get(report, "attempts");
-    const json_t *last = json_array_get(attempts, json_array_size(attempts) - 1);
-    const json_t *before = json_array_get(attempts, json_array_size(attempts) - 2);
-    const json_t *failure = json_object_get(last, "first_failure");
-    const json_t *earlier_failure = json_object_get(before, "first_failure");
+    size_t rank = (size_t)number_in(json_object_get(report, "first_failure"), "rank");
 
-    return before &&
-           json_equal(json_object_get(last, "resume"), json_object_get(before, "resume")) &&
-           number_in(failure, "exit_code") == number_in(earlier_failure, "exit_code") &&
-           !is_string_in(earlier_failure, "host", string_in(failure, "host"));
+    return json_object_get(json_array_get(json_object_get(report, "ranks"), rank), "node_rank");
 }
 
-static void blame_ranks(const json_t *report, int last_place, struct decision *decision)
+/* Null without a checkpoint, and NULL without an attempt. */
+static const json_t *find_resume(const json_t *report)
 {
-    const json_t *first = json_object_get(report, "first_failure");
-    const json_t *row =
-        json_array_get(json_object_get(report, "ranks"), (size_t)number_in(first, "rank"));
+    const json_t *attempts = json_object_get(report, "attempts");
 
-    if (!row)
-        return;
-    decision->place = int_in(row, "node_rank");
-    decision->is_programs = decision->place == last_place;
-    if (!decision->is_programs && !wanders(report))
-        blame(decision, FAULT_RANKS, string_in(report, "suspect_node"),
-              string_in(first, "message"));
+    return json_object_get(json_array_get(attempts, json_array_size(attempts) - 1), "resume");
+}
+
+/* The same status, from the same node's ranks or before training has got any further. */
+static bool repeats(const json_t *report, const json_t *precedent)
+{
+    const json_t *resume = find_resume(report), *earlier_resume = find_resume(precedent);
+
+    return precedent && number_in(report, "exit_code") == number_in(precedent, "exit_code") &&
+           (json_equal(find_place(report), find_place(precedent)) || resume == earlier_resume ||
+            json_equal(resume, earlier_resume));
+}
+
+static void blame_ranks(const json_t *report, const json_t *precedent, struct decision *decision)
+{
+    decision->is_programs = repeats(report, precedent);
+    if (!decision->is_programs)
+        blame(decision, is_string_in(report, "reason", "startup") ? FAULT_START : FAULT_RANKS,
+              string_in(report, "suspect_node"),
+              string_in(json_object_get(report, "first_failure"), "message"));
 }
 
 void decision_make(const struct step *step, const struct pool *pool, const json_t *report,
-                   int last_place, struct decision *decision)
+                   const json_t *precedent, struct decision *decision)
 {
     const json_t *checked = json_array_get(json_object_get(report, "ranks"), (size_t)step->suspect);
 
@@ -104,7 +109,7 @@ void decision_make(const struct step *step, const struct pool *pool, const json_
     else if (checked)
         blame(decision, FAULT_CHECK, string_in(checked, "host"), step->check_verdict);
     else
-        blame_ranks(report, last_place, decision);
+        blame_ranks(report, precedent, decision);
 }
 
 void decision_free(struct decision *decision)

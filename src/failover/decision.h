@@ -4,20 +4,20 @@
 
 #include "failover/step.h"
 
-enum fault { FAULT_NONE, FAULT_LOST, FAULT_CHECK, FAULT_RANKS };
+/* The last two may yet prove to be the program's. */
+enum fault { FAULT_NONE, FAULT_LOST, FAULT_CHECK, FAULT_START, FAULT_RANKS };
 
 struct decision {
     enum fault fault;
     struct strlist hosts, messages; /* the nodes to drop, and why */
-    int place;                      /* FAULT_RANKS: the node's number in the step */
     bool is_programs; /* FAULT_NONE: the failure has followed its ranks from the last such node */
 };
 
 /* Whether only a test of the nodes can tell why the step has ended. report may be NULL. */
 bool decision_needs_tests(const struct step *step, const json_t *report);
-/* last_place: that of the last FAULT_RANKS, or -1. */
+/* precedent: the report of the last step with one of those two faults, or NULL. */
 void decision_make(const struct step *step, const struct pool *pool, const json_t *report,
-                   int last_place, struct decision *decision);
+                   const json_t *precedent, struct decision *decision);
 void decision_free(struct decision *decision);
 
 #endif

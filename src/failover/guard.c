@@ -20,6 +20,7 @@ enum {
     /* For the supervisor to start another guard, if it is this one's node that is cut off. */
     SUCCESSOR_TIME_MIN = 5 * SECOND,
     REPORT_TIMEOUT = 5 * SECOND,
+    SLURM_TIMEOUT = HOUR,
 };
 
 struct guard {
@@ -75,16 +76,15 @@ static void watch_supervisor(struct guard *guard)
     }
 }
 
-static bool is_job_running(const struct guard *guard)
+static enum slurm_state ask_for_state(const struct guard *guard)
 {
     struct text shown = {0};
 
     slurm_job_show(&shown);
-    bool is =
-        slurm_parse_job(text_view(&shown), env_number(guard->env, "SLURM_RESTART_COUNT")).job ==
-        SLURM_RUNNING;
+    enum slurm_state state =
+        slurm_parse_job(text_view(&shown), env_number(guard->env, "SLURM_RESTART_COUNT")).job;
     text_free(&shown);
-    return is;
+    return state;
 }
 
 static int write_report(void *argument, int unused)
@@ -103,17 +103,43 @@ static int write_report(void *argument, int unused)
     return report_early_failure(guard->report, &failure, &err) < 0;
 }
 
-static int end_job(struct guard *guard, struct error *err)
+/* Gives -1 if it has to be tried again. */
+static int end_job_if_orphaned(struct guard *guard, struct error *err)
 {
     struct task writer = TASK_NONE;
+    int has_successor = slurm_job_has_later_guard(env_number(guard->env, "SLURM_STEP_ID"), err);
 
+    (void)read_messages(guard, err);
+    if (guard->is_dismissed || has_successor > 0)
+        return 0;
+    /* scontrol would bring even a cancelled job back. */
+    enum slurm_state state = ask_for_state(guard);
+    if (state == SLURM_ENDING)
+        return 0;
+    if (has_successor < 0 || state != SLURM_RUNNING)
+        return fail_with(err, STATUS_DEADLINE, "Slurm does not answer");
     if (guard->report && task_start(&writer, write_report, guard, err) == 0)
         (void)task_await(&writer, clock_now() + REPORT_TIMEOUT);
     task_cancel(&writer);
-    /* scontrol would bring even a cancelled job back. */
-    if (!is_job_running(guard) || slurm_requeue_job(err) == 0)
+    if (slurm_requeue_job(err) == 0)
         return 0;
-    return is_job_running(guard) ? slurm_job_cancel(err) : 0;
+    return err->status != STATUS_DEADLINE && ask_for_state(guard) == SLURM_RUNNING
+               ? slurm_job_cancel(err)
+               : -1;
+}
+
+static int see_to_job(struct guard *guard, struct error *err)
+{
+    int64_t deadline = clock_now() + SLURM_TIMEOUT;
+    int result = 0;
+
+    if (guard->is_dismissed || ask_for_state(guard) == SLURM_ENDING)
+        return 0;
+    do {
+        sleep_until(clock_now() + later(guard->link_timeout / 2, SUCCESSOR_TIME_MIN));
+        result = end_job_if_orphaned(guard, err);
+    } while (result < 0 && clock_now() < deadline);
+    return result;
 }
 
 int guard_run(const char *batch_host, const struct inherited *inherited, struct error *err)
@@ -121,7 +147,6 @@ int guard_run(const char *batch_host, const struct inherited *inherited, struct 
     struct guard guard = {batch_host, &inherited->env, .link_timeout = MINUTE};
     struct failover_contact contact;
     sigset_t all;
-    int result = 0;
 
     sigfillset(&all);
     if (sigprocmask(SIG_BLOCK, &all, NULL) < 0 || unsetenv(FAILOVER_VARIABLE) < 0 ||
@@ -133,16 +158,9 @@ int guard_run(const char *batch_host, const struct inherited *inherited, struct 
         return -1;
     guard.heard_at = clock_now();
     watch_supervisor(&guard);
-    if (!guard.is_dismissed && is_job_running(&guard)) {
-        sleep_until(clock_now() + later(guard.link_timeout / 2, SUCCESSOR_TIME_MIN));
-        (void)read_messages(&guard, err);
-        result = guard.is_dismissed
-                     ? 1
-                     : slurm_job_has_later_guard(env_number(guard.env, "SLURM_STEP_ID"), err);
-        result = result == 0 ? end_job(&guard, err) : result;
-    }
+    int result = see_to_job(&guard, err);
     channel_close(&guard.link);
     free(guard.report);
     free(guard.run_id);
-    return result < 0 ? -1 : 0;
+    return result;
 }

@@ -7,8 +7,10 @@
 #include "util/memory.h"
 #include "util/text.h"
 
-static const char *const fault_words[] = {
-    [FAULT_LOST] = "node_lost", [FAULT_CHECK] = "check", [FAULT_RANKS] = "failures"};
+static const char *const fault_words[] = {[FAULT_LOST] = "node_lost",
+                                          [FAULT_CHECK] = "check",
+                                          [FAULT_START] = "startup",
+                                          [FAULT_RANKS] = "failures"};
 
 static void update(json_t *object, json_t *news)
 {
@@ -44,6 +46,11 @@ void history_note_report(struct history *history, json_t *report)
     json_decref(history->last);
     history->last = report;
     history->is_of_running_step = true;
+    /* A rank's word on a lost head leaves the head's last attempt as it was. */
+    if (flag_in(report, "final") && is_string_in(last_attempt(history), "status", "running"))
+        update(last_attempt(history),
+               json_pack("{sO?sO?}", "status", json_object_get(report, "status"), "first_failure",
+                         json_object_get(report, "first_failure")));
 }
 
 void history_note_resumption(struct history *history, int64_t now)
@@ -107,7 +114,8 @@ const char *history_clear_last(struct history *history)
 {
     for (size_t i = json_array_size(history->dropped); i-- > 0;) {
         json_t *entry = json_array_get(history->dropped, i);
-        if (is_string_in(entry, "reason", fault_words[FAULT_RANKS])) {
+        if (is_string_in(entry, "reason", fault_words[FAULT_RANKS]) ||
+            is_string_in(entry, "reason", fault_words[FAULT_START])) {
             update(entry, json_pack("{sb}", "cleared", true));
             return string_in(entry, "host");
         }

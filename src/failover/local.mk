@@ -12,6 +12,7 @@ rankup_failover_SOURCES = src/failover/main.c \
 	src/failover/guard.c src/failover/guard.h \
 	src/failover/guard_link.c src/failover/guard_link.h \
 	src/failover/node_tests.c src/failover/node_tests.h \
+	src/failover/step_run.c src/failover/step_run.h \
 	src/failover/steps.c src/failover/steps.h \
 	src/failover/supervisor.c src/failover/supervisor.h \
 	src/failover/writer.c src/failover/writer.h

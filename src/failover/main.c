@@ -32,12 +32,27 @@ static bool examine_job(void)
     return job.is_batch;
 }
 
+/* The number for each node must be known, as the step has other nodes than the job. */
+static int check_tasks(const struct pool *pool, struct error *err)
+{
+    long tasks = env_number(&inherited.env, "SLURM_NTASKS");
+
+    if (tasks <= 0 || tasks % (long)pool->names.count == 0 ||
+        env_number(&inherited.env, "SLURM_NTASKS_PER_NODE") > 0)
+        return 0;
+    return fail(err,
+                "the job's %ld tasks do not divide among its %zu nodes, spares included; give "
+                "sbatch --ntasks-per-node in place of --ntasks",
+                tasks, pool->names.count);
+}
+
 static int supervise(const struct request *request, const char *host, struct error *err)
 {
     struct pool pool;
     int status = -1;
 
-    if (pool_open(&pool, env_get(&inherited.env, "SLURM_JOB_NODELIST"), host, request, err) == 0) {
+    if (pool_open(&pool, env_get(&inherited.env, "SLURM_JOB_NODELIST"), host, request, err) == 0 &&
+        check_tasks(&pool, err) == 0) {
         bool is_batch = examine_job();
         inherited.command = request->srun[0];
         supervisor = (struct supervisor){request, &inherited, .pool = &pool};

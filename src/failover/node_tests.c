@@ -4,60 +4,71 @@
 
 enum { AT_ONCE = 32, TIMEOUT_MIN = 10 * SECOND };
 
-struct node_test {
-    struct srun srun;
-    int node; /* -1 for a free slot */
-    int64_t deadline;
+struct batch {
+    int nodes[AT_ONCE + 1];
+    struct srun sruns[AT_ONCE + 1];
+    int count;
 };
 
-static int begin(struct supervisor *supervisor, int node, struct node_test *test, struct error *err)
+static int add_test(struct supervisor *supervisor, int node, struct batch *batch, struct error *err)
 {
     struct srun_line line;
 
     srun_line_for_helper(supervisor->request, "rankup-test", supervisor->pool->names.items[node],
                          (char *[]){"true", NULL}, &supervisor->inherited->env, &line);
-    test->node = node;
-    test->deadline =
-        supervisor_now(supervisor) + later(supervisor->step.link_timeout / 2, TIMEOUT_MIN);
-    return srun_start(&test->srun, &line, true, supervisor->inherited, err);
+    batch->nodes[batch->count] = node;
+    return srun_start(&batch->sruns[batch->count++], &line, true, supervisor->inherited, err);
 }
 
-/* Gives whether it is still under way. */
-static bool advance(struct supervisor *supervisor, enum link_state link, struct node_test *test)
+static int await_batch(struct supervisor *supervisor, struct batch *batch, struct error *err)
 {
-    int64_t now = supervisor_now(supervisor);
+    int64_t deadline =
+        supervisor_now(supervisor) + later(supervisor->step.link_timeout / 2, TIMEOUT_MIN);
 
-    if (test->node < 0 || (srun_is_running(&test->srun) && now < test->deadline))
-        return test->node >= 0;
-    srun_kill(&test->srun);
-    if (test->srun.status && supervisor->step.nodes[test->node].link == link)
-        step_lose(&supervisor->step, test->node, "no task can be started on it", now);
-    test->node = -1;
-    return false;
+    for (int i = 0; i < batch->count; i++) {
+        while (srun_is_running(&batch->sruns[i]) && supervisor_now(supervisor) < deadline &&
+               !supervisor->ended_by) {
+            if (supervisor_serve(supervisor, deadline, err) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+/* Tests the next nodes from *next on. */
+static int run_batch(struct supervisor *supervisor, enum link_state link, int *next,
+                     struct error *err)
+{
+    struct step *step = &supervisor->step;
+    int own = supervisor->pool->own, result = 0;
+    struct batch batch = {0};
+
+    for (; result == 0 && *next < step->count && batch.count < AT_ONCE; ++*next) {
+        if (step->nodes[*next].link == link)
+            result = add_test(supervisor, *next, &batch, err);
+    }
+    int tested = batch.count;
+    if (result == 0 && tested && own >= 0)
+        result = add_test(supervisor, own, &batch, err);
+    if (result == 0)
+        result = await_batch(supervisor, &batch, err);
+    for (int i = 0; i < batch.count; i++)
+        srun_kill(&batch.sruns[i]);
+    if (result < 0 || supervisor->ended_by || batch.sruns[tested].status)
+        return result;
+    for (int i = 0; i < tested; i++) {
+        if (batch.sruns[i].status && step->nodes[batch.nodes[i]].link == link)
+            step_lose(step, batch.nodes[i], "no task can be started on it",
+                      supervisor_now(supervisor));
+    }
+    return 0;
 }
 
 int node_tests_run(struct supervisor *supervisor, enum link_state link, struct error *err)
 {
-    const struct step *step = &supervisor->step;
-    struct node_test tests[AT_ONCE];
-    int next = 0, running = 0, result = 0;
+    int result = 0;
 
-    for (int slot = 0; slot < AT_ONCE; slot++)
-        tests[slot] = (struct node_test){.node = -1};
-    while (result == 0 && (running || next < step->count) && step->lost_at == NEVER &&
-           !supervisor->ended_by) {
-        running = 0;
-        for (struct node_test *test = tests; test < tests + AT_ONCE && result == 0; test++) {
-            while (next < step->count && step->nodes[next].link != link)
-                next++;
-            if (test->node < 0 && next < step->count)
-                result = begin(supervisor, next++, test, err);
-            running += advance(supervisor, link, test);
-        }
-        if (result == 0 && running)
-            result = supervisor_serve(supervisor, NEVER, err);
-    }
-    for (int slot = 0; slot < AT_ONCE; slot++)
-        srun_kill(&tests[slot].srun);
+    for (int next = 0; result == 0 && next < supervisor->step.count;)
+        result = run_batch(supervisor, link, &next, err);
     return result;
 }

@@ -6,7 +6,8 @@
 
 /*
  * Tests the nodes whose link is in that state, and marks those as lost that fail and are still in
- * it. It serves meanwhile, and leaves off when a node is known to be lost.
+ * it. A failure counts only if the batch script's own node passes meanwhile: else it may be
+ * Slurm's.
  */
 int node_tests_run(struct supervisor *supervisor, enum link_state link, struct error *err);
 

@@ -32,7 +32,7 @@ static void add_gpus(const char *gpus, int nodes, int all_nodes, struct strlist 
                 strtol(count, NULL, 10) / all_nodes * nodes);
 }
 
-void srun_line_for_step(const struct request *request, const struct pool *pool,
+void srun_line_for_step(const struct request *request, const struct pool *pool, bool is_first,
                         const struct strlist *env, struct srun_line *line)
 {
     int nodes = pool_count(pool, NODE_ACTIVE), all_nodes = (int)pool->names.count;
@@ -56,6 +56,8 @@ void srun_line_for_step(const struct request *request, const struct pool *pool,
     strlist_add(argv, "--ntasks-per-node=%ld", per_node);
     if (env_get(env, "SLURM_GPUS"))
         add_gpus(env_get(env, "SLURM_GPUS"), nodes, all_nodes, argv);
+    if (!is_first)
+        strlist_add(argv, "--open-mode=append");
     strlist_add_all(argv, request->srun + 1);
     text_free(&list);
 }

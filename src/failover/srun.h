@@ -11,7 +11,7 @@ struct srun_line {
 };
 
 /* The user's line, on the active nodes. Pure. */
-void srun_line_for_step(const struct request *request, const struct pool *pool,
+void srun_line_for_step(const struct request *request, const struct pool *pool, bool is_first,
                         const struct strlist *env, struct srun_line *line);
 /* One small task on one node, with none of the job's plugins. Pure. */
 void srun_line_for_helper(const struct request *request, const char *name, const char *node,

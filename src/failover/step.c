@@ -12,6 +12,8 @@ enum {
     KILL_TIME = SECOND,
     /* For the last output to pass through srun. */
     OUTPUT_TIME = 3 * SECOND / 10,
+    /* For a step to end by itself, once a node has left it. */
+    END_TIME = 2 * SECOND,
 };
 
 void step_free(struct step *step)
@@ -34,7 +36,7 @@ void step_begin(struct step *step, const struct pool *pool, int64_t now)
         step->nodes[node] = (struct step_node){
             pool->roles[node] == NODE_ACTIVE ? LINK_AWAITED : LINK_NONE, .heard_at = now};
     step->began = now;
-    step->lost_at = NEVER;
+    step->lost_at = step->test_closed_at = NEVER;
     step->suspect = -1;
     step->link_timeout = step->link_timeout ? step->link_timeout : MINUTE;
 }
@@ -55,7 +57,7 @@ void step_hear(struct step *step, int node, const struct failover_message *messa
         step->nodes[node].link = LINK_OPEN;
         step->link_timeout = later(message->link_timeout, 1);
         step->stop_timeout = message->stop_timeout;
-        step->requeue_signals = (unsigned)message->number;
+        step->requeue_signals = (unsigned)message->requeue_signals;
     } else if (message->type == FAILOVER_REPORT) {
         take_report(step, message);
     } else if (message->type == FAILOVER_SUSPECT && step->suspect < 0) {
@@ -72,6 +74,7 @@ void step_note_close(struct step *step, int node, int64_t now)
         return;
     step->nodes[node].link = LINK_CLOSED;
     step->nodes[node].heard_at = step->closed_at = now;
+    step->test_closed_at = now + END_TIME;
 }
 
 void step_lose(struct step *step, int node, const char *why, int64_t now)
@@ -113,10 +116,49 @@ static const json_t *find_verdict(const struct step *step)
     return flag_in(step->report, "final") ? step->report : step->early_report;
 }
 
+bool step_was_heard(const struct step *step)
+{
+    return step->report || step->early_report ||
+           step_count(step, LINK_NONE) + step_count(step, LINK_AWAITED) < step->count;
+}
+
+/* Nothing else tells of a node that dies during the start, or that srun is left waiting for. */
+enum link_state step_take_doubt(struct step *step, int64_t now)
+{
+    const json_t *verdict = find_verdict(step);
+    bool has_ended_well = verdict && number_in(verdict, "exit_code") == 0;
+
+    if (step->lost_at != NEVER || has_ended_well ||
+        (step_has_started(step) && step_count(step, LINK_OPEN)))
+        return LINK_NONE;
+    if (now >= step->test_closed_at) {
+        step->test_closed_at = NEVER;
+        return LINK_CLOSED;
+    }
+    if (now < later(step->test_awaited_at, step->began + step->link_timeout) ||
+        !step_count(step, LINK_AWAITED))
+        return LINK_NONE;
+    /* Ever more seldom, since tasks may only be slow to start. */
+    step->test_awaited_at = now + (now - step->began);
+    return LINK_AWAITED;
+}
+
+bool step_forgive_silence(struct step *step)
+{
+    int silent = step_count(step, LINK_SILENT);
+
+    if (silent < 2 || silent + step_count(step, LINK_NONE) < step->count)
+        return false;
+    for (int node = 0; node < step->count; node++)
+        step->nodes[node].why_lost = NULL;
+    step->lost_at = NEVER;
+    return true;
+}
+
 json_t *step_report(const struct step *step)
 {
-    static const char *const keys[] = {"status", "reason",       "exit_code",
-                                       "final",  "failed_ranks", "first_failure"};
+    static const char *const keys[] = {"status",       "reason",        "exit_code",   "final",
+                                       "failed_ranks", "first_failure", "suspect_node"};
     const json_t *verdict = find_verdict(step);
     json_t *report = json_copy(step->report ? step->report : step->early_report);
 
@@ -136,12 +178,7 @@ int64_t step_deadline(const struct step *step)
     if (step_count(step, LINK_OPEN))
         return step->lost_at == NEVER ? NEVER : step->lost_at + step->stop_timeout;
     /* srun would wait for a dead node until Slurm gives it up. */
-    if (has_loss)
-        return step->closed_at + OUTPUT_TIME;
-    /* The tasks may go on after rankup. */
-    if (!step->closed_at || (verdict && number_in(verdict, "exit_code") == 0))
-        return NEVER;
-    return step->closed_at + step->link_timeout;
+    return has_loss ? step->closed_at + OUTPUT_TIME : NEVER;
 }
 
 int64_t step_safe_at(const struct step *step)

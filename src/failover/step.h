@@ -28,6 +28,7 @@ struct step {
     int64_t began;
     int64_t closed_at; /* of the last link that has closed */
     int64_t lost_at;   /* of the first node that is lost, or NEVER */
+    int64_t test_awaited_at, test_closed_at;
 
     /* From the nodes. They outlast the step. */
     int64_t link_timeout, stop_timeout;
@@ -48,6 +49,12 @@ void step_lose(struct step *step, int node, const char *why, int64_t now);
 /* Gives a node whose lease has just run out, or -1. */
 int step_take_silent(struct step *step, int64_t now);
 int step_count(const struct step *step, enum link_state link);
+/* Gives the state of the nodes that are now due for a test, or LINK_NONE. */
+enum link_state step_take_doubt(struct step *step, int64_t now);
+/* If all of several nodes have fallen silent, takes back that they are lost, and gives true. */
+bool step_forgive_silence(struct step *step);
+/* Whether any rankup in it has called. */
+bool step_was_heard(const struct step *step);
 /* Whether engines may have started. */
 bool step_has_started(const struct step *step);
 /* The report that tells most, or NULL. The caller releases it. */

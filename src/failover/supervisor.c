@@ -18,6 +18,11 @@ int64_t supervisor_now(struct supervisor *supervisor)
     return job_clock_read(&supervisor->clock, clock_now());
 }
 
+bool supervisor_is_warned(const struct supervisor *supervisor)
+{
+    return (supervisor->warnings | supervisor->guard.signals) & supervisor->step.requeue_signals;
+}
+
 void supervisor_tell_nodes(struct supervisor *supervisor, struct failover_message message)
 {
     for (struct conn *conn = supervisor->links.first; conn; conn = conn->next) {
@@ -141,7 +146,6 @@ static void attend_guard(struct supervisor *supervisor)
         return;
     guard_link_brief(&supervisor->guard, failover_pack(briefing));
     guard_link_advance(&supervisor->guard, briefing.link_timeout, supervisor_now(supervisor));
-    supervisor->warnings |= supervisor->guard.signals;
 }
 
 int supervisor_serve(struct supervisor *supervisor, int64_t deadline, struct error *err)

@@ -35,7 +35,9 @@ struct supervisor {
 int supervisor_open(struct supervisor *supervisor, struct error *err);
 /* See step.h. */
 int64_t supervisor_now(struct supervisor *supervisor);
-/* Serves for a quarter of a second at most, and no longer than to the deadline. */
+/* Whether a signal of --requeue-on has come, to the supervisor or to its guard. */
+bool supervisor_is_warned(const struct supervisor *supervisor);
+/* Serves until something happens, the deadline, or the job clock's next tick. */
 int supervisor_serve(struct supervisor *supervisor, int64_t deadline, struct error *err);
 /* Serves while run works in a child, and adds what that writes. */
 int supervisor_call(struct supervisor *supervisor, int (*run)(void *, int), struct text *output,

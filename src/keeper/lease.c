@@ -13,7 +13,7 @@ int lease_connect(const struct failover_contact *contact, const char *node,
                                            .link_timeout = watch_link_timeout(options),
                                            .stop_timeout = watch_checkpoint_timeout(options) +
                                                            grace + SIGKILL_TIMEOUT,
-                                           .number = (int)options->requeue_signals};
+                                           .requeue_signals = (int)options->requeue_signals};
     struct channel link;
 
     if (failover_connect(contact, ROLE_STEP, deadline, &link, err) == 0 &&
@@ -38,15 +38,25 @@ static int64_t read_clock(struct lease *lease)
     return job_clock_read(&lease->clock, clock_now());
 }
 
+/*
+ * A suspension may stop the supervisor and the watchers, and leave the keeper out. And a job that
+ * is being ended loses its batch script first: no successor can come then, and the ranks may be
+ * saving.
+ */
+static bool may_rest(const struct lease *lease)
+{
+    return lease->watchers && lease->awaits_pong &&
+           (watchers_are_stopped(lease->watchers) ||
+            (!lease->link.count && lease->watchers->are_signalled));
+}
+
 static void tick(void *context)
 {
     struct lease *lease = context;
     int64_t now = read_clock(lease);
     char why[128];
 
-    /* A suspension may stop the supervisor and the watchers, and leave the keeper out. */
-    lease->clock.is_paused =
-        lease->awaits_pong && lease->watchers && watchers_are_stopped(lease->watchers);
+    lease->clock.is_paused = may_rest(lease);
     if (now >= lease->ends_at) {
         (void)format_into(why, sizeof(why),
                           "rankup-failover has not answered for %s (--link-timeout)",

@@ -67,7 +67,7 @@ static void clean_up_after_dead(void *context)
 
 static bool handle_message(void *context, struct conn *conn, json_t *json)
 {
-    const struct watchers *watchers = context;
+    struct watchers *watchers = context;
     struct message message;
     struct error malformed;
 
@@ -82,6 +82,7 @@ static bool handle_message(void *context, struct conn *conn, json_t *json)
         conn->note = NULL;
     } else {
         message.rank = conn->number;
+        watchers->are_signalled |= message.type == MESSAGE_SIGNALLED;
         watchers->pass(watchers->context, &message);
     }
     return true;

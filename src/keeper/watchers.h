@@ -15,6 +15,7 @@ struct watchers {
 
     struct conns conns;
     int accepted;
+    bool are_signalled; /* from outside, to end the job */
     json_t *dead; /* by rank, the folders of dead watchers whose orphans are yet to be killed */
     struct trigger accept, clean_up, kill;
 };

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import FrameType, ModuleType
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
     from _rankup_imports import Changes, Entry
 
@@ -40,15 +40,62 @@ class Unfit(BaseException):
 
 
 class Import:
-    """What the script's import of one package would have done, with its later submodules."""
+    """What the script's import of one module would have done, with all that this imports."""
 
-    def __init__(self, position: int, package: str, is_standard: bool) -> None:
-        self.position, self.package, self.is_standard = position, package, is_standard
+    def __init__(self, position: int, module: str, is_standard: bool, is_early: bool) -> None:
+        """is_early: it takes effect with the one before, as nobody may be seen to import it."""
+        self.position, self.module = position, module
+        self.is_standard, self.is_early = is_standard, is_early
         self.variables = dict(get_variables())
         self.read: set[bytes] = set()
+        self.may_read_all = False  # it has gone through the variables, or loaded C code
         self.changes: Changes = {}
         self.paths: list[tuple[bool, str]] = []  # new in sys.path, and whether at its front
         self.output = [b"", b""]
+
+
+class WatchedArguments(list):  # type: ignore[type-arg]
+    """A sys.argv that keeps what it was asked."""
+
+    def __init__(self, words: list[str]) -> None:
+        super().__init__(words)
+        self.questions: list[Callable[[list[str]], object]] = []
+
+    def _ask(self, question: Callable[[list[str]], Any]) -> Any:
+        self.questions.append(question)
+        return question(list.copy(self))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._ask(lambda words: words[key])
+
+    def __contains__(self, word: object) -> Any:
+        return self._ask(lambda words: word in words)
+
+    def __len__(self) -> Any:
+        return self._ask(len)
+
+    def __iter__(self) -> Any:
+        return iter(self.copy())
+
+    def copy(self) -> Any:
+        return self._ask(list)
+
+    def answers_alike(self, others: list[str]) -> bool:
+        try:
+            return all(question(others) == question(list.copy(self)) for question in self.questions)
+        except IndexError:
+            return False
+
+
+def list_children() -> list[int]:
+    pids: list[int] = []
+    for thread in os.listdir("/proc/self/task"):
+        try:
+            with open(f"/proc/self/task/{thread}/children") as file:
+                pids += map(int, file.read().split())
+        except FileNotFoundError:
+            continue
+    return pids
 
 
 def list_open_files() -> dict[int, str]:
@@ -69,14 +116,14 @@ def _is_linked_to_source(name: str, path: str) -> bool:
 class Preloader:
     def __init__(self, excluded: dict[str, int], output_files: list[int]) -> None:
         """excluded: packages to leave out, each from that position in the list on."""
-        self.imports = [Import(0, "", is_standard=False)]
+        self.imports = [Import(0, "", is_standard=False, is_early=False)]
+        self.arguments = WatchedArguments(sys.argv)
         self.entries: list[Entry] = []
         self._excluded, self._output_files = excluded, output_files
         self._output_read = [0, 0]
         self._at_start = dict(get_variables())
         self._paths: dict[str, str] = {}
         self._script_changes: Changes = {}
-        self._last_changes: Changes = {}
         self._position = 0
         self._unfit: set[str] = set()
         self._cuda_entries: dict[str, object] = {}
@@ -88,18 +135,23 @@ class Preloader:
         get_item = mapping.__getitem__
 
         def note_read(variables: os._Environ[str], name: str) -> str:
-            if sys._getframe(1).f_code.co_name not in ("copy", "__iter__"):
+            if sys._getframe(1).f_code.co_name in ("copy", "__iter__"):
+                self.imports[-1].may_read_all = True
+            else:
                 self.imports[-1].read.add(os.fsencode(name))
             return get_item(variables, name)
 
         mapping.__getitem__ = note_read  # type: ignore[method-assign]
         sys.meta_path.insert(0, self)
+        arguments, sys.argv = sys.argv, self.arguments
         for self._position, (name, path, changes) in enumerate(entries):
             if name not in sys.modules and self._is_wanted(name, path):
                 if must_stop():
                     break
-                self._set_variables(changes)
-                self._import(name, path)
+                is_early = not self._set_variables(changes) and "." in name
+                self.imports.append(Import(len(self.imports), name, not is_in_site(path), is_early))
+                self._import(name)
+        sys.argv = arguments
         sys.meta_path.remove(self)
         mapping.__getitem__ = get_item  # type: ignore[method-assign]
         while self._cuda_entries:
@@ -125,32 +177,32 @@ class Preloader:
             and not _is_linked_to_source(name, path)
         )
 
-    def _set_variables(self, changes: Changes) -> None:
-        """As the script has. What the last package has set itself may differ between processes."""
+    def _set_variables(self, changes: Changes) -> bool:
+        """As the script has, if it has. What the last package has set may differ by process."""
         before, now = {**self._at_start, **self._script_changes}, {**self._at_start, **changes}
         news = list_changes(before, now)
-        apply_changes({name: news[name] for name in news if name not in self._last_changes})
+        news = {name: news[name] for name in news if name not in self.imports[-1].changes}
+        apply_changes(news)
         self._script_changes = changes
+        return bool(news)
 
-    def _import(self, name: str, path: str) -> None:
-        if "." not in name:
-            self.imports.append(Import(len(self.imports), name, is_standard=not is_in_site(path)))
-        current, variables, paths = self.imports[-1], dict(get_variables()), sys.path[:]
+    def _import(self, name: str) -> None:
+        current, paths = self.imports[-1], sys.path[:]
         try:
             __import__(name)
         except BaseException:
             self._unfit.add(_name_package(name))
-        if self._unfit or any(file.startswith(GPU_DEVICES) for file in list_open_files().values()):
+        has_gpu = any(file.startswith(GPU_DEVICES) for file in list_open_files().values())
+        if self._unfit or has_gpu or list_children():
             raise Unfit({*self._unfit, _name_package(name)}, self._position)
-        self._last_changes = list_changes(variables, get_variables())
-        current.changes.update(self._last_changes)
-        current.paths += [(new == sys.path[0], new) for new in sys.path if new not in paths]
+        current.changes = list_changes(current.variables, get_variables())
+        current.paths = [(new == sys.path[0], new) for new in sys.path if new not in paths]
         for number, stream in enumerate((sys.stdout, sys.stderr)):
             stream.flush()
             file, start = self._output_files[number], self._output_read[number]
             output = os.pread(file, os.fstat(file).st_size - start, start)
             self._output_read[number] += len(output)
-            current.output[number] += output
+            current.output[number] = output
 
     def _refuse(self, *_: object) -> NoReturn:
         """The packages are also kept, in case one of them catches everything."""
@@ -189,6 +241,7 @@ class Preloader:
             )
         ):
             self._refuse()
+        self.imports[-1].may_read_all |= found.endswith(".so") and is_in_site(found)
         return spec
 
     def invalidate_caches(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import os
 import sys
+import time
 
 from _rankup_imports import apply_changes, get_variables, list_changes
 from _rankup_preload import GPU_DEVICES, list_open_files
@@ -22,6 +23,9 @@ READ_IN_C = (
     *(b"OMP_", b"GOMP_", b"KMP_", b"MKL_", b"OPENBLAS_"),
 )
 
+# Later, a script may have done work that must not be done twice.
+RESTART_SECONDS = 2.0
+
 
 def select_read(names: Iterable[bytes], one: Import) -> list[bytes]:
     """Those of the variables that the import is known or likely to have read."""
@@ -30,6 +34,24 @@ def select_read(names: Iterable[bytes], one: Import) -> list[bytes]:
         for name in names
         if name in one.read or (name.startswith(READ_IN_C) and not one.is_standard)
     )
+
+
+def _list_named(
+    name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+) -> list[str]:
+    """The modules that a call of __import__ names, parents first."""
+    parts = name.split(".") if name else []
+    if level:
+        package = (globals or {}).get("__package__") or ""
+        parts = package.rsplit(".", level - 1)[0].split(".") + parts
+    parents = [".".join(parts[: count + 1]) for count in range(len(parts))]
+    return parents + [".".join([*parts, item]) for item in fromlist or ()]
+
+
+def _list_named_by_function(name: str, package: str | None = None) -> list[str]:
+    """The same for importlib.import_module."""
+    bare = name.lstrip(".")
+    return _list_named(bare, {"__package__": package}, level=len(name) - len(bare))
 
 
 def _list_connections() -> set[str]:
@@ -50,25 +72,28 @@ class Replay:
         """of_attempt: the variables that rankup has changed, which are known to do no harm."""
         self._imports, self._of_attempt = imports, of_attempt
         self._start_cold, self._warn = start_cold, warn
-        self._pending = {one.package: one for one in imports[1:]}
+        self._pending = {one.module: one for one in imports[1:]}
         self._connections = _list_connections()
-        self._pid = os.getpid()
+        self._pid, self._began = os.getpid(), time.monotonic()
         self._hooks: list[tuple[object, str, object, object]] = []
         self._done = 0
         self._take_effect(before=1)
         if self._pending:
-            self._hook(builtins, "__import__")
+            self._hook(builtins, "__import__", _list_named)
         if self._pending and "importlib" in sys.modules:
-            self._hook(sys.modules["importlib"], "import_module")
+            self._hook(sys.modules["importlib"], "import_module", _list_named_by_function)
 
-    def _hook(self, owner: object, function: str) -> None:
+    def _hook(self, owner: object, function: str, list_named: Callable[..., list[str]]) -> None:
         original = getattr(owner, function)
 
-        def hooked(name: str, *arguments: Any, **keywords: Any) -> Any:
-            level = arguments[3] if len(arguments) > 3 else keywords.get("level")
-            if self._pending and not level and isinstance(name, str):
-                self._reach(self._pending.pop(name.partition(".")[0], None))
-            return original(name, *arguments, **keywords)
+        def hooked(*arguments: Any, **keywords: Any) -> Any:
+            try:
+                modules = list_named(*arguments, **keywords)
+            except (TypeError, AttributeError):
+                modules = []
+            for module in modules:
+                self._reach(self._pending.pop(module, None))
+            return original(*arguments, **keywords)
 
         self._hooks.append((owner, function, original, hooked))
         setattr(owner, function, hooked)
@@ -87,6 +112,8 @@ class Replay:
 
     def _take_effect(self, before: int) -> None:
         """Also for earlier imports that the script has left out: later ones may rest on them."""
+        while before < len(self._imports) and self._imports[before].is_early:
+            before += 1
         due, self._done = self._imports[self._done : before], max(self._done, before)
         for one in due:
             apply_changes(one.changes)
@@ -102,19 +129,26 @@ class Replay:
                     stream.buffer.write(output)
                     stream.flush()
 
+    def _may_start_again(self) -> bool:
+        """Not where peers or children would notice."""
+        return (
+            time.monotonic() < self._began + RESTART_SECONDS
+            and os.getpid() == self._pid
+            and _list_connections() <= self._connections
+        )
+
     def _check_variables(self, one: Import) -> None:
-        changed = set(list_changes(one.variables, get_variables())) - self._of_attempt
+        ahead = {
+            name for later in self._imports[one.position : self._done] for name in later.changes
+        }
+        changed = set(list_changes(one.variables, get_variables())) - self._of_attempt - ahead
         read = select_read(changed, one)
-        # Peers or children would notice a second start.
-        may_start_again = os.getpid() == self._pid and _list_connections() <= self._connections
-        names = read if one.is_standard or not may_start_again else read or sorted(changed)
-        if not names:
-            return
-        text = (
-            f"imported {one.package} with another {os.fsdecode(names[0])} than the script has set"
-        )
-        if may_start_again:
-            self._start_cold(text)
-        self._warn(
-            f"the standby has {text}; set it to the same in each attempt, or before all imports"
-        )
+        doubtful = read or (sorted(changed) if one.may_read_all else [])
+        text = f"imported {one.module} with another %s than the script has set"
+        if doubtful and self._may_start_again():
+            self._start_cold(text % os.fsdecode(doubtful[0]))
+        if read:
+            self._warn(
+                f"the standby has {text % os.fsdecode(read[0])}; "
+                "set it to the same in each attempt, or before all imports"
+            )

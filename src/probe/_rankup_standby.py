@@ -12,7 +12,7 @@ import os
 import sys
 
 from _rankup_imports import apply_changes, is_in_site, read_list
-from _rankup_preload import EVERY_PACKAGE, Preloader, Unfit, list_open_files
+from _rankup_preload import EVERY_PACKAGE, Preloader, Unfit, list_children, list_open_files
 from _rankup_replay import Replay, select_read
 
 TYPE_CHECKING = False
@@ -50,9 +50,12 @@ class Order:
         words[len(words) - self.dropped :] = self.arguments
 
 
-def _list_distributions() -> set[str]:
+def _list_distributions() -> set[tuple[str, int]]:
     folders = [path for path in sys.path if is_in_site(path + "/") and os.path.isdir(path)]
-    return {name for path in folders for name in os.listdir(path) if name.endswith("-info")}
+    paths = [
+        f"{path}/{name}" for path in folders for name in os.listdir(path) if name.endswith("-info")
+    ]
+    return {(path, os.lstat(path).st_mtime_ns) for path in paths}
 
 
 def _open_scratch_file(folder: str) -> int:
@@ -138,6 +141,9 @@ class Standby:
         role = " ".join(["wait", str(tries), *(f"{name}:{at}" for name, at in excluded.items())])
         # Without this file, the new process would run the script.
         os.stat(f"{self._folder}/sitecustomize.py")
+        for child in list_children():
+            os.kill(child, _signal.SIGKILL)
+            os.waitpid(child, 0)
         for number in range(3):
             os.dup2(self._link.fileno(), number)
         self._execute({**self._variables, ROLE_VARIABLE: role.encode()})
@@ -145,11 +151,15 @@ class Standby:
     def _find_obstacle(self) -> str:
         if self._order.dropped >= len(sys.argv):
             return "was started for another script, or with other options for Python"
+        arguments = sys.argv[:]
+        self._order.edit(arguments)
+        if not self._preloader.arguments.answers_alike(arguments):
+            return "has a package that has read the last attempt's arguments"
         if _list_distributions() != self._distributions:
             return "is older than a package that has been installed or removed"
         for one in self._preloader.imports:
             for name in select_read(self._order.changes, one):
-                return f"has loaded {one.package or 'Python'} with another {os.fsdecode(name)}"
+                return f"has loaded {one.module or 'Python'} with another {os.fsdecode(name)}"
         return ""
 
     def _take_over(self, fds: list[int]) -> None:
@@ -166,6 +176,7 @@ class Standby:
             sys.__stdout__.reconfigure(line_buffering=os.isatty(1))
         apply_changes(self._order.changes)
         self._order.edit(sys.argv)
+        self._preloader.arguments[:] = sys.argv
         if hasattr(sys, "orig_argv"):
             self._order.edit(sys.orig_argv)
         # These were for the last attempt.

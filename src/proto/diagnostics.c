@@ -145,6 +145,15 @@ json_t *diagnostics_merge_all(const json_t *array, struct error *err)
     return diagnostics;
 }
 
+const char *diagnostics_faulty_host(const json_t *diagnostics, int job_size)
+{
+    const json_t *fault = json_object_get(diagnostics, "fault");
+
+    return int_in(fault, "rank") != DIAGNOSTICS_WHOLE_JOB && int_in(fault, "ranks") < job_size
+               ? string_in(fault, "host")
+               : NULL;
+}
+
 int diagnostics_check(const json_t *diagnostics, struct error *err)
 {
     const json_t *fault = json_object_get(diagnostics, "fault");

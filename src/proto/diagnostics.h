@@ -28,6 +28,8 @@ int diagnostics_merge(json_t *diagnostics, const json_t *more, struct error *err
 json_t *diagnostics_merge_all(const json_t *array, struct error *err);
 /* Gives -1, with the fault as the reason, if there is one. */
 int diagnostics_check(const json_t *diagnostics, struct error *err);
+/* The host of the lowest rank with a fault, unless all of the job's ranks have one. Or NULL. */
+const char *diagnostics_faulty_host(const json_t *diagnostics, int job_size);
 /* Each line says where it applies, unless that is the speaker's host alone. */
 void diagnostics_list_warnings(const json_t *diagnostics, const char *speaker,
                                struct strlist *lines);

@@ -14,7 +14,8 @@ enum { CONTACT_WORDS = 6, CONNECT_TIMEOUT = 10 * SECOND, RECEIPT_TIMEOUT = MINUT
 #define HOST FIELD_NEEDED(struct failover_message, host)
 
 static const struct message_schema schemas[FAILOVER_TYPES + 1] = {
-    [FAILOVER_HELLO] = {"hello", FIELDS(HOST, OF(link_timeout), OF(stop_timeout), OF(number))},
+    [FAILOVER_HELLO] = {"hello",
+                        FIELDS(HOST, OF(link_timeout), OF(stop_timeout), OF(requeue_signals))},
     [FAILOVER_PING] = {"ping", NO_FIELDS},
     [FAILOVER_REPORT] = {"report", FIELDS(PATH, OF(report), OF(is_early))},
     [FAILOVER_SUSPECT] = {"suspect", FIELDS(OF(number), OF(text))},

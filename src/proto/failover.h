@@ -15,8 +15,11 @@
 #include "proto/job.h"
 #include "proto/schema.h"
 
-/* "PORT SECRET NUMBER ATTEMPT SEED RUN_ID", in a step's tasks. The engine does not get it. */
-#define FAILOVER_VARIABLE "RANKUP_INTERNAL_FAILOVER"
+/*
+ * "PORT SECRET NUMBER ATTEMPT SEED RUN_ID", in a step's tasks. The engine does not get it. With
+ * this prefix, srun passes it on whatever --export says.
+ */
+#define FAILOVER_VARIABLE "SLURM_RANKUP_FAILOVER"
 /* The report of a job that has asked for none. */
 #define FAILOVER_NO_REPORT "/dev/null"
 
@@ -54,8 +57,9 @@ struct failover_message {
     enum failover_type type;
     const char *host;                   /* hello, lost */
     int64_t link_timeout, stop_timeout; /* hello; the first in a briefing too */
-    int number;       /* hello: --requeue-on's set; suspect: a rank; signal: its number */
-    const char *path; /* report; briefing, if there is a report */
+    int requeue_signals;                /* hello */
+    int number;                         /* suspect: a rank; signal: its number */
+    const char *path;                   /* report; briefing, if there is a report */
     json_t *report;
     bool is_early;    /* the report is a rank's; see report_early_failure */
     const char *text; /* suspect: the verdict; receipt: a problem; briefing: the run id */

@@ -193,9 +193,10 @@ int report_early_failure(const char *path, const struct early_failure *early_fai
     json_t *news =
         json_is_object(known)
             ? json_pack("{sb}", "final", true)
-            : json_pack("{sssssisbsiso}", "status", "failed", "reason", early_failure->reason,
+            : json_pack("{sssssisbsisoss?}", "status", "failed", "reason", early_failure->reason,
                         "exit_code", failure.exit_code, "final", true, "failed_ranks", 1,
-                        "first_failure", report_of_failure(&failure, early_failure->host));
+                        "first_failure", report_of_failure(&failure, early_failure->host),
+                        "suspect_node", early_failure->suspect_node);
     (void)json_object_update(report, news);
     json_decref(news);
     return is_supervised ? hand_in(&supervisor, path, report, true, err)

@@ -22,6 +22,7 @@ struct early_failure {
     const char *reason;
     int rank;
     const char *host;
+    const char *suspect_node; /* or NULL */
     const struct error *error;
 };
 

@@ -50,6 +50,8 @@ static json_t *report_ready(struct start *start, struct peers *peers, const json
     int result = report.diagnostics ? rendezvous_round(peers, &report, &answer, err) : -1;
 
     json_decref(report.diagnostics);
+    if (result == 0)
+        start->faulty_host = diagnostics_faulty_host(answer.diagnostics, peers->layout.ranks);
     if (result < 0 || diagnostics_check(answer.diagnostics, err) < 0 ||
         (peers->layout.own_node == 0 && summary_explain(start, answer.diagnostics, err) < 0))
         return NULL;

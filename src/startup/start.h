@@ -17,6 +17,7 @@ struct start {
     _Atomic(const struct backend *) backend;
     struct error why_no_pmix; /* if it has a status, the launcher's PMIx could not be joined */
     struct strlist env;       /* see environment_preview */
+    const char *faulty_host;  /* that the job's fault is on, if this rank knows of one; or NULL */
     bool per_node;
     struct strlist nccl_settings; /* see start_nccl_settings */
     bool has_nccl_settings;

@@ -75,7 +75,7 @@ void probe_link_reset(struct probe_link *link)
     probe_link_read(link);
     for (int i = 0; i < PROBES_MAX; i++)
         free_slot(link, &link->probes[i]);
-    link->has_imported = false;
+    link->imported_by = 0;
 }
 
 static bool is_open(const struct probe *probe)
@@ -183,7 +183,7 @@ static void take_line(struct probe_link *link, struct probe *probe, char *line)
     } else if (starts_with(line, "warning ")) {
         strlist_add(&link->warnings, "%.500s", line + strlen("warning "));
     } else if (strcmp(line, "imported") == 0) {
-        link->has_imported = true;
+        link->imported_by = probe->pid;
     } else if (strcmp(line, "bye") == 0) {
         hang_up(link, probe);
     } else if (probe->dump.length < TEXT_MAX) {

@@ -48,7 +48,7 @@ struct probe_link {
     int64_t notice_time;
     const char *log_folder;  /* the owner's; or NULL */
     struct strlist warnings; /* for the owner to take */
-    bool has_imported;       /* for the owner to clear */
+    pid_t imported_by;       /* the last to send that line, or 0; for the owner to clear */
     struct probe probes[PROBES_MAX];
     int count;
 };

@@ -104,6 +104,7 @@ static int start(struct standby *standby, const struct program *running, int nex
     if (pid < 0)
         return -1;
     standby->pid = standby->signals->left_out = pid;
+    standby->was_started = true;
     pacer_begin(&standby->pacer, pid);
     return set_oom_score(pid, true, err);
 }
@@ -169,8 +170,7 @@ bool standby_note_exit(struct standby *standby, pid_t pid, int wait_status)
 {
     if (pid != standby->pid)
         return false;
-    /* One of an earlier attempt, which has been given up, has no variables any more. */
-    if (standby->env.count && !standby->obstacle.length)
+    if (standby->was_started && !standby->obstacle.length)
         child_describe_end(wait_status, &standby->obstacle);
     forget_process(standby);
     return true;
@@ -189,23 +189,23 @@ static void add_in_hex(struct text *order, const char *word, const char *value, 
 static void describe_order(const struct standby *standby, const struct program *program,
                            int attempt, struct text *order)
 {
-    char *const *old = standby->argv.items, *const *new = program->argv;
+    char *const *old = standby->argv.items, *const *wanted = program->argv;
     struct strlist env = {0};
 
-    for (; *old && *new &&strcmp(*old, *new) == 0; old++)
-        new ++;
+    for (; *old && *wanted && strcmp(*old, *wanted) == 0; old++)
+        wanted++;
     text_add(order, "attempt %d\ndropped %td\n", attempt,
              standby->argv.items + standby->argv.count - old);
-    for (; *new; new ++)
-        add_in_hex(order, "argument", *new, strlen(*new));
+    for (; *wanted; wanted++)
+        add_in_hex(order, "argument", *wanted, strlen(*wanted));
     strlist_add_all(&env, program->env);
     for (old = standby->env.items; *old; old++) {
         if (!strlist_has(&env, *old))
             add_in_hex(order, "variable", *old, strcspn(*old, "="));
     }
-    for (new = program->env; *new; new ++) {
-        if (!strlist_has(&standby->env, *new))
-            add_in_hex(order, "variable", *new, strlen(*new));
+    for (wanted = program->env; *wanted; wanted++) {
+        if (!strlist_has(&standby->env, *wanted))
+            add_in_hex(order, "variable", *wanted, strlen(*wanted));
     }
     strlist_free(&env);
 }
@@ -268,7 +268,7 @@ static void forget_attempt(struct standby *standby)
     strlist_free(&standby->env);
     text_free(&standby->unread);
     text_free(&standby->obstacle);
-    standby->was_ready = standby->is_taken = false;
+    standby->was_started = standby->was_ready = standby->is_taken = false;
 }
 
 pid_t standby_take_over(struct standby *standby, const struct program *program, const int fds[3],
@@ -285,7 +285,7 @@ pid_t standby_take_over(struct standby *standby, const struct program *program, 
         pid = standby->pid;
         forget_process(standby);
     } else {
-        give_up(standby, standby->link < 0 && standby->env.count ? "has died" : "was not ready");
+        give_up(standby, standby->link < 0 && standby->was_started ? "has died" : "was not ready");
         error_set(err, STATUS_FAILED, "%s", standby->obstacle.data);
     }
     forget_attempt(standby);
@@ -300,5 +300,8 @@ void standby_close(struct standby *standby)
     while (standby->pid && waitpid(standby->pid, NULL, WNOHANG) == 0 && clock_now() < deadline)
         sleep_until(clock_now() + EXIT_POLL);
     forget_process(standby);
+    /* An import that was under way may have started something. */
+    if (standby->was_started)
+        signal_relay_signal_descendants(standby->signals, SIGKILL);
     forget_attempt(standby);
 }

@@ -21,7 +21,7 @@ struct standby {
 
     pid_t pid; /* until it is reaped or has become the engine; else 0 */
     int link;  /* poll it, and call standby_advance; -1 once the standby is of no use */
-    bool was_ready, is_taken;
+    bool was_started, was_ready, is_taken; /* in this attempt; pid may still be of the last */
     struct pacer pacer;
     struct strlist argv, env;
     struct text unread;

@@ -470,15 +470,16 @@ static void attend_probes(struct watcher *watcher, bool has_input)
                       "see that no wrapper replaces PYTHONPATH, or use --hang-timeout");
 }
 
+/* The list must be the engine's own, which shows that this command stops in the probe. */
 static void attend_standby(struct watcher *watcher)
 {
     bool may_restart = watcher->attempt_number < watch_last_attempt(watcher->setup->options);
 
-    if (watcher->probes.has_imported && may_restart && watcher->attempt.engine &&
-        !watcher->attempt.told)
+    if (watcher->attempt.engine && watcher->probes.imported_by == watcher->attempt.engine &&
+        may_restart && !watcher->attempt.told)
         standby_update(&watcher->standby, &watcher->preparation.program,
                        watcher->attempt_number + 1);
-    watcher->probes.has_imported = false;
+    watcher->probes.imported_by = 0;
     standby_advance(&watcher->standby);
 }
 

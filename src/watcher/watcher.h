@@ -17,7 +17,7 @@ struct watcher_setup {
     int rank;
     int size;
     bool probes;
-    bool runs_python; /* the command is Python itself, or a script for it */
+    bool runs_python; /* see python_loads_probe */
     bool shares_console;
     bool has_slow_console;  /* a launcher may be carrying its output */
     struct channel *keeper; /* see watcher_greet */

@@ -1,6 +1,6 @@
 """Loses nodes of many jobs under rankup-failover, or harms their standbys, and checks each end.
 
-Run it as root in a throw-away cluster of five nodes. Each job has the spares to get over its faults.
+Run it as root in a throw-away cluster of five nodes. Each job has enough spares.
 """
 
 import argparse

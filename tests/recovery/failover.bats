@@ -13,12 +13,12 @@ end_well() {
     touch end
     finish_job
     assert_status 0
-    within 20 count_is 0 'rankup.*|sh'
+    within 20 count_is 0 'rankup|rankup-keeper|sh'
 }
 
 @test "a spare takes the place of a node that is killed, of rank 0's without power, and of one that Slurm gives up" {
     submit 5 -- --spare-nodes 3 "${SRUN[@]}" "${RANKUP[@]}" --seed random --resume 'step-*' \
-        sh -c "echo \$RANKUP_SEED \$TORCHELASTIC_RUN_ID \$RANKUP_INTERNAL_FAILOVER >>same; $UNTIL_END" - '--from=%{resume}'
+        sh -c "echo \$RANKUP_SEED \$TORCHELASTIC_RUN_ID \$SLURM_RANKUP_FAILOVER >>same; $UNTIL_END" - '--from=%{resume}'
     await_attempt 0 4
     assert_equal "$(hosts_of_attempt 0)" "n2 n3"
     echo saved >step-1
@@ -110,6 +110,46 @@ END
     assert_has "$(jq -r '.dropped_nodes[0].message' r.json)" "cannot reach n3"
 }
 
+@test "a spare that cannot start its ranks is dropped, also under --export=NONE, and srun's file keeps all steps" {
+    mkdir n1 n2 n3
+    printf '#!/bin/sh\necho attempt $TORCHELASTIC_RESTART_COUNT; %s' "$UNTIL_END" | tee n1/engine n2/engine >n3/engine
+    chmod +x n?/engine
+    submit 4 -- --spare-nodes 2 "${SRUN[@]}" --export=NONE -o steps.log /bin/sh -c 'export PATH="$0"; exec "$@" "$(hostname)/engine"' \
+        "$PATH" "${RANKUP[@]}"
+    await_attempt 0 4
+    lose kill n3
+    await_attempt 1 4
+    end_well
+    assert_report "$DROPPED" '[["n3","node_lost","n4"],["n4","startup","n1"]]'
+    assert_equal "$(grep ^attempt steps.log | uniq | xargs)" "attempt 0 attempt 1"
+}
+
+@test "no node is blamed when the batch script's own is cut off for a while" {
+    submit 3 -- "${SRUN[@]}" "${RANKUP[@]}" sh -c "$UNTIL_END"
+    await_attempt 0 4
+    lose cut n1
+    within 60 count_is 0 rankup
+    ip link set n1-0 up
+    # Or the guard has been quicker, and the job is requeued.
+    within 120 eval '[[ -e up.1.3 || $(scontrol show job $JOB) == *Restarts=1* ]]'
+    assert_report .dropped_nodes '[]'
+}
+
+@test "a cancelled job's ranks may save for longer than --link-timeout, though the supervisor is gone" {
+    submit 2 -- "${SRUN[@]}" "${RANKUP[@]}" sh -c "trap 'until [ -e end ]; do sleep 0.1; done; touch saved.\$RANK' TERM; $UNTIL_END"
+    await_attempt 0 2
+    for pid in $(marked rankup); do kill -TERM "$pid"; done
+    # As Slurm does to the batch script's processes, all at once.
+    for signal in STOP KILL; do
+        marked 'srun|rankup-failover' | grep -xFf <(ip netns pids n1) | xargs kill -s "$signal"
+    done
+    # For longer than --link-timeout.
+    sleep 7
+    touch end
+    within 30 test -e saved.0 -a -e saved.1
+    within 90 eval '[[ $(jq -c "[.status, .final]" r.json) == "[\"cancelled\",true]" ]]'
+}
+
 @test "a mistake in the command costs no spare, and keeps its status" {
     for case in "127 no-such-program" "125 --no-such-option true" "2 python3 no-such-script.py"; do
         rm -f status
@@ -174,6 +214,8 @@ has_guard_on() {
 @test "too few nodes, a missing --no-kill and a step without rankup are said" {
     launch salloc -Q -N2 --no-kill rankup-failover --spare-nodes 2 srun rankup true
     assert_refused 125 "the job has 2 nodes, too few for 2 spares and 1 to train on; give sbatch --nodes=3"
+    launch salloc -Q -N3 -n4 --no-kill rankup-failover srun rankup true
+    assert_refused 125 "the job's 4 tasks do not divide among its 3 nodes"
     launch sbatch -Q --wait -N2 -o out --wrap "rankup-failover srun rankup -q true"
     assert_status 0
     assert_has "$(<out)" "warning: found no --no-kill for this job"

@@ -81,7 +81,7 @@ if os.environ["TORCHELASTIC_RESTART_COUNT"] == "1":
         diff cold.log warm.log
         assert_has "$(<warm.log)" "'a b', '--from=step-1', '1']"
         assert_has "$(<warm.log)" $'typed\nby a copy of stderr'
-        assert_said 0 warning
+        assert_said 0 warning:
     done
 }
 
@@ -119,6 +119,21 @@ except BaseException:
     assert_said 1 "attempt 1 starts cold, since the standby imported heavy with another MODE than the script has set"
 }
 
+@test "so has one that it sets before a submodule's, and one that no import can have read costs nothing" {
+    install heavy
+    echo 'import os; seen = os.environ.get("MODE")' >"$SITE/heavy/config.py"
+    script train.py 'os.environ["OTHER"] = os.environ["TORCHELASTIC_RESTART_COUNT"]; import heavy
+from heavy import config; print(config.seen)'
+    in_background "${ONE[@]}" python train.py
+    await_standby
+    restart warm
+    in_background "${ONE[@]}" python train.py
+    await_standby
+    sed -i 's/^from heavy/os.environ["MODE"] = "new"; &/' train.py
+    restart cold
+    assert_lines None new
+}
+
 @test "a script that has connected is not started twice for a variable, but warned of" {
     install heavy 'os.getenv("MODE")'
     script train.py 'import socket; link = socket.socketpair()
@@ -138,6 +153,11 @@ os.environ["MODE"] = os.environ["TORCHELASTIC_RESTART_COUNT"]; import heavy'
     restart cold
     assert_lines None step-1
     assert_said 1 "starts cold, since the standby has loaded heavy with another RANKUP_RESUME"
+    install heavy 'import sys; "--help" in sys.argv; seen = sys.argv[1:]'
+    in_background "${ONE[@]}" python train.py '%{attempt}'
+    await_standby
+    restart cold
+    assert_lines "['0']" "['1']"
     cp train.py train-0.py && cp train.py train-1.py
     in_background "${ONE[@]}" python 'train-%{attempt}.py'
     await_standby
@@ -188,18 +208,20 @@ os.environ["MODE"] = os.environ["TORCHELASTIC_RESTART_COUNT"]; import heavy'
     done
 }
 
-@test "a package that starts CUDA is left to the engine" {
+@test "a package that starts CUDA, or a process, is left to the engine" {
     install torch 'from . import _C, ops'
     echo 'def _cuda_init(): open("cuda-started", "a").write("x")' >"$SITE/torch/_C.py"
     touch "$SITE/torch/ops.py"
     install kernels 'import torch; torch._C._cuda_init()'
+    install server 'import subprocess; child = subprocess.Popen(["sleep", "600"])'
     install heavy
-    script train.py 'import torch, kernels, heavy'
+    script train.py 'import torch, kernels, server, heavy; server.child.terminate(); server.child.wait()'
     in_background "${ONE[@]}" python train.py
     await_standby
     assert_equal "$(<cuda-started)" x
     restart warm
     assert_equal "$(<cuda-started)" xx
+    count_is 0 sleep
 }
 
 @test "a standby that has to wait for its CPU is held back" {
@@ -219,6 +241,13 @@ while not os.path.exists("fail"): pass'
     assert_status 0
     assert_said 1 standby
     assert_said 1 "restarts are cold, since --standby needs a command that is Python itself"
+    printf '#!%s -uE\n' "$(command -v python)" >isolated
+    chmod +x isolated
+    for command in "python -X utf8 -I isolated" ./isolated; do
+        # shellcheck disable=SC2086 # the words of the command
+        launch "${ONE[@]}" $command
+        assert_said 1 "restarts are cold"
+    done
     launch rankup --standby true
     assert_refused 125 "--standby only goes with --restarts"
     launch "${ONE[@]}" --no-probe true

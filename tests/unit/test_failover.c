@@ -71,15 +71,17 @@ static void hear_report(const char *text, bool is_early)
     json_decref(report);
 }
 
-static void assert_decision(int last_place, enum fault fault, const char *hosts)
+static void assert_decision(const char *precedent, enum fault fault, const char *hosts)
 {
     json_t *report = step_report(&step);
+    json_t *earlier_report = precedent ? json_of(precedent) : NULL;
     struct decision decision;
 
-    decision_make(&step, &pool, report, last_place, &decision);
+    decision_make(&step, &pool, report, earlier_report, &decision);
     assert_int_equal(decision.fault, fault);
     assert_words(&decision.hosts, hosts);
     decision_free(&decision);
+    json_decref(earlier_report);
     json_decref(report);
 }
 
@@ -125,9 +127,9 @@ TEST(a_step_gets_its_share_of_the_jobs_tasks_and_gpus)
         WORDS("SLURM_NTASKS=32", "SLURM_GPUS=a100:32", "SLURM_JOB_ID=7", "SLURM_SPANK_X=1", "A=b"));
     struct srun_line line;
 
-    srun_line_for_step(&request, &pool, &env, &line);
+    srun_line_for_step(&request, &pool, false, &env, &line);
     assert_words(&line.argv, "srun --overlap --no-kill --nodes=3 --nodelist=n2,n3,n4 "
-                             "--ntasks-per-node=8 --gpus=a100:24 rankup true");
+                             "--ntasks-per-node=8 --gpus=a100:24 --open-mode=append rankup true");
     assert_words(&line.env, "SLURM_JOB_ID=7 SLURM_SPANK_X=1 A=b");
     strlist_free(&line.argv);
     strlist_free(&line.env);
@@ -162,9 +164,9 @@ TEST(a_silent_node_has_no_ranks_when_the_next_step_may_start)
     step_note_close(&step, 1, 2L * MINUTE);
     step_note_close(&step, 3, 2L * MINUTE);
     assert_in_range(step_deadline(&step), 2L * MINUTE, 2L * MINUTE + SECOND);
-    assert_decision(-1, FAULT_LOST, "n3");
+    assert_decision(NULL, FAULT_LOST, "n3");
     hear_report("{'status': 'cancelled', 'final': true}", false);
-    assert_decision(-1, FAULT_NONE, "");
+    assert_decision(NULL, FAULT_NONE, "");
 }
 
 #define LOST "'status': 'failed', 'final': true, 'reason': 'node_lost', 'exit_code': 124"
@@ -172,38 +174,41 @@ TEST(a_silent_node_has_no_ranks_when_the_next_step_may_start)
 TEST(the_head_is_believed_unless_it_has_lost_everyone)
 {
     hear_report("{" LOST ", 'first_failure': {'host': 'n2'}}", true);
-    assert_decision(-1, FAULT_LOST, "n2");
+    assert_decision(NULL, FAULT_LOST, "n2");
     hear_report("{" LOST ", 'first_failure': {'host': 'n3'}}", false);
-    assert_decision(-1, FAULT_LOST, "n3");
+    assert_decision(NULL, FAULT_LOST, "n3");
     hear_report("{" LOST
                 ", 'first_failure': {'host': 'n3'}, 'ranks': [{'host': 'n4', 'status': 'lost'}]}",
                 false);
-    assert_decision(-1, FAULT_LOST, "n2");
+    assert_decision(NULL, FAULT_LOST, "n2");
 }
 
-#define FAILED                                                                                     \
-    "'status': 'failed', 'final': true, 'first_failure': {'rank': 0}, 'ranks': [{'node_rank': 1}]"
+#define FAILED(code, place, resume)                                                                \
+    "{'status': 'failed', 'final': true, 'exit_code': " #code ", 'suspect_node': 'n3', "           \
+    "'ranks': [{'node_rank': " #place "}], 'attempts': [{'resume': '" #resume "'}]}"
 
-TEST(a_failure_that_follows_or_wanders_is_no_nodes)
+TEST(a_failure_that_follows_its_ranks_or_gets_no_further_is_the_programs)
 {
-    hear_report("{" FAILED ", 'suspect_node': 'n3'}", false);
-    assert_decision(-1, FAULT_RANKS, "n3");
-    assert_decision(2, FAULT_RANKS, "n3");
-    assert_decision(1, FAULT_NONE, "");
-    hear_report("{" FAILED ", 'suspect_node': null}", false);
-    assert_decision(-1, FAULT_NONE, "");
-    hear_report(
-        "{" FAILED
-        ", 'suspect_node': 'n3', 'attempts': [{'resume': 'a', 'first_failure': {'host': 'n2'}},"
-        "{'resume': 'a', 'first_failure': {'host': 'n3'}}]}",
-        false);
-    assert_decision(-1, FAULT_NONE, "");
-    hear_report(
-        "{" FAILED
-        ", 'suspect_node': 'n3', 'attempts': [{'resume': 'a', 'first_failure': {'host': 'n2'}},"
-        "{'resume': 'b', 'first_failure': {'host': 'n3'}}]}",
-        false);
-    assert_decision(-1, FAULT_RANKS, "n3");
+    hear_report(FAILED(7, 1, b), false);
+    assert_decision(NULL, FAULT_RANKS, "n3");
+    assert_decision(FAILED(7, 1, a), FAULT_NONE, "");
+    assert_decision(FAILED(7, 2, b), FAULT_NONE, "");
+    assert_decision(FAILED(7, 2, a), FAULT_RANKS, "n3");
+    assert_decision(FAILED(135, 1, b), FAULT_RANKS, "n3");
+}
+
+TEST(a_node_that_leaves_a_start_is_tested_and_the_silence_of_all_convicts_none)
+{
+    step_note_close(&step, 2, SECOND);
+    assert_int_equal(step_take_doubt(&step, SECOND), LINK_NONE);
+    assert_int_equal(step_take_doubt(&step, 5L * SECOND), LINK_CLOSED);
+    assert_int_equal(step_take_doubt(&step, 6L * SECOND), LINK_NONE);
+    while (step_take_silent(&step, HOUR) >= 0)
+        continue;
+    assert_false(step_forgive_silence(&step));
+    step.nodes[2].link = LINK_SILENT;
+    assert_true(step_forgive_silence(&step));
+    assert_decision(NULL, FAULT_NONE, "");
 }
 
 TEST(one_report_runs_on_across_a_step_that_sends_none)
@@ -263,7 +268,10 @@ int main(void)
                                         begin, end),
         cmocka_unit_test_setup_teardown(the_head_is_believed_unless_it_has_lost_everyone, begin,
                                         end),
-        cmocka_unit_test_setup_teardown(a_failure_that_follows_or_wanders_is_no_nodes, begin, end),
+        cmocka_unit_test_setup_teardown(
+            a_node_that_leaves_a_start_is_tested_and_the_silence_of_all_convicts_none, begin, end),
+        cmocka_unit_test_setup_teardown(
+            a_failure_that_follows_its_ranks_or_gets_no_further_is_the_programs, begin, end),
         cmocka_unit_test(one_report_runs_on_across_a_step_that_sends_none),
         cmocka_unit_test(a_failed_check_points_at_the_node_that_its_lines_share),
     };
