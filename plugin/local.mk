@@ -30,6 +30,14 @@ CLEANFILES += plugin/plugstack.conf
 
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = contrib/completion/rankup
+# bash loads a completion by the name of its command.
+completion_links = rankup-torchrun $(bin_PROGRAMS:rankup$(EXEEXT)=)
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(completiondir)'
+	for name in $(completion_links); do ln -sf rankup '$(DESTDIR)$(completiondir)'/$$name; done
+uninstall-local:
+	for name in $(completion_links); do rm -f '$(DESTDIR)$(completiondir)'/$$name; done
+
 dist_examples_DATA += contrib/examples/train.sbatch contrib/examples/restart.sbatch
 dist_man_MANS += man/rankup.1 man/spank_rankup.8
 dist_doc_DATA += docs/admin.md docs/architecture.md docs/troubleshooting.md

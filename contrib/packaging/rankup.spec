@@ -17,8 +17,9 @@ BuildRequires:  pkgconfig(libevent_core) >= 2.1.8 slurm-devel
 %description
 In each task of a step, rankup reads its rank from PMIx, binds itself next to
 its GPU, agrees with its peers on an address and an NCCL id, sets the variables
-that torchrun would, and becomes the training program. rankup-check tests the
-nodes of a job.
+that torchrun would, and becomes the training program. rankup-torchrun takes
+torchrun's command line, rankup-check tests the nodes of a job, rankup-status
+asks a running job, and rankup-failover carries a job past a lost node.
 
 %package libs
 Summary:        Library for engines that rankup starts
@@ -63,7 +64,7 @@ task. It does nothing until it is named in plugstack.conf.
 %doc %{_docdir}/%{name}
 %{_bindir}/rankup*
 %{_mandir}/man1/*
-%{_datadir}/bash-completion/completions/rankup
+%{_datadir}/bash-completion/completions/rankup*
 
 %files libs
 %license LICENSE
