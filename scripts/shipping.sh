@@ -1,10 +1,12 @@
 # shellcheck shell=bash
-# Packages and the bundle, and the tests of what an admin installs. Sourced by ./dev.
+# The packages, the wheel and the bundle, and the tests of what is installed. Sourced by ./dev.
 
 COMMANDS+=("deb                    build Debian packages for this machine, in build/deb"
     "rpm                    build RPM packages for this machine, in build/rpm"
+    "wheel                  build a wheel with the programs and their libraries, in build/wheel"
     "bundle                 build a relocatable rankup with its libraries, as build/bundle"
-    "test-packages          test the packages of deb and rpm, and the bundle under prterun")
+    "test-packages          test deb, rpm, pip's build from git, and the bundle under prterun"
+    "test-containers        run jobs in Apptainer, with rankup inside the image and outside")
 SUITES+=(plugin shipping debian13)
 
 readonly DEB_PACKAGES=(build-essential debhelper pkgconf libpmix-dev libhwloc-dev libjansson-dev
@@ -15,6 +17,10 @@ readonly ROOTS=$BUILD/roots IN_ROOT=$ROOT/tests/shipping/in-root
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+host_release() {
+    sed -n 's/^VERSION_CODENAME=//p' /etc/os-release
 }
 
 # Sets TARBALL. NVIDIA's headers are copied to where a root and a sysroot see them too.
@@ -75,18 +81,23 @@ make_rpms() {
         --define "configure_flags ${PACKAGE_FLAGS[*]}" "$TARBALL"
 }
 
+# The bundle is the wheel without its Python package.
 # That build of libxml2 does without ICU and libstdc++, which are three times the rest.
-make_bundle() {
-    [[ -z ${BUNDLE_MADE-} ]] || return 0
-    BUNDLE_MADE=1
-    need_packages patchelf jq
+make_wheel_and_bundle() {
+    [[ -z ${WHEEL_MADE-} ]] || return 0
+    WHEEL_MADE=1
+    need_packages jq unzip
+    need_python_layer wheel 'hatchling~=1.33' 'auditwheel~=6.8.2' patchelf
     need_conda bundle 'libpmix 6.1.*' jansson libevent 'sysroot_linux-64 2.28.*' \
         'libxml2-16 * hf2a90c1_*'
     make_tarball
-    step "building build/bundle"
-    rm -rf "$BUILD/bundle"
-    quietly "$ROOT/contrib/packaging/make-bundle" "$TARBALL" "$BUILD/conda/bundle" "$BUILD/bundle" \
-        "${PACKAGE_FLAGS[@]}"
+    step "building build/wheel and build/bundle"
+    rm -rf "$BUILD"/{wheel,bundle}
+    PATH=$VENV/layers/wheel/bin:$PATH quietly "$ROOT/contrib/packaging/make-wheel" "$TARBALL" \
+        "$BUILD/conda/bundle" "$BUILD/wheel" "${PACKAGE_FLAGS[@]}"
+    unzip -q "$BUILD"/wheel/*.whl '*.data/data/*' -d "$BUILD/wheel/unpacked"
+    mv "$BUILD"/wheel/unpacked/*/data "$BUILD/bundle"
+    rm -r "$BUILD/wheel/unpacked"
 }
 
 command_deb() {
@@ -101,9 +112,15 @@ command_rpm() {
     ls "$BUILD"/rpm/RPMS/*/*.rpm
 }
 
+command_wheel() {
+    prepare all
+    make_wheel_and_bundle
+    ls "$BUILD"/wheel/*.whl
+}
+
 command_bundle() {
     prepare all
-    make_bundle
+    make_wheel_and_bundle
     du -sh "$BUILD/bundle"
 }
 
@@ -114,12 +131,13 @@ suite_plugin() {
 
 suite_shipping() {
     need_packages groff-base bash-completion busybox-static git
-    make_bundle
-    record manuals run_bats "$ROOT/tests/shipping/manuals.bats" "$ROOT/tests/shipping/wheel.bats"
+    make_wheel_and_bundle
+    record manuals run_bats "$ROOT"/tests/shipping/{manuals,completion,python}.bats
     record examples "$ROOT/tests/throwaway-cluster" --gpus 4 \
         --plugstack "required $BUILD/main/plugin/spank_rankup.so path=$BUILD/main/rankup" \
         bats --tap --timing "$ROOT/tests/shipping/examples.bats"
-    record bundle "$ROOT/tests/throwaway-cluster" "${BUNDLE_TESTS[@]}"
+    record wheel-and-bundle "$ROOT/tests/throwaway-cluster" "${BUNDLE_TESTS[@]}" \
+        "$ROOT/tests/shipping/wheel.bats"
 }
 
 # test_debs NAME ROOT FOLDER: installs FOLDER's packages in a copy of a root that has only Slurm.
@@ -152,7 +170,7 @@ suite_debian13() {
     quietly "${inside[@]}" RANKUP_CONFIGURE_FLAGS="--enable-werror ${PACKAGE_FLAGS[*]}" \
         contrib/packaging/make-debs "$TARBALL" "$debs"
     quietly "${inside[@]}" make -C "$debs/source/build" -j"$(nproc)" test-programs
-    make_bundle
+    make_wheel_and_bundle
     mkdir -p "$BUILD/nvidia/lib"
     cp -u "$VENV"/lib/python3*/site-packages/nvidia/nccl/lib/libnccl.so.2 "$BUILD/nvidia/lib"
     # The cluster tests mostly wait, so they run in two lanes, and the others meanwhile.
@@ -167,16 +185,35 @@ suite_debian13() {
 
 command_test-packages() {
     prepare_tests
-    need_packages busybox-static cpio
+    need_packages busybox-static cpio git
     make_debs
-    # shellcheck source=/dev/null
-    need_root host-slurm "$(. /etc/os-release && echo "$VERSION_CODENAME")" \
-        "${CLUSTER_PACKAGES[@]}" bats procps
+    need_root host-slurm "$(host_release)" "${CLUSTER_PACKAGES[@]}" bats procps
     test_debs deb host-slurm "$BUILD/deb"
     make_rpms
     record rpm run_bats "$ROOT/tests/shipping/rpm.bats"
-    make_bundle
+    make_wheel_and_bundle
+    need_conda python "python $(python -c 'import sys; print("%d.%d" % sys.version_info[:2])').*" \
+        libstdcxx
+    record old-glibc "$ROOT/tests/throwaway-cluster" --as-root bats --tap --timing \
+        "$ROOT/tests/shipping/old-glibc.bats"
+    record from-git run_bats "$ROOT/tests/shipping/from-git.bats"
     need_conda openmpi 'openmpi 5.*'
     record prterun run_bats --filter-tags prterun "$ROOT/tests/shipping/bundle.bats"
+    sum_up
+}
+
+# The image has Python and the wheel, and no Slurm, PMIx, hwloc, MUNGE or compiler.
+command_test-containers() {
+    prepare_tests
+    make_wheel_and_bundle
+    need_conda apptainer 'apptainer 1.4.*'
+    need_root host-python "$(host_release)" python3-venv
+    as_root rm -rf --one-file-system "$ROOTS/image"
+    as_root cp -a "$ROOTS/host-python" "$ROOTS/image"
+    quietly "$IN_ROOT" "$ROOTS/image" python3 -m venv /opt/env
+    quietly "$IN_ROOT" "$ROOTS/image" /opt/env/bin/pip install --no-index "$BUILD"/wheel/*.whl
+    echo /opt/torch | as_root tee "$(echo "$ROOTS"/image/opt/env/lib/*/site-packages)/torch.pth" >/dev/null
+    record containers "$ROOT/tests/throwaway-cluster" --user nobody bats --tap --timing \
+        "$ROOT/tests/shipping/containers.bats"
     sum_up
 }

@@ -1,5 +1,5 @@
-/* Linked into the bundle's rankup only, with ld's --wrap. libpmix looks for its components and
- * settings under the prefix that it was installed in, which a bundle has left behind. PMIX_PREFIX
+/* Linked into the manylinux wheel only, with ld's --wrap. libpmix looks for its components and
+ * settings under the prefix that it was installed in, which a wheel has left behind. PMIX_PREFIX
  * moves that. The engine does not get it, since rankup has copied its environment by now. */
 #include <dlfcn.h>
 #include <libgen.h>

@@ -3,27 +3,18 @@
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154 # tasks expand their own variables; launch sets stderr
 
 load ../helpers
+load shipping
 
-BUNDLE="$BATS_FILE_TMPDIR/root/opt/my bundle"
+BUNDLE="$OLD_ROOT/opt/my bundle"
 
-# A root with RHEL 8's glibc, a shell, and the bundle.
 setup_file() {
-    local top=$BATS_FILE_TMPDIR/root
-    mkdir -p "$top"/{opt,bin,lib64,etc,tmp,run,proc,sys,dev}
+    make_old_root
     cp -a "$ROOT/build/bundle" "$BUNDLE"
-    cp -a "$ROOT"/build/conda/bundle/*/sysroot/lib64/{ld-*,lib{c,dl,m,pthread,rt,util,nss_files}[-.]*} \
-        "$top/lib64"
-    cp /etc/{hosts,passwd,group} "$top/etc"
-    cp "$(command -v busybox)" "$top/bin/sh"
 }
-
-# As a container runtime would: the node's /run has the PMIx server's folders.
-CONTAINER=(unshare --mount sh -c 'for path in proc sys dev run; do mount --rbind "/$path" "$0/$path"; done
-    exec chroot "$0" "$@"' "$BATS_FILE_TMPDIR/root")
 
 @test "the bundle needs no glibc newer than 2.28, and nothing else from outside" {
     local file
-    assert_equal "$(find "$BUNDLE"/{bin,lib} -type f ! -name '*.pc' -exec objdump -T {} + |
+    assert_equal "$(find "$BUNDLE"/{bin,lib,libexec} -type f ! -name '*.pc' -exec objdump -T {} + |
         grep -oE 'GLIBC_2\.[0-9]+' | awk -F. '$2 > 28')" ""
     for file in "$BUNDLE"/bin/* "$BUNDLE/lib/librankup.so"; do
         LD_LIBRARY_PATH=/usr/lib/x86_64-linux-gnu launch ldd "$file"
@@ -31,15 +22,16 @@ CONTAINER=(unshare --mount sh -c 'for path in proc sys dev run; do mount --rbind
         assert_equal "$(grep -vE "=> $BUNDLE/|linux|lib(c|m|dl|pthread|rt|util)\.so" <<<"$output")" ""
         assert_equal "$(grep -E 'pmix|hwloc|jansson|libevent' <<<"$output" | grep -vF "$BUNDLE/")" ""
     done
-    assert_has "$(<"$BUNDLE/share/licenses/CONTENTS")" "libpmix 6."
+    assert_has "$(<"$BUNDLE/share/licenses/rankup/CONTENTS")" "libpmix 6."
+    assert_has_programs "$BUNDLE"
 }
 
 @test "a two-node job runs in a container that has only glibc 2.28" {
-    launch srun --mpi=pmix -K -N2 -n4 "${CONTAINER[@]}" "/opt/my bundle/bin/rankup" /bin/sh -c \
+    launch srun --mpi=pmix -K -N2 -n4 "${IN_OLD_ROOT[@]}" "/opt/my bundle/bin/rankup" /bin/sh -c \
         'echo $RANK $MASTER_ADDR ${PMIX_PREFIX-none} /lib64/libc-*'
     assert_lines {0..3}" 10.77.0.1 none /lib64/libc-2.28.so"
     assert_equal "$(grep -v '^rankup: n1 rank 0: \(starting\|warning\)' <<<"$stderr")" ""
-    launch "${CONTAINER[@]}" "/opt/my bundle/bin/rankup" -n 2 /bin/sh -c 'echo $RANK ${PMIX_PREFIX-none}'
+    launch "${IN_OLD_ROOT[@]}" "/opt/my bundle/bin/rankup" -n 2 /bin/sh -c 'echo $RANK ${PMIX_PREFIX-none}'
     assert_lines {0,1}" none"
     assert_equal "$(grep -v '^rankup: ' <<<"$stderr")" ""
 }
@@ -48,7 +40,7 @@ CONTAINER=(unshare --mount sh -c 'for path in proc sys dev run; do mount --rbind
     launch srun --mpi=pmix env PMIX_PREFIX=/elsewhere LD_DEBUG=files LD_DEBUG_OUTPUT=loaded \
         "$BUNDLE/bin/rankup" printenv PMIX_PREFIX
     assert_lines /elsewhere
-    grep -qF "calling init: $BUNDLE/lib/pmix/pmix_mca_pcompress_zlib.so" loaded.*
+    grep -qF "calling init: $BUNDLE/libexec/rankup/lib/pmix/pmix_mca_pcompress_zlib.so" loaded.*
 }
 
 @test "the system's Open MPI runs after the bundle's rankup, and a lost rank is named" {

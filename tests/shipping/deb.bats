@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154 # tasks expand their own variables; launch sets stderr
 
 load ../helpers
+load shipping
 
 CLUSTER=("$ROOT/tests/throwaway-cluster" --user nobody)
 
@@ -11,8 +12,8 @@ CLUSTER=("$ROOT/tests/throwaway-cluster" --user nobody)
     DEBIAN_FRONTEND=noninteractive launch apt-get install -y --no-install-recommends \
         "$DEBS"/{rankup,librankup0,librankup-dev,rankup-spank}_*.deb
     assert_status 0
-    ls /usr/share/man/man1/rankup{,-check}.1.gz /usr/share/man/man3/rankup.3.gz \
-        /usr/share/man/man8/spank_rankup.8.gz /usr/share/bash-completion/completions/rankup \
+    assert_has_programs /usr
+    ls /usr/share/man/man3/rankup.3.gz /usr/share/man/man8/spank_rankup.8.gz \
         /usr/include/rankup.h /usr/lib/*/pkgconfig/rankup.pc /usr/share/doc/rankup/admin.md
     assert_has "$(ldconfig -p)" librankup.so.0
     assert_has "$(rankup --help)" " /etc/rankup.conf"

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154 # tasks expand their own variables; launch sets stderr
 
 load ../helpers
+load shipping
 
 RPMS=$ROOT/build/rpm/RPMS/$(uname -m)
 
@@ -17,6 +18,7 @@ RPMS=$ROOT/build/rpm/RPMS/$(uname -m)
     local package
     for package in "$RPMS"/*.rpm; do rpm2cpio "$package" | cpio -id --quiet; done
     [[ ! -e etc ]]
+    assert_has_programs usr
     launch "$ROOT/tests/throwaway-cluster" \
         --plugstack "required $(echo "$PWD"/usr/lib*/rankup/spank_rankup.so) path=$PWD/usr/bin/rankup" \
         srun --rankup -N2 sh -c 'echo $RANK $MASTER_ADDR'

@@ -1,0 +1,40 @@
+#!/usr/bin/env bats
+# The completion of the programs beside rankup itself, whose own is in manuals.bats.
+# shellcheck disable=SC2016 # the inner shell expands its own variables
+
+load ../helpers
+load shipping
+
+# completions LINE: what Tab offers at the end of LINE.
+completions() {
+    bash -c 'source /usr/share/bash-completion/bash_completion
+        source "$0/contrib/completion/rankup"
+        compopt() { :; }
+        COMP_LINE=$1 COMP_POINT=${#1}
+        read -ra COMP_WORDS <<<"$1"
+        [[ $1 != *" " ]] || COMP_WORDS+=("")
+        COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+        complete -W "first second" engine
+        _rankup "${COMP_WORDS[0]}"
+        printf "%s\n" "${COMPREPLY[@]}" | sort -u | xargs' "$ROOT" "$1"
+}
+
+@test "bash completes every option of every program" {
+    local name options
+    for name in $(program_names); do
+        options=$("$name" --help | sed -nE 's/^ +(-., )?(--[a-z-]+).*/\2/p' | sort -u | xargs)
+        assert_has "$options" --help
+        assert_equal "$(completions "$name --")" "$options"
+    done
+}
+
+@test "bash completes the values and operands that each program takes" {
+    touch train.py
+    assert_equal "$(completions 'rankup-torchrun --rdzv_backend ')" "c10d static"
+    assert_equal "$(completions 'rankup-torchrun --numa-binding c')" core-complex
+    assert_equal "$(completions 'rankup-torchrun --no-')" --no-python
+    assert_equal "$(completions 'rankup-torchrun -r 3 --nproc_per_node 2 --stand')" --standalone
+    assert_equal "$(completions 'rankup-torchrun --nnodes 2 tr')" train.py
+    assert_equal "$(completions 'rankup-check --nccl o')" off
+    assert_equal "$(completions 'rankup-status --json tr')" ""
+}
