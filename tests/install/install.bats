@@ -3,25 +3,25 @@
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154 # engines expand their own variables; run sets stderr
 
 load ../helpers
+load ../shipping/shipping
 
+# This build is the one without NVIDIA's headers, and distcheck's the one with them.
 setup_file() {
-    local flags
-    read -ra flags <<<"$RANKUP_CONFIGURE_FLAGS"
     cd "$BATS_FILE_TMPDIR" || return
     make -s -C "$RANKUP_BUILD" distdir distdir="$PWD/source" >log 2>&1
     # As a checkout has it.
     (cd source && rm -r configure Makefile.in aclocal.m4 build-aux && autoreconf -i) >>log 2>&1
     mkdir build prefix prefix/etc
-    (cd build && ../source/configure --prefix="$BATS_FILE_TMPDIR/prefix" "${flags[@]}" CFLAGS=-O0 >../summary &&
-        make -j"$(nproc)" install) >>log 2>&1
+    (cd build && ../source/configure --prefix="$BATS_FILE_TMPDIR/prefix" --without-cuda --without-nccl \
+        --enable-werror CFLAGS=-O0 >../summary && make -j"$(nproc)" install) >>log 2>&1
     rm -r build
 }
 
 INSTALLED=$BATS_FILE_TMPDIR/prefix/bin/rankup
 CONF=$BATS_FILE_TMPDIR/prefix/etc/rankup.conf
 
-@test "configure ends with a summary, and the installed rankup runs from anywhere" {
-    assert_has "$(tail -n 12 "$BATS_FILE_TMPDIR/summary")" "NCCL headers:    yes"
+@test "the tarball installs every program, and rankup runs from anywhere" {
+    assert_has_programs "$BATS_FILE_TMPDIR/prefix"
     cd /
     launch env -i "$INSTALLED" -n 2 printenv RANK
     assert_lines 0 1
@@ -40,20 +40,20 @@ CONF=$BATS_FILE_TMPDIR/prefix/etc/rankup.conf
 }
 
 @test "without NVIDIA's headers the build succeeds, and says what is left out" {
-    "$BATS_FILE_TMPDIR/source/configure" --without-cuda --without-nccl --enable-werror CFLAGS=-O0 >summary
-    assert_has "$(<summary)" "no: jobs get no RANKUP_NCCL_ID"
-    make -j"$(nproc)" >log
-    launch ./rankup -n 2 echo ran
+    assert_has "$(tail -n 12 "$BATS_FILE_TMPDIR/summary")" "no: jobs get no RANKUP_NCCL_ID"
+    launch "$INSTALLED" -n 2 echo ran
     assert_lines ran ran
     assert_said 0 warning
-    launch ./rankup --nccl on echo ran
+    launch "$INSTALLED" --nccl on echo ran
     assert_refused 125 "built without NCCL"
     run "$BATS_FILE_TMPDIR/source/configure" --with-nccl=/nowhere
     assert_has "$output" "nccl.h is missing"
 }
 
+# The optimizer's warnings are errors in CI's main build already.
 @test "make distcheck passes" {
     DEADLINE=290 launch make -C "$RANKUP_BUILD" -j"$(nproc)" distcheck \
-        DISTCHECK_CONFIGURE_FLAGS="--enable-werror $RANKUP_CONFIGURE_FLAGS"
+        DISTCHECK_CONFIGURE_FLAGS="--enable-werror $RANKUP_CONFIGURE_FLAGS CFLAGS=-O0"
     assert_status 0
+    assert_has "$output" "NCCL headers:    yes"
 }
