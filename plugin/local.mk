@@ -41,6 +41,7 @@ uninstall-local:
 dist_examples_DATA += contrib/examples/train.sbatch contrib/examples/restart.sbatch
 dist_man_MANS += man/rankup.1 man/spank_rankup.8
 dist_doc_DATA += docs/admin.md docs/architecture.md docs/troubleshooting.md
+dist_doc_DATA += docs/install.md
 
 EXTRA_DIST += plugin/exports.map plugin/plugstack.conf.in contrib/packaging tests/plugin \
 	tests/shipping
