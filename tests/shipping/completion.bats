@@ -38,3 +38,8 @@ completions() {
     assert_equal "$(completions 'rankup-check --nccl o')" off
     assert_equal "$(completions 'rankup-status --json tr')" ""
 }
+
+@test "bash hands what follows rankup-failover's options to that command's completion" {
+    assert_equal "$(completions 'rankup-failover --spare-nodes 2 --m')" --min-nodes
+    assert_equal "$(completions 'rankup-failover --spare-nodes 2 engine s')" second
+}
