@@ -24,7 +24,8 @@ uninstall-torchrun:
 noinst_LIBRARIES = libprograms.a
 libprograms_a_SOURCES =
 
-dist_doc_DATA = README.md docs/interface.md docs/placement.md docs/placement.svg \
+dist_doc_DATA = docs/diagnosis.md docs/failover.md docs/frameworks.md docs/recovery.md \
+	docs/tutorial.md README.md docs/interface.md docs/placement.md docs/placement.svg \
 	docs/checkpoints.md docs/hangs.md docs/speed.md docs/speed.svg docs/start-up.md docs/testing.md docs/watching.md
 
 examplesdir = $(docdir)/examples

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2153 # ./dev sets ROOT
 # The tests of --standby and rankup-failover. Sourced by ./dev.
 
 COMMANDS+=("test-recovery-debian13 run those of rankup-failover, and with PyTorch, on Slurm 24.11")

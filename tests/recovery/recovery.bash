@@ -1,5 +1,5 @@
 # For tests that lose nodes of the throw-away cluster. They run as root.
-# shellcheck disable=SC2034,SC2154 # the tests use these variables
+# shellcheck disable=SC2016,SC2034,SC2154 # eval expands its own variables, and the tests use these
 
 LOSE=$ROOT/tests/lose-node
 RANKUP=(rankup -q --nccl off --link-timeout 5s --report r.json)

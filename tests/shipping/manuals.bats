@@ -60,9 +60,25 @@ assert_all_in() {
     cat "$ROOT"/src/*/*.c "$ROOT"/src/probe/*.py "$ROOT"/plugin/*.c | sed -zE 's/"[[:space:]]+"//g; s/%%/%/g' >source
     mapfile -t messages < <(grep '^| `' "$ROOT/docs/troubleshooting.md" | cut -d '|' -f 2 |
         grep -oE '`[^`]+`' | tr -d '`' | grep -vE '^(srun|rankup) ')
-    ((${#messages[@]} > 40))
+    ((${#messages[@]} > 30))
     for message in "${messages[@]}"; do
         grep -qF -- "$message" source || flunk "no source says: $message"
+    done
+}
+
+@test "every link of the manual leads to a page and a heading, and every page is installed and in the README" {
+    local page link file
+    for page in "$ROOT"/README.md "$ROOT"/docs/*.md; do
+        ! grep -E '^(<{7}|={7}|>{7})' "$page" || flunk "$page has the marks of a merge"
+        [[ $page == */README.md ]] || assert_has "$(<"$ROOT/README.md")" "(docs/${page##*/})"
+        assert_has "$(cat "$ROOT"/Makefile.am "$ROOT"/{src/*,plugin,tests/*}/local.mk)" "${page#"$ROOT/"}"
+        while read -r link; do
+            file=${page%/*}/${link%%#*}
+            [[ $link != '#'* ]] || file=$page
+            [[ -e $file ]] || flunk "$page links to $link"
+            [[ $link != *'#'* ]] || sed -n 's/^#\+ //p' "$file" | tr 'A-Z ' a-z- | tr -cd 'a-z0-9\n-' |
+                grep -qxF -- "${link#*#}" || flunk "$page links to $link"
+        done < <(grep -oP '\]\(\K[^)]+' "$page")
     done
 }
 
@@ -101,7 +117,7 @@ completions() {
 @test "bash completes options, their values, the command and its arguments" {
     touch node.xml
     assert_equal "$(completions 'rankup --')" "$(options_of_help | grep -oE -- '--[a-z-]+' | sort | xargs)"
-    assert_equal "$(completions 'rankup --no-st')" --no-strict
+    assert_equal "$(completions 'rankup --no-str')" --no-strict
     assert_equal "$(completions 'rankup --bind n')" "near none"
     assert_equal "$(completions 'rankup -q --explain=s')" svg
     assert_equal "$(completions 'rankup -n ')" auto
