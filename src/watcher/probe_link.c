@@ -13,6 +13,7 @@
 #include "util/file.h"
 #include "util/memory.h"
 #include "util/number.h"
+#include "watcher/lines.h"
 
 enum {
     TEXT_MAX = 16 << 20,
@@ -193,22 +194,12 @@ static void take_line(struct probe_link *link, struct probe *probe, char *line)
 
 static void read_probe(struct probe_link *link, struct probe *probe)
 {
-    char bytes[1 << 14];
-    ssize_t got = 0;
-    struct text rest = {0};
+    struct strlist lines = {0};
+    bool has_ended = !lines_receive(probe->fd, TEXT_MAX, &probe->unread, &lines);
 
-    while (probe->unread.length < TEXT_MAX &&
-           (got = recv(probe->fd, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0)
-        text_add_bytes(&probe->unread, bytes, (size_t)got);
-    bool has_ended = got >= 0 || (errno != EAGAIN && errno != EINTR);
-    char *line = probe->unread.data;
-    for (char *end; line && (end = strchr(line, '\n')); line = end + 1) {
-        *end = '\0';
-        take_line(link, probe, line);
-    }
-    text_add(&rest, "%s", line ? line : "");
-    text_free(&probe->unread);
-    probe->unread = rest;
+    for (size_t i = 0; i < lines.count; i++)
+        take_line(link, probe, lines.items[i]);
+    strlist_free(&lines);
     if (has_ended)
         hang_up(link, probe);
 }

@@ -13,6 +13,7 @@
 #include "util/file.h"
 #include "util/memory.h"
 #include "util/number.h"
+#include "watcher/lines.h"
 #include "watcher/probe_files.h"
 
 #define ROLE_VARIABLE "RANKUP_INTERNAL_STANDBY"
@@ -139,22 +140,12 @@ static void take_line(struct standby *standby, const char *line)
 
 static void read_lines(struct standby *standby)
 {
-    struct text rest = {0};
-    char bytes[4096];
-    ssize_t got = 0;
+    struct strlist lines = {0};
+    bool has_ended = !lines_receive(standby->link, UNREAD_MAX, &standby->unread, &lines);
 
-    while (standby->link >= 0 && standby->unread.length < UNREAD_MAX &&
-           (got = recv(standby->link, bytes, sizeof(bytes), MSG_DONTWAIT)) > 0)
-        text_add_bytes(&standby->unread, bytes, (size_t)got);
-    bool has_ended = got >= 0 || (errno != EAGAIN && errno != EINTR);
-    char *line = standby->unread.data;
-    for (char *end; line && (end = strchr(line, '\n')); line = end + 1) {
-        *end = '\0';
-        take_line(standby, line);
-    }
-    text_add(&rest, "%s", line ? line : "");
-    text_free(&standby->unread);
-    standby->unread = rest;
+    for (size_t i = 0; i < lines.count; i++)
+        take_line(standby, lines.items[i]);
+    strlist_free(&lines);
     if (has_ended && !standby->is_taken)
         give_up(standby, NULL);
 }

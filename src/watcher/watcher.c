@@ -6,7 +6,7 @@
 #include "util/log.h"
 #include "util/number.h"
 #include "watcher/attempt.h"
-#include "watcher/probe_files.h"
+#include "watcher/preparation.h"
 
 enum {
     /* How long a signal that other ranks have had may take to come here by itself. */
@@ -17,20 +17,6 @@ enum {
     /* Beyond all that the controller may wait for. */
     VERDICT_TIMEOUT = 5 * MINUTE,
     PROBE_TIMEOUT_MIN = 10 * SECOND,
-};
-
-/* The part of an attempt's start that waits for file systems. */
-struct preparation {
-    struct thread thread;
-    const struct watcher_setup *setup;
-    struct message *restart; /* NULL for the first attempt */
-    struct program program;
-    const char *probe_socket; /* or NULL */
-    bool lists_imports;
-    struct strlist env; /* the program's, with the probe */
-    struct output_plan plan;
-    int result;
-    struct error err;
 };
 
 struct watcher {
@@ -196,35 +182,6 @@ static bool finish_output(struct watcher *watcher)
     return true;
 }
 
-/* An engine runs just as well without. */
-static void add_probe(struct preparation *work)
-{
-    struct error ignored;
-
-    strlist_free(&work->env);
-    strlist_add_all(&work->env, work->program.env);
-    if (work->lists_imports)
-        standby_ask_for_imports(&work->env);
-    if (probe_files_install(work->setup->runtime_dir->folder, work->probe_socket, &work->env,
-                            &ignored) == 0)
-        work->program.env = work->env.items;
-}
-
-static void prepare_on_thread(void *argument)
-{
-    struct preparation *work = argument;
-    const struct watcher_setup *setup = work->setup;
-
-    work->plan = (struct output_plan){setup->options, setup->host, setup->rank, setup->size,
-                                      .shares_console = setup->shares_console};
-    work->result = setup->prepare(setup->context, work->restart, &work->program,
-                                  &work->plan.log_folder, &work->err);
-    if (work->result == 0 && work->program.path)
-        output_open_logs(&work->plan);
-    if (work->result == 0 && work->program.path && work->probe_socket)
-        add_probe(work);
-}
-
 static int prepare(struct watcher *watcher, const struct message *restart, struct error *err)
 {
     struct preparation *work = &watcher->preparation;
@@ -233,9 +190,7 @@ static int prepare(struct watcher *watcher, const struct message *restart, struc
     work->setup = watcher->setup;
     work->probe_socket = watcher->probes.listener < 0 ? NULL : watcher->probes.name.text;
     work->lists_imports = watcher->has_standbys;
-    message_release(work->restart);
-    work->restart = restart ? message_keep(restart) : NULL;
-    if (thread_start(&work->thread, prepare_on_thread, work, err) < 0)
+    if (preparation_start(work, restart, err) < 0)
         return -1;
     /* In slices, so that a suspension counts as no more than one, and a signal is seen. */
     for (; poll_one(work->thread.done, POLLIN, clock_now() + PREPARE_SLICE, err) <= 0;
@@ -246,10 +201,7 @@ static int prepare(struct watcher *watcher, const struct message *restart, struc
                              "give the command, the checkpoint or --log-dir; check its mounts",
                              format_duration(timeout).text);
     }
-    thread_finish(&work->thread);
-    if (work->result < 0)
-        *err = work->err;
-    return work->result;
+    return preparation_finish(work, err);
 }
 
 /* Gives whether the standby has become the engine. */
