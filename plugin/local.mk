@@ -31,7 +31,7 @@ CLEANFILES += plugin/plugstack.conf
 completiondir = $(datadir)/bash-completion/completions
 dist_completion_DATA = contrib/completion/rankup
 # bash loads a completion by the name of its command.
-completion_links = rankup-torchrun $(bin_PROGRAMS:rankup$(EXEEXT)=)
+completion_links = rankup-torchrun $$(echo $(bin_PROGRAMS) | grep -o 'rankup-[a-z]*')
 install-data-local:
 	$(MKDIR_P) '$(DESTDIR)$(completiondir)'
 	for name in $(completion_links); do ln -sf rankup '$(DESTDIR)$(completiondir)'/$$name; done

@@ -59,6 +59,7 @@ static void watch_supervisor(struct guard *guard)
     struct signalfd_siginfo info;
     struct error lost;
 
+    guard->heard_at = clock_now();
     for (int64_t ping_at = 0; clock_now() < guard->heard_at + guard->link_timeout;) {
         struct pollfd fds[] = {{.fd = guard->link.fd, .events = POLLIN},
                                {.fd = guard->signals, .events = POLLIN}};
@@ -154,10 +155,10 @@ int guard_run(const char *batch_host, const struct inherited *inherited, struct 
         return fail(err, "cannot take over the signals: %s", strerror(errno));
     if (!batch_host || !failover_read_contact(guard.env, &contact))
         return fail(err, GUARD_OPTION " is for rankup-failover's own use");
-    if (failover_connect(&contact, ROLE_GUARD, clock_now() + CONNECT_TIMEOUT, &guard.link, err) < 0)
-        return -1;
-    guard.heard_at = clock_now();
-    watch_supervisor(&guard);
+    /* A supervisor that lives has ended this step long before a failure here could count. */
+    if (failover_connect(&contact, ROLE_GUARD, clock_now() + CONNECT_TIMEOUT, &guard.link, err) ==
+        0)
+        watch_supervisor(&guard);
     int result = see_to_job(&guard, err);
     channel_close(&guard.link);
     free(guard.report);

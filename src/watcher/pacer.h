@@ -14,6 +14,7 @@ struct pacer {
     bool is_stopped;
     int64_t look_at;
     struct cpu_times seen;
+    int factor; /* how many times as long as its last wait it is stopped for */
 };
 
 void pacer_begin(struct pacer *pacer, pid_t pid);

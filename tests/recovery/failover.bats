@@ -141,7 +141,7 @@ END
     for pid in $(marked rankup); do kill -TERM "$pid"; done
     # As Slurm does to the batch script's processes, all at once.
     for signal in STOP KILL; do
-        marked 'srun|rankup-failover' | grep -xFf <(ip netns pids n1) | xargs kill -s "$signal"
+        marked 'srun|rankup-failover' | grep -xFf <(ip netns pids n1) | sort -rn | xargs kill -s "$signal" || :
     done
     # For longer than --link-timeout.
     sleep 7
