@@ -35,7 +35,8 @@ static void add_gpus(const char *gpus, int nodes, int all_nodes, struct strlist 
 void srun_line_for_step(const struct request *request, const struct pool *pool, bool is_first,
                         const struct strlist *env, struct srun_line *line)
 {
-    int nodes = pool_count(pool, NODE_ACTIVE), all_nodes = (int)pool->names.count;
+    int nodes = pool_count(pool, NODE_ACTIVE),
+        all_nodes = (int)later((int64_t)pool->names.count, 1);
     long per_node = env_number(env, "SLURM_NTASKS_PER_NODE");
     struct strlist *argv = &line->argv;
     struct text list = {0};

@@ -41,7 +41,7 @@ count_ready_standbys() {
     echo n3 >lost
     DEADLINE=580 launch python "$PROGRAMS/follow_tutorial.py"
     assert_status 0
-    assert_report .status '"ok"'
+    assert_equal "$(jq -r .status run.json)" ok
 }
 
 # A standby gets no CPU that others want, so nothing else may run.
