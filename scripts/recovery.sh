@@ -22,7 +22,7 @@ test_standbys_alone() {
 command_test-recovery-debian13() {
     local root=$ROOTS/trixie-dev python links=$BUILD/host-python
     prepare_tests
-    suite_debian13
+    build_debian13
     python=$(realpath "$VENV/bin/python")
     as_root cp -a --parents "$python" "/usr/lib/${python##*/}" "$root"
     mkdir -p "$links"

@@ -156,11 +156,9 @@ cluster_lane() {
         --filter-tags '!torch' "${@:2}" >"$RESULTS/debian13-lane-$1" 2>&1 &
 }
 
-# The root has no PyTorch. One build gives the packages and the programs for the other tests.
-suite_debian13() {
-    local debs=$BUILD/deb13
-    local inside=("$IN_ROOT" "$ROOTS/trixie-dev" env BATS_TEST_TIMEOUT=300
-        "RANKUP_BUILD=$debs/source/build" "PATH=$debs/source/build:/usr/bin:/usr/sbin")
+# One build gives the packages and the programs for the other tests.
+build_debian13() {
+    local debs=$BUILD/deb13 inside=("$IN_ROOT" "$ROOTS/trixie-dev" env)
     need_root trixie-slurm trixie "${CLUSTER_PACKAGES[@]}" bats procps
     need_root trixie-dev trixie-slurm "${DEB_PACKAGES[@]}" libopenmpi-dev hwloc-nox jq nftables \
         busybox-static python-is-python3
@@ -170,6 +168,14 @@ suite_debian13() {
     quietly "${inside[@]}" RANKUP_CONFIGURE_FLAGS="--enable-werror ${PACKAGE_FLAGS[*]}" \
         contrib/packaging/make-debs "$TARBALL" "$debs"
     quietly "${inside[@]}" make -C "$debs/source/build" -j"$(nproc)" test-programs
+}
+
+# The root has no PyTorch.
+suite_debian13() {
+    local debs=$BUILD/deb13
+    local inside=("$IN_ROOT" "$ROOTS/trixie-dev" env BATS_TEST_TIMEOUT=300
+        "RANKUP_BUILD=$debs/source/build" "PATH=$debs/source/build:/usr/bin:/usr/sbin")
+    build_debian13
     make_wheel_and_bundle
     mkdir -p "$BUILD/nvidia/lib"
     cp -u "$VENV"/lib/python3*/site-packages/nvidia/nccl/lib/libnccl.so.2 "$BUILD/nvidia/lib"

@@ -361,7 +361,7 @@ static const char *reason_for(const struct diagnosis *diagnosis)
         return diagnosis->wait->operation.group
                    ? "it has given no counters to show that it has not come"
                    : "no counters show whom that call needs";
-    return view->waiters == 1 ? "the one rank that waits for it may be wrong to"
+    return view->waiters == 1 ? "only one rank waits for it, and the mistake may be that rank's"
                               : "some other ranks do not wait either";
 }
 

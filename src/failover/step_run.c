@@ -40,24 +40,6 @@ static int serve(struct supervisor *supervisor, int64_t deadline, struct error *
     return result;
 }
 
-/* A step that has no engines yet may not have heard the warning, and has nothing to save. */
-static int await_srun(struct supervisor *supervisor, struct error *err)
-{
-    struct step *step = &supervisor->step;
-
-    while (srun_is_running(&supervisor->srun) && supervisor_now(supervisor) < step_deadline(step) &&
-           (!supervisor_is_warned(supervisor) || step_has_started(step))) {
-        if (serve(supervisor, step_deadline(step), err) < 0)
-            return -1;
-        enum link_state doubtful = step_take_doubt(step, supervisor_now(supervisor));
-        if (doubtful != LINK_NONE && node_tests_run(supervisor, doubtful, err) < 0)
-            return -1;
-        if (doubtful == LINK_AWAITED && step->lost_at == NEVER && !step_was_heard(step))
-            log_message("warning: " NO_RANKUP " so far, and no node can be replaced until one has");
-    }
-    return 0;
-}
-
 static int await_ranks(struct supervisor *supervisor, int64_t patience, struct error *err)
 {
     const struct step *step = &supervisor->step;
@@ -83,18 +65,25 @@ static int show_job(void *unused, int fd)
     return fd_write_all(fd, text_view(&shown), shown.length) < 0;
 }
 
+static int ask_slurm(struct supervisor *supervisor, struct slurm_job *job, struct error *err)
+{
+    struct text shown = {0};
+    int result = supervisor_call(supervisor, show_job, &shown, err);
+
+    *job = slurm_job_parse(text_view(&shown),
+                           env_number(&supervisor->inherited->env, "SLURM_RESTART_COUNT"));
+    text_free(&shown);
+    return result;
+}
+
 /* Until Slurm answers, as no step could start before. */
 static int await_slurm(struct supervisor *supervisor, struct slurm_job *job, struct error *err)
 {
     int64_t deadline = supervisor_now(supervisor) + SLURM_TIMEOUT;
-    long restarts = env_number(&supervisor->inherited->env, "SLURM_RESTART_COUNT");
 
     for (bool is_first = true;; is_first = false) {
-        struct text shown = {0};
         int64_t next_try = supervisor_now(supervisor) + SLURM_PAUSE;
-        int result = supervisor_call(supervisor, show_job, &shown, err);
-        *job = slurm_job_parse(text_view(&shown), restarts);
-        text_free(&shown);
+        int result = ask_slurm(supervisor, job, err);
         if (result < 0 || job->state != SLURM_UNKNOWN || supervisor->ended_by ||
             next_try > deadline)
             return result;
@@ -121,20 +110,65 @@ static void give_up_on_node(struct supervisor *supervisor, int node)
     }
 }
 
+static void give_up_on_taken_nodes(struct supervisor *supervisor, const struct slurm_job *job)
+{
+    const struct strlist *names = &supervisor->pool->names;
+
+    for (size_t node = 0; job->nodes.count && node < names->count; node++) {
+        if (!strlist_has(&job->nodes, names->items[node]))
+            give_up_on_node(supervisor, (int)node);
+    }
+}
+
 /* Brings the nodes and the job's state into line with Slurm's. */
 static int follow_slurm(struct supervisor *supervisor, struct step_end *end, struct error *err)
 {
-    const struct strlist *names = &supervisor->pool->names;
     struct slurm_job job = {0};
     int result = supervisor->ended_by ? 0 : await_slurm(supervisor, &job, err);
 
-    for (size_t node = 0; job.nodes.count && node < names->count; node++) {
-        if (!strlist_has(&job.nodes, names->items[node]))
-            give_up_on_node(supervisor, (int)node);
-    }
+    give_up_on_taken_nodes(supervisor, &job);
     end->is_cancelled = supervisor->ended_by || job.state == SLURM_ENDING;
     strlist_free(&job.nodes);
     return result;
+}
+
+/* Slurm ends the tasks of a node that it gives up, but not those that are still being launched. */
+static int dismiss_taken_nodes(struct supervisor *supervisor, struct error *err)
+{
+    struct slurm_job job;
+    int result = ask_slurm(supervisor, &job, err);
+
+    give_up_on_taken_nodes(supervisor, &job);
+    strlist_free(&job.nodes);
+    for (struct conn *conn = supervisor->links.first; conn; conn = conn->next) {
+        if (conn->number >= 0 && supervisor->step.nodes[conn->number].why_lost)
+            conn_send(conn, failover_pack((struct failover_message){.type = FAILOVER_DISMISS}));
+    }
+    return result;
+}
+
+/* A step that has no engines yet may not have heard the warning, and has nothing to save. */
+static int await_srun(struct supervisor *supervisor, struct error *err)
+{
+    struct step *step = &supervisor->step;
+    bool has_asked = false;
+
+    while (srun_is_running(&supervisor->srun) && supervisor_now(supervisor) < step_deadline(step) &&
+           (!supervisor_is_warned(supervisor) || step_has_started(step))) {
+        if (serve(supervisor, step_deadline(step), err) < 0)
+            return -1;
+        if (!has_asked && step_has_started(step)) {
+            has_asked = true;
+            if (dismiss_taken_nodes(supervisor, err) < 0)
+                return -1;
+        }
+        enum link_state doubtful = step_take_doubt(step, supervisor_now(supervisor));
+        if (doubtful != LINK_NONE && node_tests_run(supervisor, doubtful, err) < 0)
+            return -1;
+        if (doubtful == LINK_AWAITED && step->lost_at == NEVER && !step_was_heard(step))
+            log_message("warning: " NO_RANKUP " so far, and no node can be replaced until one has");
+    }
+    return 0;
 }
 
 /* With Slurm's word on the job, and tests of the nodes if the step has not said why it ended. */

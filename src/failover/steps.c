@@ -169,8 +169,8 @@ static void announce_next_step(struct supervisor *supervisor)
         spares = pool_count(supervisor->pool, NODE_SPARE);
 
     supervisor_write_report(supervisor, false);
-    log_message("starting the next step on %d node%s, with %d spare%s left", nodes, plural(nodes),
-                spares, plural(spares));
+    log_message("starting the next Slurm step on %d node%s, with %d spare%s left", nodes,
+                plural(nodes), spares, plural(spares));
 }
 
 int steps_run(struct supervisor *supervisor, struct error *err)

@@ -56,7 +56,7 @@ struct watch_options {
 /* What a failure ends, for messages. */
 static inline const char *watch_name_whole(const struct watch_options *options)
 {
-    return options->is_supervised ? "step" : "job";
+    return options->is_supervised ? "Slurm step" : "job";
 }
 
 static inline int watch_last_attempt(const struct watch_options *options)
