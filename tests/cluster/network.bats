@@ -160,7 +160,8 @@ MOVE='move() {
 @test "a node that reaches none of the addresses names them all" {
     in_own_cluster 2 2 'wall n1 "ip saddr 10.77.0.2 tcp flags == syn tcp dport != 6818 reject with tcp reset"
         wall n1 "ip saddr 10.77.1.2 drop"
-        srun --mpi=pmix -N2 rankup --start-timeout 3 echo ran'
+        # Rank 0 waits longer, or it would speak first whenever n2 starts late.
+        srun --mpi=pmix -N2 sh -c "exec rankup --start-timeout \$((SLURM_PROCID ? 3 : 30)) echo ran"'
     assert_refused 124 "n2 rank 1: cannot reach the keeper on n1"
     assert_said 1 "at 10.77.0.1 (eth0): Connection refused; 10.77.1.1 (eth1): no answer"
 }
