@@ -12,7 +12,8 @@
 struct pacer {
     pid_t pid; /* 0 while nothing is paced */
     bool is_stopped;
-    int64_t look_at;
+    int64_t look_at, resume_at;
+    int64_t idle, idle_read_at; /* during a pause: the idle time of the CPUs so far */
     struct cpu_times seen;
     int factor; /* how many times as long as its last wait it is stopped for */
 };
