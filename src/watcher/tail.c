@@ -5,6 +5,8 @@
 #include "util/text.h"
 
 enum { LINES_SHOWN = 20, LINE_SHOWN_MAX = 800, LINE_READ_MAX = 4096 };
+/* copy_printable cuts the end off a text that comes this close to filling its buffer. */
+enum { COPY_ROOM = 16 };
 
 void tail_clear(struct tail *tail)
 {
@@ -111,7 +113,7 @@ void tail_show(const struct tail *tail, const char *part, char text[TAIL_TEXT_MA
         size_t length = strlen(line);
         if (!strstr(line, part))
             continue;
-        if (length + 1 > (size_t)(start - text))
+        if (length + 1 + COPY_ROOM > (size_t)(start - text))
             break;
         if (lines++)
             *--start = '\n';

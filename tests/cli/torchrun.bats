@@ -97,7 +97,8 @@ nodes() {
     assert_lines "status 125" "status 125"
     assert_said 2 "both have --node-rank 0"
     nodes "$meet --node-rank 0" "$meet --node-rank 1 --nproc-per-node 2"
-    assert_said 2 "has --nproc-per-node 1, and $HOSTNAME has 2"
+    # In the order of their coming.
+    assert_equal "$(grep -cE "has --nproc-per-node (1, and .* has 2|2, and .* has 1);" <<<"$stderr")" 2
     nodes "$meet --rdzv-conf timeout=1"
     assert_lines "status 124"
     assert_said 1 "waiting for --node-rank 1 of --nnodes 2 (so far: $HOSTNAME)"

@@ -210,6 +210,11 @@ print(json.load(open("r.json"))["status"])'
     launch rankup --report 'new/%{step}.json' sh -c 'head -c 100000 /dev/urandom >&2; printf "\n\0\377\"\\\\end" >&2; exit 2'
     assert_status 2
     python -c 'import json; assert json.load(open("new/0.json"))["first_failure"]["stderr_tail"].endswith("\\end")'
+    # One of these fills the tail to its last byte.
+    for width in 168 170 173; do
+        launch rankup --report r.json sh -c "yes \$(printf %0160d 0) | head -n 18 >&2; printf %0${width}d 1 >&2; exit 2"
+        assert_report '.first_failure.stderr_tail[-2:]' '"01"'
+    done
     launch "${TWO[@]}" --report r.json no-such-program
     assert_report '[.status, .reason, .exit_code, (.first_failure.message | test("command not found"))]' \
         '["failed","startup",127,true]'
