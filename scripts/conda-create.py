@@ -5,6 +5,7 @@ since Debian packages none of conda's programs.
 """
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -25,3 +26,5 @@ async def create(prefix: str, specs: list[str]) -> None:
 
 
 asyncio.run(create(sys.argv[1], sys.argv[2:]))
+# The library's threads cannot be joined, and crash a Python that shuts down while one still runs.
+os._exit(0)
