@@ -208,6 +208,9 @@ def test_the_forwarder_passes_half_closes_and_resets_both_ways():
 
 def test_the_forwarder_buffers_little_for_a_deaf_end_and_loses_nothing():
     up, down = os.urandom(32 * MIB), os.urandom(32 * MIB)
+    # Newer kernels let a socket's buffer grow until it holds all of that.
+    for host in ON_N1, []:
+        subprocess.run([*host, "sysctl", "-q", "net.ipv4.tcp_rmem=4096 131072 4194304"], check=True)
     with forwarder(sanitized=False) as f, listen() as listener, ThreadPoolExecutor(2) as pool:
         before = f.status("VmRSS")
         client, master = connect(f, "127.0.0.1", "n1", greet=False), accept(listener)
