@@ -32,6 +32,22 @@ queue_is_empty() {
     [[ -z $(squeue --noheader) ]]
 }
 
+job_is() {
+    [[ $(squeue --noheader --jobs="$1" --format=%T) == "$2" ]]
+}
+
+has_restarts() {
+    [[ $(scontrol show job "$1") == *"Restarts=$2 "* ]]
+}
+
+# release_requeued JOB [SETTING]...: a requeued job may not start again for two minutes, unless it
+# is told to. Within the second in which it ended, slurmd would refuse its credential.
+release_requeued() {
+    within 120 has_restarts "$1" 1 && within 60 job_is "$1" PENDING &&
+        within 5 eval "((EPOCHSECONDS > $EPOCHSECONDS))" &&
+        scontrol update JobId="$1" StartTime=now "${@:2}"
+}
+
 # Sets output, lines and stderr from two files with this prefix, and shows them if the test fails.
 collect() {
     output=$(<"$1out")
@@ -159,7 +175,14 @@ fixture() {
     "$RANKUP_BUILD/tests/programs/make_topology" "$1" >"$1.xml"
 }
 
+# Slurm's default for a fence without data lets each node go on alone, and Open MPI 4 crashes on a
+# message that comes early in MPI_Init, with or without rankup.
+use_ring_fences() {
+    export SLURM_PMIX_FENCE=ring
+}
+
 build_mpi_sum() {
+    use_ring_fences
     mpicc -o mpi_sum "$PROGRAMS/mpi_sum.c"
 }
 

@@ -206,7 +206,8 @@ static int fetch(struct exchange *exchange, struct error *err)
         return fail_with(
             err, STATUS_DEADLINE,
             "the PMIx fence ended without rank 0's record; look for its error above. If it lives, "
-            "Slurm has lost the record, as 22.05 does with PMIxDirectConn=false; tell the admin");
+            "Slurm has lost the record, as it does with PMIxDirectConn=false or "
+            "SLURM_PMIX_FENCE=tree; start with srun --mpi=none, and tell the admin");
     return 0;
 }
 

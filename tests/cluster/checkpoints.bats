@@ -24,10 +24,6 @@ ended() {
     within 30 grep -qF -- "$3" "$1.out" || { cat "$1.out" && false; }
 }
 
-has_restarts() {
-    [[ $(scontrol show job "$1") == *"Restarts=$2 "* ]]
-}
-
 @test "a time limit, its warning, a cancellation and a warning of only the batch script are told apart" {
     local limit warned cancelled batch
     limit=$(submit limit --time=10)

@@ -94,12 +94,22 @@ STEP=(srun --mpi=pmix -K -N2 --ntasks-per-node=2)
 # on its way, which a loaded machine can bring about, so one hang inside MPI is allowed.
 @test "on two nodes of a larger allocation, rankup's fence never hangs, and the engine's seldom" {
     build_mpi_sum
+    # It is the rings that hang, so the engine gets no more of them than it has by default.
+    unset SLURM_PMIX_FENCE
     launch salloc -N4 bash -c 'for round in {1..20}; do
         timeout 20 srun --mpi=pmix -K -N2 -n2 -w n2,n4 rankup sh -c "echo started; exec ./mpi_sum" ||
             ((++hangs < 2)) || exit; done'
     assert_status 0
     assert_equal "$(grep -c started <<<"$output")" 40
     (($(grep -c "^world 2 sum 1$" <<<"$output") >= 19))
+}
+
+@test "a fence that does not join the nodes fails the start, and the advice works" {
+    export SLURM_PMIX_FENCE=tree
+    launch srun --mpi=pmix -K -N2 rankup echo started
+    assert_refused 124 "or SLURM_PMIX_FENCE=tree; start with srun --mpi=none"
+    launch srun --mpi=none -K -N2 rankup echo started
+    assert_lines started started
 }
 
 @test "a job that an engine submits, or a helper's mistake, leaves the training alone" {

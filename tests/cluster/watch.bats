@@ -75,23 +75,11 @@ digest_of() {
     within 120 grep -qs "waiting for the warning" out
     # Slurm sends the warning once the job's end is that near, and looks every 30 s.
     scontrol update JobId="$job" TimeLimit=2
-    release_requeued "$job"
+    release_requeued "$job" TimeLimit=10
     within 120 grep -q sha256 out || scontrol show job "$job"
     cat out
     assert_has "$(<out)" "resuming from step-7"
     assert_equal "$(digest_of "$(<out)")" "$undisturbed"
-}
-
-has_restarts() {
-    [[ $(scontrol show job "$1") == *"Restarts=$2 "* ]]
-}
-
-# A requeued job may not start again for two minutes, unless it is told to. Within the second in
-# which it ended, slurmd would refuse its credential.
-release_requeued() {
-    within 120 has_restarts "$1" 1
-    within 60 eval "[[ \$(squeue -h -j $1 -o %T) == PENDING ]]"
-    scontrol update JobId="$1" TimeLimit=10 StartTime=now+2
 }
 
 @test "only the warned element of an array is requeued, and once" {

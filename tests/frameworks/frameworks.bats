@@ -24,10 +24,6 @@ assert_lightning() {
     assert_lightning "TorchElasticEnvironment steps 3"
 }
 
-job_is() {
-    [[ $(squeue --noheader --jobs="$1" --format=%T) == "$2" ]]
-}
-
 has_said() {
     [[ $(grep -sc "^result: .*$2" job.out) == "$1" ]]
 }
@@ -39,9 +35,7 @@ has_said() {
         --wrap "srun --mpi=pmix -K rankup python ${HERE@Q}/train_lightning.py --stall")
     within 200 has_said 4 stalls || { cat job.out && false; }
     scancel --signal=USR1 "$job"
-    within 60 job_is "$job" PENDING || { cat job.out && false; }
-    # Slurm would hold a requeued job for two minutes, and refuses it within the second.
-    scontrol update JobId="$job" StartTime=now+2
+    release_requeued "$job" || { cat job.out && false; }
     within 200 queue_is_empty || :
     cat job.out
     assert_has "$(scontrol show job "$job")" "Restarts=1 BatchFlag=1 Reboot=0 ExitCode=0:0"
@@ -109,6 +103,7 @@ use_accelerate() {
 
 @test "mpi4py beside PyTorch" {
     use_layer mpi4py
+    use_ring_fences
     launch "${SRUN[@]}" rankup python "$HERE/train_mpi4py.py"
     assert_results "n1 mpi 0/2 sum 3 torch 0/2 weight 3.5" "n2 mpi 1/2 sum 3 torch 1/2 weight 3.5"
 }

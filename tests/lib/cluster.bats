@@ -12,7 +12,7 @@ check() {
 
 @test "the real libnccl's ids reach two nodes, beside MPI" {
     use_real_libraries
-    mpicc -o mpi_sum "$PROGRAMS/mpi_sum.c"
+    build_mpi_sum
     launch srun --mpi=pmix -K -N2 rankup --nccl on --check sh -c \
         '"$0" id >"ids.$RANK" && ./mpi_sum && "$0" job id' "$ENGINE"
     assert_status 0

@@ -131,7 +131,7 @@ END
     within 60 count_is 0 rankup
     ip link set n1-0 up
     # Or the guard has been quicker, and the job is requeued.
-    within 120 eval '[[ -e up.1.3 || $(scontrol show job $JOB) == *Restarts=1* ]]'
+    within 120 eval '[[ -e up.1.3 ]] || has_restarts "$JOB" 1'
     assert_report .dropped_nodes '[]'
 }
 
@@ -170,9 +170,9 @@ END
     scontrol resume "$JOB"
     rm up.*
     scancel --signal=USR1 "$JOB"
-    within 60 eval '[[ $(squeue -h -j $JOB -o %T) == PENDING ]]'
+    within 60 job_is "$JOB" PENDING
     assert_report '[.status, .dropped_nodes, (.attempts | length)]' '["requeued",[],1]'
-    scontrol update jobid="$JOB" starttime=now
+    release_requeued "$JOB"
     await_attempt 0 4
     lose kill n3
     await_attempt 1 4
@@ -194,7 +194,7 @@ has_guard_on() {
     lose cut n4
     within 60 has_guard_on n3
     lose power n1
-    within 90 eval '[[ $(scontrol show job $JOB) == *Restarts=1* ]]'
+    within 90 has_restarts "$JOB" 1
     assert_report '[.status, .reason, .first_failure.host]' '["failed","node_lost","n1"]'
     teardown
     rm lost up.*
