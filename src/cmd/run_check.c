@@ -66,11 +66,8 @@ static int prepare(const struct start *start, const struct rank_setup *setup,
 
 static void end_child(pid_t child)
 {
-    int64_t deadline = clock_now() + KILL_TIMEOUT;
-
     (void)kill(child, SIGKILL);
-    while (waitpid(child, NULL, WNOHANG) == 0 && clock_now() < deadline)
-        sleep_until(clock_now() + POLL_INTERVAL);
+    child_reap(child, clock_now() + KILL_TIMEOUT);
 }
 
 static int await_child(const struct start *start, pid_t child, int orders, struct error *err)

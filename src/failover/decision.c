@@ -5,7 +5,7 @@
 #include "util/clock.h"
 #include "util/json.h"
 
-static bool has_failed(const json_t *report)
+bool decision_is_failure(const json_t *report)
 {
     return is_string_in(report, "status", "failed") || is_string_in(report, "status", "hung");
 }
@@ -96,13 +96,13 @@ void decision_make(const struct step *step, const struct pool *pool, const json_
     const json_t *checked = json_array_get(json_object_get(report, "ranks"), (size_t)step->suspect);
 
     *decision = (struct decision){0};
-    if (flag_in(report, "final") && !has_failed(report))
+    if (flag_in(report, "final") && !decision_is_failure(report))
         return;
     for (int node = 0; node < step->count; node++) {
         if (step->nodes[node].why_lost)
             blame(decision, FAULT_LOST, pool->names.items[node], step->nodes[node].why_lost);
     }
-    if (decision->fault || !has_failed(report))
+    if (decision->fault || !decision_is_failure(report))
         return;
     if (has_lost_node(report))
         blame_unlinked(step, report, decision);

@@ -13,6 +13,8 @@ struct decision {
     bool is_programs; /* FAULT_NONE: the failure has followed its ranks from the last such node */
 };
 
+/* Whether the report is of a step that has failed or hung. */
+bool decision_is_failure(const json_t *report);
 /* Whether only a test of the nodes can tell why the step has ended. report may be NULL. */
 bool decision_needs_tests(const struct step *step, const json_t *report);
 /* precedent: the report of the last step with one of those two faults, or NULL. */

@@ -140,8 +140,7 @@ json_t *history_report(const struct history *history, bool is_over)
 
     update(report, json_pack("{soso}", "attempts", list_attempts(history), "dropped_nodes",
                              history->dropped ? json_incref(history->dropped) : json_array()));
-    if (!is_over &&
-        (is_string_in(report, "status", "failed") || is_string_in(report, "status", "hung")))
+    if (!is_over && decision_is_failure(report))
         update(report,
                json_pack("{sssnsnsbsisnsnsn}", "status", "running", "reason", "exit_code", "final",
                          false, "failed_ranks", 0, "first_failure", "diagnosis", "suspect_node"));

@@ -86,13 +86,14 @@ static void lose(void *context, struct conn *conn, const char *why)
     struct supervisor *supervisor = context;
 
     (void)why;
+    if (conn->number < 0)
+        return;
     /* A second rankup in the step may have taken its place. */
     for (const struct conn *other = supervisor->links.first; other; other = other->next) {
         if (other != conn && other->number == conn->number)
             return;
     }
-    if (conn->number >= 0)
-        step_note_close(&supervisor->step, conn->number, supervisor_now(supervisor));
+    step_note_close(&supervisor->step, conn->number, supervisor_now(supervisor));
 }
 
 static bool admit(void *context, struct conn *conn, const json_t *greeting)
@@ -102,7 +103,7 @@ static bool admit(void *context, struct conn *conn, const json_t *greeting)
     if (is_string_in(greeting, "role", ROLE_GUARD))
         return guard_link_admit(&supervisor->guard, conn, int_in(greeting, "number"));
     if (int_in(greeting, "number") != supervisor->contact.number || !supervisor->step.count) {
-        conn_send(conn, failover_pack((struct failover_message){FAILOVER_DISMISS, .text = NULL}));
+        conn_send(conn, failover_pack((struct failover_message){.type = FAILOVER_DISMISS}));
         return false;
     }
     conns_adopt(&supervisor->links, conn);

@@ -66,17 +66,16 @@ static bool admit(void *context, struct conn *conn, const json_t *greeting)
 {
     struct head *head = context;
     const struct watch_options *watch = head->config->settings->watch;
-    const char *role = string_in(greeting, "role");
     char peer[INET6_ADDRSTRLEN];
     struct error err;
 
-    if (role && strcmp(role, ROLE_KVS) == 0) {
+    if (is_string_in(greeting, "role", ROLE_KVS)) {
         admit_kvs_client(head, conn);
-    } else if (role && strcmp(role, ROLE_RENDEZVOUS) == 0 && head->stage != RUNNING) {
+    } else if (is_string_in(greeting, "role", ROLE_RENDEZVOUS) && head->stage != RUNNING) {
         if (address_of_peer(conn->channel.fd, peer))
             strlist_add(&head->node_addresses, "%s", peer);
         conns_adopt(&head->rendezvous.conns, conn);
-    } else if (role && strcmp(role, ROLE_LINK) == 0 && head->stage != RUNNING && watch) {
+    } else if (is_string_in(greeting, "role", ROLE_LINK) && head->stage != RUNNING && watch) {
         conns_adopt(&head->links, conn);
         conn->number = int_in(greeting, "number");
         if (port_expect_life(conn->channel.fd, watch_link_timeout(watch), &err) < 0)

@@ -35,7 +35,7 @@ static int exec_command(void *argv, int output_fd)
 }
 
 /* Call task_cancel also after a failure. */
-static int run_within(char **argv, int64_t timeout, struct task *task, struct error *err)
+static int run_task(char **argv, int64_t timeout, struct task *task, struct error *err)
 {
     if (task_start(task, exec_command, (void *)argv, err) < 0)
         return fail(err, "cannot run %s: %s", argv[0], err->text);
@@ -48,20 +48,31 @@ static int run_within(char **argv, int64_t timeout, struct task *task, struct er
     return status ? fail(err, "%s says: %.*s", argv[0], (int)strcspn(output, "\n"), output) : 0;
 }
 
-static int run(char **argv, struct task *task, struct error *err)
+static int run_within(char **argv, int64_t timeout, struct text *output, struct error *err)
 {
-    return run_within(argv, SCONTROL_TIMEOUT, task, err);
+    struct task task = TASK_NONE;
+    int result = run_task(argv, timeout, &task, err);
+
+    if (result == 0 && output)
+        text_add(output, "%s", text_view(&task.output));
+    task_cancel(&task);
+    return result;
 }
 
 int slurm_run(char **argv, struct text *output, struct error *err)
 {
-    struct task task = TASK_NONE;
-    int result = run(argv, &task, err);
+    return run_within(argv, SCONTROL_TIMEOUT, output, err);
+}
 
-    if (result == 0)
-        text_add(output, "%s", text_view(&task.output));
-    task_cancel(&task);
-    return result;
+/* What "scontrol show" prints, or nothing if it fails. The caller frees it. */
+static struct text show(const char *kind, const char *name)
+{
+    struct text shown = {0};
+    struct error unknown;
+
+    (void)slurm_run((char *[]){"scontrol", "show", (char *)kind, (char *)name, NULL}, &shown,
+                    &unknown);
+    return shown;
 }
 
 /* What follows key, or "". */
@@ -145,35 +156,31 @@ struct slurm_answer slurm_parse_job(const char *shown, long restarts)
 /* Once Slurm has requeued a job, only squeue shows whether it was for a preemption. */
 static void ask_why_requeued(char *job, struct slurm_answer *answer)
 {
-    struct task task = TASK_NONE;
+    char *argv[] = {"squeue", "--noheader", "--states=all", "--Format=PreemptTime", "--jobs",
+                    job,      NULL};
+    struct text time = {0};
     struct error unknown;
 
-    if (run((char *[]){"squeue", "--noheader", "--states=all", "--Format=PreemptTime", "--jobs",
-                       job, NULL},
-            &task, &unknown) == 0 &&
-        isdigit((unsigned char)*text_view(&task.output)))
+    if (slurm_run(argv, &time, &unknown) == 0 && isdigit((unsigned char)*text_view(&time)))
         answer->cause = CAUSE_PREEMPTION;
-    task_cancel(&task);
+    text_free(&time);
 }
 
 /* A step's own time limit shows only here. */
 static void ask_of_step(char *step, struct slurm_answer *answer)
 {
-    struct task task = TASK_NONE;
-    struct error unknown;
-    bool known = run((char *[]){"scontrol", "show", "step", step, NULL}, &task, &unknown) == 0;
-    const char *state = known ? value_of(text_view(&task.output), "\n   State=") : "";
+    struct text shown = show("step", step);
+    const char *state = value_of(text_view(&shown), "\n   State=");
 
     answer->step = !*state ? SLURM_UNKNOWN : is_running(state) ? SLURM_RUNNING : SLURM_ENDING;
     if (answer->step == SLURM_ENDING)
         answer->cause = starts_with(state, "TIMEOUT") ? CAUSE_TIME_LIMIT : CAUSE_CANCELLATION;
-    task_cancel(&task);
+    text_free(&shown);
 }
 
 struct slurm_answer slurm_ask(void)
 {
     char *namespace = getenv("PMIX_NAMESPACE");
-    struct task task = TASK_NONE;
     struct error unknown;
     long restarts = 0;
     char job[64], step[128];
@@ -181,9 +188,9 @@ struct slurm_answer slurm_ask(void)
     if (slurm_name_job(job, sizeof(job), &unknown) < 0)
         return (struct slurm_answer){SLURM_ABSENT, SLURM_ABSENT, .time_left = NEVER};
     (void)parse_number(getenv("SLURM_RESTART_COUNT"), 0, LONG_MAX, &restarts);
-    bool known = run((char *[]){"scontrol", "show", "job", job, NULL}, &task, &unknown) == 0;
-    struct slurm_answer answer = slurm_parse_job(known ? text_view(&task.output) : "", restarts);
-    task_cancel(&task);
+    struct text shown = show("job", job);
+    struct slurm_answer answer = slurm_parse_job(text_view(&shown), restarts);
+    text_free(&shown);
     answer.step = answer.cause == CAUSE_PREEMPTION ? SLURM_ENDING : answer.job;
     if (answer.cause == CAUSE_REQUEUE)
         ask_why_requeued(job, &answer);
@@ -202,52 +209,45 @@ struct slurm_answer slurm_ask(void)
 
 bool slurm_ask_address(const char *node, char address[HOST_MAX])
 {
-    struct task task = TASK_NONE;
-    struct error unknown;
+    struct text shown = show("node", node);
+    const char *value = value_of(text_view(&shown), " NodeAddr=");
     bool known =
-        run((char *[]){"scontrol", "show", "node", (char *)node, NULL}, &task, &unknown) == 0;
-    const char *value = known ? value_of(text_view(&task.output), " NodeAddr=") : "";
+        *value && format_into(address, HOST_MAX, "%.*s", (int)strcspn(value, " \n"), value);
 
-    known = *value && format_into(address, HOST_MAX, "%.*s", (int)strcspn(value, " \n"), value);
-    task_cancel(&task);
+    text_free(&shown);
     return known;
 }
 
 int slurm_list_steps(const char *job, int64_t timeout, struct strlist *lines, struct error *err)
 {
-    struct task task = TASK_NONE;
+    struct text output = {0};
     char user[32], jobs[JOB_NAME_MAX];
     char *argv[] = {"squeue",  "--noheader", "--all",           "--format=%i %N",
                     "--steps", user,         job ? jobs : NULL, NULL};
 
     (void)format_into(user, sizeof(user), "--user=%ld", (long)geteuid());
     (void)format_into(jobs, sizeof(jobs), "--jobs=%s", job ? job : "");
-    int result = run_within(argv, timeout, &task, err);
-    if (result == 0 && task.output.length)
-        strlist_add_split(lines, task.output.data, '\n');
+    int result = run_within(argv, timeout, &output, err);
+    if (output.length)
+        strlist_add_split(lines, output.data, '\n');
     if (result < 0 && strstr(err->text, "Invalid job id"))
         result = err->status = 0;
-    task_cancel(&task);
+    text_free(&output);
     return result;
 }
 
 void slurm_end_step(const char *step)
 {
-    struct task task = TASK_NONE;
     struct error ignored;
 
-    (void)run((char *[]){"scancel", "--signal=TERM", (char *)step, NULL}, &task, &ignored);
-    task_cancel(&task);
+    (void)slurm_run((char *[]){"scancel", "--signal=TERM", (char *)step, NULL}, NULL, &ignored);
 }
 
 int slurm_requeue_job(struct error *err)
 {
-    struct task task = TASK_NONE;
     char job[64];
-    int result = slurm_name_job(job, sizeof(job), err);
 
-    if (result == 0)
-        result = run((char *[]){"scontrol", "requeue", job, NULL}, &task, err);
-    task_cancel(&task);
-    return result;
+    if (slurm_name_job(job, sizeof(job), err) < 0)
+        return -1;
+    return slurm_run((char *[]){"scontrol", "requeue", job, NULL}, NULL, err);
 }

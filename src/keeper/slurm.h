@@ -9,7 +9,7 @@
 
 /* As Slurm's commands take it. */
 int slurm_name_job(char *name, size_t size, struct error *err);
-/* Adds what one of them prints, if it succeeds. */
+/* Adds what one of them prints, if it succeeds. output may be NULL. */
 int slurm_run(char **argv, struct text *output, struct error *err);
 struct slurm_answer slurm_ask(void);
 /* Reads `scontrol show job`, without the step. restarts: the job's, when this run began. Pure. */

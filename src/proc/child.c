@@ -13,6 +13,7 @@
 
 /* An execve that is still loading after this is left to end, or to fail, as any program would. */
 enum { EXEC_TIMEOUT = SECOND };
+enum { REAP_POLL = 2 };
 
 /* Runs between fork and exec in a process with threads: async-signal-safe calls only. */
 static void exec_program(const struct program *program, const int fds[3],
@@ -60,6 +61,12 @@ int child_explain_exec(const char *path, int cause, struct error *err)
     return fail_with(err, cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN,
                      "cannot run '%s': %s; check that it was built for this node", path,
                      strerror(cause));
+}
+
+void child_reap(pid_t child, int64_t deadline)
+{
+    while (waitpid(child, NULL, WNOHANG) == 0 && clock_now() < deadline)
+        sleep_until(clock_now() + REAP_POLL);
 }
 
 int child_exit_code(int wait_status)

@@ -25,6 +25,8 @@ pid_t child_start(const struct program *program, const int fds[3],
                   const struct inherited *inherited, struct error *err);
 /* Sets the error for a failed execve. */
 int child_explain_exec(const char *path, int cause, struct error *err);
+/* For a child that has been killed. One in disk sleep may outlast the deadline. */
+void child_reap(pid_t child, int64_t deadline);
 /* 128 + n for signal n. */
 int child_exit_code(int wait_status);
 /* Adds "exited with status 3" or "was killed by signal 9 (SIGKILL)". */

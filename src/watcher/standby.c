@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/job.h"
@@ -23,7 +22,6 @@ enum {
     /* One that has been ready may be in the middle of a later import. */
     TAKEOVER_TIMEOUT = 5 * SECOND,
     EXIT_TIMEOUT = 5 * SECOND,
-    EXIT_POLL = 2,
     UNREAD_MAX = 1 << 16,
 };
 
@@ -285,11 +283,9 @@ pid_t standby_take_over(struct standby *standby, const struct program *program, 
 
 void standby_close(struct standby *standby)
 {
-    int64_t deadline = clock_now() + EXIT_TIMEOUT;
-
     give_up(standby, NULL);
-    while (standby->pid && waitpid(standby->pid, NULL, WNOHANG) == 0 && clock_now() < deadline)
-        sleep_until(clock_now() + EXIT_POLL);
+    if (standby->pid)
+        child_reap(standby->pid, clock_now() + EXIT_TIMEOUT);
     forget_process(standby);
     /* An import that was under way may have started something. */
     if (standby->was_started)

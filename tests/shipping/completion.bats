@@ -1,23 +1,8 @@
 #!/usr/bin/env bats
 # The completion of the programs beside rankup itself, whose own is in manuals.bats.
-# shellcheck disable=SC2016 # the inner shell expands its own variables
 
 load ../helpers
 load shipping
-
-# completions LINE: what Tab offers at the end of LINE.
-completions() {
-    bash -c 'source /usr/share/bash-completion/bash_completion
-        source "$0/contrib/completion/rankup"
-        compopt() { :; }
-        COMP_LINE=$1 COMP_POINT=${#1}
-        read -ra COMP_WORDS <<<"$1"
-        [[ $1 != *" " ]] || COMP_WORDS+=("")
-        COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
-        complete -W "first second" engine
-        _rankup "${COMP_WORDS[0]}"
-        printf "%s\n" "${COMPREPLY[@]}" | sort -u | xargs' "$ROOT" "$1"
-}
 
 @test "bash completes every option of every program" {
     local name options

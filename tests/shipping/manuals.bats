@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016 # the patterns hold backquotes
 
 load ../helpers
+load shipping
 
 # render PAGE: as plain text, with no line broken.
 render() {
@@ -98,20 +99,6 @@ assert_all_in() {
 @test "the RPM spec has this version" {
     assert_equal "rankup $(sed -n 's/^Version: *//p' "$ROOT/contrib/packaging/rankup.spec")" \
         "$(rankup --version)"
-}
-
-# completions LINE: what Tab offers at the end of LINE.
-completions() {
-    bash -c 'source /usr/share/bash-completion/bash_completion
-        source "$0/contrib/completion/rankup"
-        compopt() { :; }
-        COMP_LINE=$1 COMP_POINT=${#1}
-        read -ra COMP_WORDS <<<"${1//=/ = }"
-        [[ $1 != *" " ]] || COMP_WORDS+=("")
-        COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
-        complete -W "first second" engine
-        _rankup rankup
-        printf "%s\n" "${COMPREPLY[@]}" | sort -u | xargs' "$ROOT" "$1"
 }
 
 @test "bash completes options, their values, the command and its arguments" {

@@ -1,4 +1,4 @@
-# Shared by the tests of the wheel, the bundle and the packages.
+# Shared by the tests of the manuals, the wheel, the bundle and the packages.
 # shellcheck disable=SC2016,SC2034,SC2154 # inner shells expand their own variables; the tests use these
 
 WHEEL=$(echo "$ROOT"/build/wheel/*.whl)
@@ -34,6 +34,20 @@ assert_has_programs() {
         ls "$1/share/man/man1/$name".1*
         grep -E "^complete .* $name( |$)" "$1/share/bash-completion/completions/$name"
     done
+}
+
+# completions LINE: what Tab offers at the end of LINE.
+completions() {
+    bash -c 'source /usr/share/bash-completion/bash_completion
+        source "$0/contrib/completion/rankup"
+        compopt() { :; }
+        COMP_LINE=$1 COMP_POINT=${#1}
+        read -ra COMP_WORDS <<<"${1//=/ = }"
+        [[ $1 != *" " ]] || COMP_WORDS+=("")
+        COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+        complete -W "first second" engine
+        _rankup "${COMP_WORDS[0]}"
+        printf "%s\n" "${COMPREPLY[@]}" | sort -u | xargs' "$ROOT" "$1"
 }
 
 # new_environment FOLDER REQUIREMENT: a venv with only that.
