@@ -37,10 +37,12 @@ time.sleep(600) if os.environ["RANK"] == "0" else {}["absent"]'
         fi
         until [ -e raised ]; do sleep 0.05; done; echo "Connection closed by peer" >&2; exit 9'
     assert_said 1 "the job failed: rank 1"
+    # The order to stop leaves before the report, so a watcher that sleeps after that has read it.
     launch "${TWO[@]}" --report r.json sh -c 'if [ $RANK = 1 ]; then
             until [ -e handled ]; do sleep 0.05; done; sleep 0.1; kill -SEGV $$
         fi
-        echo "Traceback (most recent call last):" >&2; touch handled; until grep -q signal.:.11 r.json; do sleep 0.05; done; exit 1'
+        echo "Traceback (most recent call last):" >&2; touch handled
+        until grep -q signal.:.11 r.json && grep -q "^State:.S" /proc/$PPID/status; do sleep 0.05; done; exit 1'
     assert_status 139
 }
 
