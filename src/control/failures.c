@@ -168,6 +168,7 @@ void failures_handle_exit(struct control *control, int rank, const struct engine
     record->exit_code = exit->code;
     record->signal = exit->signal;
     record->unhandled = exit->unhandled;
+    record->obeyed = exit->blame == BLAME_TOLD && !exit->waited;
     record->peak_memory = exit->memory;
     record->ended = control->now.wall;
     if (exit->blame != BLAME_TOLD) {

@@ -171,12 +171,23 @@ static bool would_restart(const struct control *control)
            verdict_allows_restart(&control->job, watch_last_attempt(control->settings.options));
 }
 
+static bool is_answer_to_term(const struct job_state *job, const struct failure *failure)
+{
+    for (int rank = 0; rank < job->size; rank++) {
+        const struct rank_record *record = &job->ranks[rank];
+        if (rank != failure->rank && record->obeyed && record->exit_code == failure->exit_code)
+            return true;
+    }
+    return false;
+}
+
 /* From 26.05, Slurm ends the step of a failed MPI program with a TERM, while its job runs on. */
 static bool may_be_term_of_failure(const struct control *control)
 {
     const struct job_state *job = &control->job;
     /* A handler of TERM would be in all ranks. */
-    bool stands_out = job->aside.doubtful == 1 && job->size > 1 && !job->warned;
+    bool stands_out = job->aside.doubtful == 1 && job->size > 1 && !job->warned &&
+                      !is_answer_to_term(job, &job->aside.failure);
 
     return job->outside_signal == SIGTERM && (would_restart(control) || job->first.rank < 0) &&
            job->aside.failure.rank >= 0 && (job->aside.is_sure || stands_out);

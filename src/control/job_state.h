@@ -31,6 +31,7 @@ struct rank_record {
     int exit_code; /* 128 + n for signal n */
     int signal;
     bool unhandled;         /* see struct engine_exit */
+    bool obeyed;            /* it ended when told to, and not for want of a peer */
     int64_t started, ended; /* see clock_wall; 0 for not yet */
     int64_t peak_memory;
     struct message *answer;    /* to the last inquiry, or NULL */

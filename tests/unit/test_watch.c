@@ -519,6 +519,30 @@ TEST(a_time_limit_is_explained_by_what_came_before_it)
     assert_contains(said.data, "warned by SIGUSR1, which --requeue-on does not name");
 }
 
+/* Rank 0 exits with 6 before any watcher has had the TERM, and the others when they are told. */
+static void end_around_term(struct engine_exit others)
+{
+    start_job(&plain);
+    slurm = (struct slurm_answer){SLURM_RUNNING, SLURM_RUNNING, .time_left = NEVER};
+    exits(10, 0, BLAME_OWN, 6, 0);
+    ends(11, 1, others);
+    signals(12, 0, SIGTERM);
+    ends(13, 2, others);
+    clear_all(20);
+}
+
+TEST(a_status_that_other_ranks_give_to_a_term_is_no_failure)
+{
+    end_around_term((struct engine_exit){BLAME_TOLD, .code = 6});
+    assert_done(143);
+    end_around_term((struct engine_exit){BLAME_TOLD, .code = 6, .waited = true});
+    assert_done(6);
+    end_around_term((struct engine_exit){BLAME_TOLD, .code = 7});
+    assert_done(6);
+    end_around_term((struct engine_exit){BLAME_TOLD, .code = 143, .signal = SIGTERM});
+    assert_done(6);
+}
+
 TEST(a_term_that_may_be_scancels_is_not_answered_with_a_requeue)
 {
     const struct watch_options options = {.requeue_signals = SIGNAL_BIT(SIGTERM)};
@@ -575,6 +599,7 @@ int main(void)
         cmocka_unit_test(the_order_to_stop_waits_for_a_save_but_not_for_a_hung_file_system),
         cmocka_unit_test(only_failures_that_come_soon_count_against_a_checkpoint),
         cmocka_unit_test(a_time_limit_is_explained_by_what_came_before_it),
+        cmocka_unit_test(a_status_that_other_ranks_give_to_a_term_is_no_failure),
         cmocka_unit_test(a_term_that_may_be_scancels_is_not_answered_with_a_requeue),
         cmocka_unit_test(a_message_arrives_as_it_was_sent_or_is_refused),
     };
