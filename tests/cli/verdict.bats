@@ -54,8 +54,10 @@ except KeyError:
 }
 
 @test "a wrong command is not restarted, and its verdict is the same each time" {
-    launch "${TWO[@]}" --restarts 3 --report r.json sh -c '[ $RANK = 0 ] && until [ -e failed ]; do sleep 0.02; done
-        python trian.py; status=$?; touch failed; exit $status'
+    # Rank 0 fails second, but within the second that it has, however slowly Python starts.
+    launch "${TWO[@]}" --restarts 3 --report r.json sh -c 'error=$(python trian.py 2>&1); status=$?; : >ran.$RANK
+        until [ -e ran.0 ] && [ $RANK = 1 -o -e failed ]; do sleep 0.02; done
+        echo "$error" >&2; : >failed; exit $status'
     assert_status 2
     assert_said 1 "is not restarted, since its command is wrong: rank 0 on $HOSTNAME exited with status 2."
     assert_said 1 "1 more rank failed too. Both are on $HOSTNAME, with the same error."
