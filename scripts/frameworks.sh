@@ -4,9 +4,11 @@
 SUITES+=(frameworks)
 
 # What ESPnet's trainer imports. All of its requirements would take minutes to install.
-readonly ESPNET_IMPORTS=(packaging configargparse typeguard humanfriendly scipy librosa lazy_loader
-    PyYAML soundfile cffi pycparser h5py kaldiio torch_complex torchaudio g2p_en 'inflect<6' nltk
-    regex tqdm click joblib jamo jaconv sentencepiece espnet_tts_frontend unidecode numba llvmlite)
+# typeguard 4.8 finds a wrong annotation in ESPnet's collate function, which ends its training.
+readonly ESPNET_IMPORTS=(packaging configargparse 'typeguard<4.8' humanfriendly scipy librosa
+    lazy_loader PyYAML soundfile cffi pycparser h5py kaldiio torch_complex torchaudio g2p_en
+    'inflect<6' nltk regex tqdm click joblib jamo jaconv sentencepiece espnet_tts_frontend unidecode
+    numba llvmlite)
 
 # Each framework has a layer of its own, since they, and rankup, act on what else is installed.
 # Byte code is left to the first import, which needs a small part of it.
