@@ -85,7 +85,8 @@ finish_save() {
     assert_status 130
 }
 
-# It takes longer than a grace of 0, and than a second signal would take to come.
+# It takes longer than a grace of 0, and than a second signal would take to come. Its line is one
+# write, as print's pieces can mix with another rank's.
 SAVES_ON_SIGNAL='
 import os, signal, sys, time
 got = []
@@ -95,7 +96,7 @@ open("ready." + os.environ["RANK"], "w").close()
 while not got:
     time.sleep(0.02)
 time.sleep(1.5)
-print("saved after", len(got))'
+sys.stdout.write(f"saved after {len(got)}\n")'
 
 @test "what a wrapper leaves behind gets the signal once, and its time" {
     local signal target
