@@ -18,18 +18,32 @@ setup() {
     unset "${!RANKUP_O@}" "${!NCCL_@}" OMP_NUM_THREADS
 }
 
+in_cluster() {
+    [[ ${SLURM_CONF-} == /run/cluster/* ]]
+}
+
 teardown() {
     local pid
-    if [[ ${SLURM_CONF-} == /run/cluster/* ]]; then
+    if in_cluster; then
         scancel --quiet --signal=KILL --full --partition=all || :
     fi
     for pid in $(marked '.*'); do kill -KILL "$pid" 2>/dev/null || :; done
-    # A job that is still completing would push the next test onto other nodes.
-    if [[ ${SLURM_CONF-} == /run/cluster/* ]]; then within 60 queue_is_empty; fi
+    if in_cluster; then within 60 queue_is_empty; fi
 }
 
+# queue_is_empty [SQUEUE-OPTION]...
+# shellcheck disable=SC2120 # within passes them
 queue_is_empty() {
-    [[ -z $(squeue --noheader) ]]
+    [[ -z $(squeue --noheader "$@") ]]
+}
+
+# A job is still completing when its srun has returned, and would push the next onto other nodes.
+await_completions() {
+    if in_cluster; then within 60 queue_is_empty --states=COMPLETING; fi
+}
+
+sbatch() {
+    await_completions && command sbatch "$@"
 }
 
 job_is() {
@@ -59,6 +73,7 @@ collect() {
 # launch COMMAND...: like bats' run, with a deadline, and with stdout and stderr apart.
 launch() {
     local files=$BATS_TEST_TMPDIR/.launch.
+    await_completions
     echo "\$ $*"
     status=0
     timeout --kill-after=5 "${DEADLINE:-120}" "$@" >"${files}out" 2>"${files}err" 3>&- || status=$?
@@ -130,6 +145,7 @@ count_is() {
 
 # in_background COMMAND...: its output goes to the files out and err. `finish` collects it.
 in_background() {
+    await_completions
     "$@" >out 2>err 3>&- &
     BACKGROUND=$!
 }

@@ -200,7 +200,7 @@ time.sleep(600) if os.environ["RANK"] == "0" else {}["absent"]'
     launch "${TWO[@]}" --report r.json python -c '
 import json, os
 block = b"x" * (80 << 20)
-print(json.load(open("r.json"))["status"])'
+os.write(1, json.load(open("r.json"))["status"].encode() + b"\n")'
     assert_lines running running
     assert_report '[.version, .status, .reason, .exit_code, .final, .failed_ranks]' '[1,"ok",null,0,true,0]'
     assert_report '[.ranks[] | .status == "ok" and .peak_memory_bytes > 80 * 1048576 and .started <= .ended

@@ -77,7 +77,7 @@ SPLIT='for n in 1 2 3 4; do echo 10.77.1.$n n$n; done >hosts; echo 127.0.0.1 loc
     in_own_cluster 4 2 'for node in n1 n2 n3; do rename $node eth1 ib0; done; wall n1 "ip saddr 10.77.1.3 reject"
         salloc -N4 srun --mpi=pmix -K -N3 -n3 rankup sh -c "echo \$MASTER_ADDR \$NCCL_SOCKET_IFNAME \$(python $PROGRAMS/nccl_root.py | cut -d \" \" -f 2-)
             touch done.\$RANK; until [ -e done.1 -a -e done.2 ]; do sleep 0.05; done"
-        NCCL_SOCKET_IFNAME=ib,eth0 srun --mpi=pmix -K -N3 rankup printenv NCCL_SOCKET_IFNAME'
+        NCCL_SOCKET_IFNAME=ib,eth0 srun --mpi=pmix -K -w n1,n2,n3 rankup printenv NCCL_SOCKET_IFNAME'
     assert_status 0
     assert_lines "10.77.0.1 =eth0 10.77.0.1 alive"{,,} ib,eth0{,,}
 }

@@ -6,6 +6,7 @@ Each line of output on the page must be in the command's real output, but for it
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
@@ -17,12 +18,22 @@ def without_numbers(line):
     return re.sub(r"\d+(\.\d+)*", "0", line.strip())
 
 
+def await_empty_queue():
+    """A job that is still completing would push the next onto other nodes than the page names."""
+    deadline = time.monotonic() + 60
+    while subprocess.check_output(["squeue", "--noheader"]):
+        assert time.monotonic() < deadline, "an earlier job does not end"
+        time.sleep(0.05)
+
+
 def main():
     for name, contents in FILE.findall(PAGE):
         Path(name).write_text(contents)
     missing = 0
     for entry in ("\n" + "".join(SESSION.findall(PAGE))).split("\n$ ")[1:]:
         command, *shown = entry.strip().splitlines()
+        if command.startswith("sbatch"):
+            await_empty_queue()
         output = subprocess.run(
             ["bash", "-c", command],
             stdin=subprocess.DEVNULL,

@@ -30,6 +30,7 @@ submit() {
 
 finish_job() {
     within "${DEADLINE:-120}" test -s status || { cat out err && return 1; }
+    within 60 eval '! job_is "$JOB" RUNNING'
     status=$(<status)
     collect ./
 }
