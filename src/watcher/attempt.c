@@ -130,6 +130,9 @@ static enum blame assign_blame(const struct attempt *attempt, int wait_status,
     /* Whatever happens to it afterwards, it has waited for another. */
     if (symptom->blame == BLAME_TIMEOUT)
         return BLAME_TIMEOUT;
+    /* Python may crash on its way out, with a group that has lost a peer. */
+    if (crashed && symptom->raised && symptom->waited)
+        return symptom->blame;
     /* A C++ program aborts of an exception. Other signals have nothing to do with its words. */
     return crashed || (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) != SIGABRT)
                ? BLAME_OWN

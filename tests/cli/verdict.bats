@@ -36,6 +36,17 @@ THREE=(rankup -n 3 --nccl off)
     assert_said 1 "the job failed: rank 1 on $HOSTNAME was killed by signal 11"
 }
 
+@test "a rank that crashes after it has raised a lost connection is a victim of one that is slower to die" {
+    launch "${TWO[@]}" --report r.json sh -c 'ulimit -c 0; if [ $RANK = 1 ]; then
+            trap "kill -KILL $$" TERM; touch up; sleep 600 & wait
+        fi
+        until [ -e up ]; do sleep 0.05; done
+        printf "Traceback (most recent call last):\nRuntimeError: Connection closed by peer\n" >&2; kill -SEGV $$'
+    assert_status 137
+    assert_said 1 "the job failed: rank 1 on $HOSTNAME was killed by signal 9"
+    assert_report '[.ranks[].status]' '["victim","failed"]'
+}
+
 @test "an error on a hidden rank's stdout is shown, with the folder of its logs" {
     launch "${TWO[@]}" --show-ranks 0 --log-dir logs --report r.json python -c '
 import logging, os, sys, time, warnings
