@@ -19,7 +19,7 @@ setup_file() {
     for command in srun sbatch salloc; do
         # shellcheck disable=SC2016 # the wrapper expands it
         printf '#!/bin/sh\n[ "$(id -u)" != 0 ] || exec %s "$0" "$@"\nexec %s "$@"\n' \
-            "setpriv --reuid=nobody --regid=nogroup --init-groups" "$(command -v "$command")" \
+            "setpriv --reuid=nobody --regid=nogroup --init-groups" "$(type -P "$command")" \
             >"as-nobody/$command"
     done
     chmod -R a+rX "$SITE"
