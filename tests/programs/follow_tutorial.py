@@ -6,8 +6,9 @@ Each line of output on the page must be in the command's real output, but for it
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
+
+from campaign import wait_for
 
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
 FILE = re.compile(r"as `([\w.]+)`:\n\n```\w+\n(.*?)```", re.DOTALL)
@@ -18,12 +19,8 @@ def without_numbers(line):
     return re.sub(r"\d+(\.\d+)*", "0", line.strip())
 
 
-def await_empty_queue():
-    """A job that is still completing would push the next onto other nodes than the page names."""
-    deadline = time.monotonic() + 60
-    while subprocess.check_output(["squeue", "--noheader"]):
-        assert time.monotonic() < deadline, "an earlier job does not end"
-        time.sleep(0.05)
+def queue_is_empty():
+    return not subprocess.check_output(["squeue", "--noheader"])
 
 
 def main():
@@ -32,8 +29,9 @@ def main():
     missing = 0
     for entry in ("\n" + "".join(SESSION.findall(PAGE))).split("\n$ ")[1:]:
         command, *shown = entry.strip().splitlines()
+        # A job that is still completing would push this one onto other nodes than the page names.
         if command.startswith("sbatch"):
-            await_empty_queue()
+            assert wait_for(queue_is_empty, 60), "an earlier job does not end"
         output = subprocess.run(
             ["bash", "-c", command],
             stdin=subprocess.DEVNULL,
