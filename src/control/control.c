@@ -49,7 +49,7 @@ static void begin_attempt(struct control *control, const char *resume, int64_t s
     job->attempt_started = control->now.wall;
     job->attempt_ended = 0;
     job->passed_on = 0;
-    job->first.rank = -1;
+    job->first.rank = job->surest.rank = -1;
     control->resuming.attempt_began = control->now.monotonic;
     control->resuming.stamp = stamp;
     free(control->stopping.awaited);

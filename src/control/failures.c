@@ -73,13 +73,19 @@ static bool may_be_of_signal(const struct failure *failure)
             !failure->aborted && strcmp(failure->reason, "engine") == 0);
 }
 
+static bool may_outlast_signal(const struct failure *failure)
+{
+    return failure->rank >= 0 && (failure->aborted || !verdict_is_doubtful(failure));
+}
+
 /* Keeps the likeliest of the failures around a signal from outside. */
-static void set_aside(struct control *control, const struct failure *failure, bool is_sure)
+static void set_aside(struct control *control, const struct failure *failure)
 {
     struct set_aside *aside = &control->job.aside;
     int64_t now = control->now.monotonic;
+    bool is_sure = failure->aborted;
 
-    if (failure->rank < 0 || (!is_sure && verdict_is_doubtful(failure)))
+    if (!may_outlast_signal(failure))
         return;
     aside->doubtful += !is_sure;
     if (now - control->signalled.monotonic <= TERM_WINDOW &&
@@ -94,9 +100,12 @@ void failures_consider(struct control *control, const struct failure *failure)
 
     /* After a signal from outside, an end is no failure. */
     if (job->outside_signal && is_first) {
-        set_aside(control, failure, failure->aborted);
+        set_aside(control, failure);
         return;
     }
+    if (may_outlast_signal(failure) &&
+        (job->surest.rank < 0 || failure->aborted > job->surest.aborted))
+        job->surest = *failure;
     if (!verdict_outranks(failure, &job->first))
         return;
     job->first = *failure;
@@ -266,8 +275,8 @@ void failures_handle_signal(struct control *control, int number)
         action_add(control, ACTION_ASK_SLURM);
     control->reporting.is_stale = true;
     if (control->phase < PHASE_STOPPING || (just_stopped && may_be_of_signal(&job->first))) {
-        set_aside(control, &job->first, !may_be_of_signal(&job->first));
-        job->first.rank = -1;
+        set_aside(control, &job->surest);
+        job->first.rank = job->surest.rank = -1;
         control->timers[TIMER_PROVISIONAL] = NEVER;
     }
     stop_send(control);

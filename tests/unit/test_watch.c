@@ -543,6 +543,51 @@ TEST(a_status_that_other_ranks_give_to_a_term_is_no_failure)
     assert_done(6);
 }
 
+/* order has the ranks' exits as digits, and T for the first news of a TERM. */
+static void end_in_order(const char *order, const struct engine_exit by_rank[3])
+{
+    slurm = (struct slurm_answer){SLURM_RUNNING, SLURM_RUNNING, .time_left = NEVER};
+    for (const char *at = order; *at; at++) {
+        int64_t now = 10 + (at - order);
+        if (*at == 'T') {
+            signals(now, 0, SIGTERM);
+            continue;
+        }
+        struct engine_exit exit = by_rank[*at - '0'];
+        exit.blame = strchr(at, 'T') || exit.aborted ? BLAME_OWN : BLAME_TOLD;
+        exit.words.of_stderr = exit.signal ? NULL : "";
+        ends(now, *at - '0', exit);
+    }
+    clear_all(20);
+}
+
+TEST(a_failure_beside_a_term_stands_in_whichever_order_the_news_comes)
+{
+    const struct engine_exit killed = {.code = 143, .signal = SIGTERM}, handled = {.code = 6};
+    const struct engine_exit aborted = {.code = 7, .aborted = true};
+    const struct {
+        struct engine_exit by_rank[3];
+        int status;
+    } jobs[] = {{{killed, killed, aborted}, 7},
+                {{handled, handled, aborted}, 7},
+                {{killed, killed, handled}, 6},
+                {{killed, killed, killed}, 143}};
+
+    /* Each of the orders is a number of four digits, in base 4. */
+    for (int number = 0; number < 256; number++) {
+        const char order[] = {"012T"[number & 3], "012T"[number >> 2 & 3], "012T"[number >> 4 & 3],
+                              "012T"[number >> 6], '\0'};
+        for (size_t i = 0; strspn("012T", order) == 4 && i < 2 * COUNT_OF(jobs); i++) {
+            const struct watch_options options = {.restarts = (int)(i % 2)};
+            start_job(&options);
+            end_in_order(order, jobs[i / 2].by_rank);
+            if (told[MESSAGE_DONE].done.status != jobs[i / 2].status)
+                fail_msg("job %zu in the order %s: %s", i, order, said.data);
+            assert_done(jobs[i / 2].status);
+        }
+    }
+}
+
 TEST(a_term_that_may_be_scancels_is_not_answered_with_a_requeue)
 {
     const struct watch_options options = {.requeue_signals = SIGNAL_BIT(SIGTERM)};
@@ -600,6 +645,7 @@ int main(void)
         cmocka_unit_test(only_failures_that_come_soon_count_against_a_checkpoint),
         cmocka_unit_test(a_time_limit_is_explained_by_what_came_before_it),
         cmocka_unit_test(a_status_that_other_ranks_give_to_a_term_is_no_failure),
+        cmocka_unit_test(a_failure_beside_a_term_stands_in_whichever_order_the_news_comes),
         cmocka_unit_test(a_term_that_may_be_scancels_is_not_answered_with_a_requeue),
         cmocka_unit_test(a_message_arrives_as_it_was_sent_or_is_refused),
     };
