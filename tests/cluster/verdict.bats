@@ -17,16 +17,19 @@ TWO_BY_TWO=(srun --mpi=pmix -N2 --ntasks-per-node=2)
 @test "a TERM in a job that runs on does not turn a failure into a cancellation" {
     local job=("${TWO_BY_TWO[@]}" rankup --nccl off --restarts 2 --report r.json sh -c)
     local all_up='touch up.$SLURM_JOB_ID.$RANK; until [ $(ls up.$SLURM_JOB_ID.* | wc -l) = 4 ]; do sleep 0.05; done'
-    local term='[ $RANK = 3 ] && scancel --signal=TERM $SLURM_JOB_ID; sleep 600 & wait'
+    # Slurm signals a child before its shell, which would end with 0 after a single wait.
+    local idle='while :; do sleep 0.1 & wait; done'
+    local term='[ $RANK = 3 ] && scancel --signal=TERM $SLURM_JOB_ID; '$idle
     launch "${job[@]}" "[ %{attempt}.\$RANK = 0.1 ] && exit 9; [ %{attempt} = 0 ] && exec sleep 600; $term"
     assert_status 9
     assert_report '[.status, .first_failure.rank, .failed_ranks]' '["failed",1,1]'
     launch "${job[@]}" "[ \$RANK = 2 ] && echo 'application called MPI_Abort(MPI_COMM_WORLD, 7)' >&2; $all_up; $term"
     assert_status 7
-    assert_said 1 "rank 2 on n2 called MPI_Abort with 7"
+    assert_said 1 "cannot be restarted in place: rank 2 on n2 called MPI_Abort with 7"
     launch "${job[@]}" "[ \$RANK = 2 ] && trap 'exit 6' TERM; $all_up; $term"
     assert_status 6
-    launch "${job[@]}" "trap 'exit 6' TERM; $all_up; $term"
+    # To a watcher alone: engines that all end before any watcher has it look like a failure.
+    launch "${job[@]}" "trap 'exit 6' TERM; $all_up; [ \$RANK = 3 ] && kill \$PPID; $idle"
     assert_report '[.status, .exit_code]' '["cancelled",143]'
     launch "${job[@]}" '[ %{attempt}.$RANK = 0.1 ] && exit 9; [ %{attempt}.$RANK = 1.3 ] && scancel $SLURM_JOB_ID; exec sleep 600'
     within 30 grep -q '"final": true' r.json

@@ -82,10 +82,14 @@ digest_of() {
     assert_equal "$(digest_of "$(<out)")" "$undisturbed"
 }
 
+# Ends once it has had USR1 and the file $2 says that rankup has too: Slurm signals children first.
+HEEDS_WARNING=(/bin/sh -c 'PATH=/bin; trap warned=1 USR1; touch "$1.$RANK"
+    until [ "$warned" ] && grep -q "warned by" "$2"; do sleep 0.1 & wait; done' -)
+
 @test "only the warned element of an array is requeued, and once" {
     local job
-    job=$(sbatch --parsable -N2 --array=1-2 -o 'out.%a' --wrap "srun --mpi=pmix rankup --requeue-on USR1 \
-        sh -c 'trap exit USR1; touch up.\$SLURM_ARRAY_TASK_ID.\$RANK; sleep 600 & wait'")
+    printf '#!/bin/bash\n%s\n' "srun --mpi=pmix rankup --requeue-on USR1 ${HEEDS_WARNING[*]@Q} {up,out}.%{array_task}" >job.sh
+    job=$(sbatch --parsable -N2 --array=1-2 -o 'out.%a' job.sh)
     within 60 test -e up.1.0 -a -e up.1.1 -a -e up.2.0 -a -e up.2.1
     # The last element has the array's own id.
     scancel --signal=USR1 "${job}_2"
@@ -95,15 +99,16 @@ digest_of() {
 }
 
 @test "without scontrol a warned job ends with 75, and a cancelled one is neither restarted nor requeued" {
-    local job engine=(/bin/sh -c 'trap exit USR1; echo >up.$RANK; /bin/sleep 600 & wait')
-    in_background srun --mpi=pmix -N2 env PATH=/absent "$(command -v rankup)" --requeue-on USR1 "${engine[@]}"
+    local job
+    in_background srun --mpi=pmix -N2 env PATH=/absent "$(command -v rankup)" --requeue-on USR1 "${HEEDS_WARNING[@]}" up err
     within 30 test -e up.0 -a -e up.1
     scancel --signal=USR1 --partition=all
     finish
     assert_status 75
     assert_said 1 "there is no scontrol here"
     rm up.*
-    job=$(sbatch --parsable -N2 -o job.out --wrap "srun --mpi=pmix rankup --restarts 5 --requeue-on TERM --report r.json ${engine[*]@Q}")
+    job=$(sbatch --parsable -N2 -o job.out --wrap "srun --mpi=pmix rankup --restarts 5 --requeue-on TERM --report r.json \
+        sh -c 'touch up.\$RANK; exec sleep 600'")
     within 30 test -e up.0 -a -e up.1
     scancel "$job"
     within 60 queue_is_empty
