@@ -15,8 +15,8 @@
 enum {
     BLOCK = 64 << 10,
     BUSY_PIPE = 1 << 20,
-    /* Unbuffered Python writes a line and its newline apart. */
-    LINE_TIMEOUT = 50,
+    /* Unbuffered Python writes a line and its newline apart, and a busy node delays the second. */
+    LINE_TIMEOUT = SECOND / 4,
 };
 
 /* What has been read and not yet shown: the start of a line. */
@@ -151,11 +151,12 @@ static void run(void *argument)
                                {.fd = stream->stop, .events = POLLIN}};
         if (got > 0)
             pass_on(&pump, (size_t)got);
-        else if (poll_until(fds, COUNT_OF(fds), pump.show_at, &ignored) < 0)
-            break;
-        stopping |= fds[1].revents != 0;
+        /* Only after a read, since the line's end may have come while this thread was held up. */
         if (pump.held && clock_now() >= pump.show_at)
             show(&pump, pump.held);
+        if (got < 0 && poll_until(fds, COUNT_OF(fds), pump.show_at, &ignored) < 0)
+            break;
+        stopping |= fds[1].revents != 0;
     }
     show(&pump, pump.held);
     /* A failure costs only a last line without a newline. */
