@@ -96,7 +96,7 @@ struct job_state {
 
     struct failure first;
     struct failure surest; /* what is left if the first proves to be of a signal from outside */
-    json_t *diagnosis; /* of the hang or the time-out that has ended this attempt, or NULL */
+    json_t *diagnosis;     /* of the hang or the time-out that has ended this attempt, or NULL */
     struct set_aside aside;
     bool beyond_restart; /* a rank is lost, is stuck, or cannot start */
     int outside_signal;  /* what has cancelled or warned the job, or 0 */
