@@ -146,6 +146,8 @@ count_is() {
 # in_background COMMAND...: its output goes to the files out and err. `finish` collects it.
 in_background() {
     await_completions
+    # Here, since the test may read them before the child has opened them.
+    rm -f out err && touch out err
     "$@" >out 2>err 3>&- &
     BACKGROUND=$!
 }
