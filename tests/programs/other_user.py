@@ -21,13 +21,15 @@ def on_node(node, command, env=None, **more):
     return subprocess.Popen([*enter, *command], env=env, cwd="/", **(PIPES | more))
 
 
-def listening_ports():
-    listing = on_node("n1", ["ss", "-Hltn"]).communicate()[0]
-    return set(re.findall(r":(\d+) ", listing))
+def listeners(kind):
+    return on_node("n1", ["ss", "-Hlnp", kind]).communicate()[0]
+
+
+def listening_ports(program=""):
+    return re.findall(rf":(\d+) .*{program}", listeners("--tcp"))
 
 
 def pose_as(rank, folder, *options):
-    """A node's name of its own keeps it from the node's sockets, which are not under test."""
     entries = (folder / f"env.{rank}").read_text().split("\0")
     env = dict(entry.split("=", 1) for entry in entries if entry)
     command = [*AS_NOBODY, *RANKUP, "--start-timeout=60", *options, *ENGINE]
@@ -52,10 +54,12 @@ def beside_a_step(disturb):
 
 def first_port_of(folder, *options):
     """Gives the impostor, and the port that it has taken. It is rank 0 of a host named n1 too."""
-    before = listening_ports()
+    assert wait_for(lambda: not listening_ports("rankup-agent"))
     impostor = pose_as(0, folder, *options)
-    assert wait_for(lambda: listening_ports() - before)
-    return impostor, (listening_ports() - before).pop()
+    assert wait_for(lambda: listening_ports("rankup-agent"))
+    # Until it has joined its agent it holds the node's socket too, and the step would be refused.
+    assert wait_for(lambda: "rankup-agent" not in listeners("--unix"))
+    return impostor, listening_ports("rankup-agent")[0]
 
 
 def silent_program(folder):
