@@ -36,13 +36,28 @@ TWO_BY_TWO=(srun --mpi=pmix -N2 --ntasks-per-node=2)
     assert_report '[.status, .exit_code]' '["cancelled",143]'
 }
 
-@test "under srun stdout is read too, a node's own fault is said to be that, and the summary comes last" {
+@test "under srun stdout is read too, and a node's own fault is said to be that" {
     launch "${TWO_BY_TWO[@]}" rankup --nccl off --watch sh -c '[ $RANK -lt 2 ] && exec sleep 600
         printf "Traceback (most recent call last):\nImportError: libfoo\n"; seq 2000 | sed "s/^/warning: /" >&2
         touch failed.$RANK; until [ -e failed.2 -a -e failed.3 ]; do sleep 0.02; done; exit 1'
     assert_said 1 "1 more rank failed too. Both are on n2, with the same error."
     assert_said 1 "  | ImportError: libfoo"
-    assert_equal "$(sed -n '/the job failed/,$p' <<<"$stderr" | grep -c '^warning')" 0
+}
+
+# Whether it then comes last is up to Slurm, which may be slower with one node than with another.
+@test "the summary waits half a second for output that Slurm has not taken" {
+    local stepd wrote_at waited
+    in_background srun --mpi=pmix -N2 rankup --nccl off --watch sh -c '[ $RANK = 0 ] && exec sleep 600
+        stepd=$(ps -o ppid= -p $PPID); kill -STOP $stepd
+        until ps -o stat= -p $stepd | grep -q T; do sleep 0.02; done
+        echo $stepd $(date +%s%3N) >failed; echo unread >&2; exit 1'
+    within 30 grep -q "the job failed" err
+    read -r stepd wrote_at <failed
+    waited=$(($(date +%s%3N) - wrote_at))
+    kill -CONT "$stepd"
+    finish
+    assert_status 1
+    ((waited >= 500)) || flunk "it waited $waited ms"
 }
 
 @test "a node that is lost after its ranks gave 0 does not fail the job" {
