@@ -28,7 +28,8 @@ teardown() {
         scancel --quiet --signal=KILL --full --partition=all || :
     fi
     for pid in $(marked '.*'); do kill -KILL "$pid" 2>/dev/null || :; done
-    if in_cluster; then within 60 queue_is_empty; fi
+    # A step that is killed while a task connects to PMIx can take Slurm 100 s to complete.
+    if in_cluster; then within 150 queue_is_empty; fi
 }
 
 # queue_is_empty [SQUEUE-OPTION]...

@@ -12,8 +12,9 @@
 #include "util/text.h"
 
 enum {
-    /* When a whole step is killed, its ranks see each other die. That is not worth a message. */
-    SETTLE_TIME = SECOND / 10,
+    /* When a whole step is killed, its ranks see each other die. That is not worth a message.
+     * A real death must be told within the second after which Slurm's PMIx ends the step. */
+    SETTLE_TIME = 3 * SECOND / 10,
     FIRST_LOOK = SECOND / 10,
     SEND_TIMEOUT = 5 * SECOND,
     LEADER_TIMEOUT = 5 * SECOND,
@@ -86,11 +87,13 @@ static int check_alive(const struct node_group *group, const bool *awaited, stru
     for (int local = 0; local < group->self->local_size; local++)
         marked[local] = awaited[local] && !marked[local];
     int dead = name_ranks(group, marked, &text);
-    if (dead)
+    if (dead) {
+        sleep_until(clock_now() + SETTLE_TIME);
         error_set(err, STATUS_DEADLINE,
                   "%s ended before joining the job; look for an error above, and make sure that "
                   "every task runs rankup",
                   text_view(&text));
+    }
     text_free(&text);
     return dead ? -1 : 0;
 }
